@@ -1,0 +1,28 @@
+//! Compact containers that the stages share. They know nothing of profiles.
+
+mod forest;
+mod groups;
+mod rows;
+
+pub use forest::{Forest, ForestBuilder, Member, NodeId};
+pub use groups::Groups;
+pub use rows::Rows;
+
+/// Sorts `items[from..]` by `key` and folds each run of equal keys into its first item.
+pub fn coalesce<T: Copy, K: Ord>(items: &mut Vec<T>, from: usize, key: impl Fn(&T) -> K, fold: impl Fn(&mut T, &T)) {
+    if items.len() - from < 2 {
+        return;
+    }
+    items[from..].sort_unstable_by_key(&key);
+    let mut last = from;
+    for next in from + 1..items.len() {
+        let item = items[next];
+        if key(&item) == key(&items[last]) {
+            fold(&mut items[last], &item);
+        } else {
+            last += 1;
+            items[last] = item;
+        }
+    }
+    items.truncate(last + 1);
+}

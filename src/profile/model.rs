@@ -1,0 +1,142 @@
+//! What a profile holds, whatever its format.
+
+use super::{Guid, NameId, Names};
+use crate::collections::{Forest, Groups, NodeId, Rows, coalesce};
+
+/// A tree of functions and their counts. With [`Layout::Contexts`] this is the context trie.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub layout: Layout,
+    pub traits: Traits,
+    pub names: Names,
+    /// The root's children are the top-level functions. Siblings are in [`Layout::sibling_order`].
+    pub shape: Forest<Frame>,
+    /// By node. Entries are [settled](settle). A node with no header only lies on the way to other contexts.
+    pub bodies: Rows<Option<Header>, Entry>,
+    /// The sorted locations that each [`Item::Zeros`] stands for.
+    pub zero_sets: Groups<Location>,
+}
+
+impl Profile {
+    #[inline]
+    pub fn body(&self, node: NodeId) -> Option<Body<'_>> {
+        let header = (*self.bodies.header(node.index()))?;
+        Some(Body { header, entries: self.bodies.items(node.index()) })
+    }
+}
+
+/// What a node's children mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Inlinees. A node's total includes theirs.
+    Nested,
+    /// Callees in this context, inlined or not. A node's total is its own.
+    Contexts,
+}
+
+impl Layout {
+    /// The sort key of siblings.
+    ///
+    /// Contexts are in LLVM's trie order, because the first of several merged contexts sets the attributes.
+    pub fn sibling_order(self, names: &Names) -> impl Fn(Frame) -> (u64, NameId) + Sync {
+        let guids = (self == Self::Contexts).then(|| names.guids());
+        move |Frame { site, name }| match guids {
+            Some(guids) => (site.trie_order(guids[name.index()]), name),
+            None => (u64::from(site.offset) << 32 | u64::from(site.discriminator), name),
+        }
+    }
+}
+
+/// What the compiler must know to read the counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traits {
+    /// Offsets are pseudo-probe indices, not lines.
+    pub probes: bool,
+    /// Discriminators are flow-sensitive.
+    pub flow_sensitive: bool,
+    /// [`Attributes::SHOULD_INLINE`] holds the pre-inliner's decisions.
+    pub preinlined: bool,
+}
+
+/// A place in a function: a line relative to the function's first, or a probe index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Location {
+    pub offset: u32,
+    pub discriminator: u32,
+}
+
+impl Location {
+    /// Where LLVM's tries put the child that this site and the function `name` lead to.
+    pub fn trie_order(self, name: Guid) -> u64 {
+        name.0.wrapping_add((u64::from(self.discriminator) << 32 | u64::from(self.offset)).wrapping_mul(33))
+    }
+}
+
+/// A function, and the site in its parent that calls it. Top-level functions have the default site.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Frame {
+    pub site: Location,
+    pub name: NameId,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Body<'a> {
+    pub header: Header,
+    pub entries: &'a [Entry],
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    pub total: u64,
+    /// How often the function was entered.
+    pub head: u64,
+    /// Of the control-flow graph, in probe profiles; else 0.
+    pub checksum: u64,
+    pub attributes: Attributes,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Attributes(pub u32);
+
+impl Attributes {
+    /// The profiled binary had this context inlined.
+    pub const WAS_INLINED: Self = Self(1);
+    pub const SHOULD_INLINE: Self = Self(2);
+    /// These counts are in the function's top-level profile too.
+    pub const COPIED_TO_BASE: Self = Self(4);
+
+    pub fn contains(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    pub fn insert(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub location: Location,
+    pub item: Item,
+    pub count: u64,
+}
+
+/// What an [`Entry`] counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Item {
+    /// Executions of the location: a body record. Zero means "did not run"; no record means "unknown".
+    Record,
+    /// Calls from the location to this function. The location has a record too.
+    Call(NameId),
+    /// Loads of this vtable at the location.
+    Vtable(NameId),
+    /// A record of at least zero at each location of a set in [`Profile::zero_sets`], of which the entry's is the
+    /// lowest. Most records of raw probe contexts are zeros, so they are spelled out only once contexts are merged.
+    Zeros(u32),
+}
+
+/// Sorts entries by location and item, and adds up those that agree in both.
+pub fn settle(entries: &mut Vec<Entry>) {
+    let add = |sum: &mut Entry, entry: &Entry| sum.count = sum.count.saturating_add(entry.count);
+    coalesce(entries, 0, |entry| (entry.location, entry.item), add);
+}

@@ -1,0 +1,46 @@
+//! One sample, borrowed from the buffer that it was read into.
+
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+/// An address in a running process or kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(transparent)]
+pub struct RuntimeAddress(U64);
+
+impl RuntimeAddress {
+    #[inline]
+    pub fn new(address: u64) -> Self {
+        Self(U64::new(address))
+    }
+
+    #[inline]
+    pub fn get(self) -> u64 {
+        self.0.get()
+    }
+}
+
+/// A taken branch, laid out as the kernel's `perf_branch_entry`.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct BranchEntry {
+    pub from: RuntimeAddress,
+    pub to: RuntimeAddress,
+    pub flags: U64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sample<'a> {
+    /// On the clock of the mappings. Without timestamps, any value that grows along the recording.
+    pub time: u64,
+    /// The sampled instruction; 0 if not recorded.
+    pub ip: RuntimeAddress,
+    /// How many equal samples this one stands for: 1, but for aggregated script text.
+    pub weight: u64,
+    /// The kernel's frames, leaf first, then return addresses. Context markers are left out.
+    pub kernel_stack: &'a [RuntimeAddress],
+    /// Likewise the process's frames.
+    pub user_stack: &'a [RuntimeAddress],
+    /// Newest first, as recorded, noise included.
+    pub branches: &'a [BranchEntry],
+}
