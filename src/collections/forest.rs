@@ -73,7 +73,8 @@ impl<L: Copy + Eq + Hash> ForestBuilder<L> {
         self.edges[node.index()].1
     }
 
-    fn children(&self) -> Groups<NodeId> {
+    /// The children of each node, oldest first.
+    pub fn children(&self) -> Groups<NodeId> {
         let edges = self.edges.iter().enumerate().skip(1);
         Groups::collect(self.edges.len(), edges.map(|(node, (parent, _))| (parent.index(), NodeId::new(node))))
     }
@@ -95,9 +96,9 @@ pub struct Forest<L> {
 }
 
 /// The children of some consecutive nodes of one level.
-struct Brood<L> {
+struct Brood<L, M> {
     edges: Vec<(NodeId, L)>,
-    members: Groups<Member>,
+    members: Groups<M>,
 }
 
 impl<L: Copy + Default + Eq + Hash + Send + Sync> Forest<L> {
@@ -105,29 +106,41 @@ impl<L: Copy + Default + Eq + Hash + Send + Sync> Forest<L> {
     ///
     /// Siblings are ordered by `order`, which must tell different labels apart.
     pub fn unite<K: Ord + Copy>(parts: &[ForestBuilder<L>], order: impl Fn(L) -> K + Sync) -> (Self, Groups<Member>) {
-        const NODES_PER_TASK: usize = 512;
         let children: Vec<_> = parts.par_iter().map(ForestBuilder::children).collect();
-        let mut edges = Vec::with_capacity(parts.iter().map(ForestBuilder::node_count).sum());
-        edges.push((NodeId::ROOT, L::default()));
+        let roots = (0..parts.len() as u32).map(|part| Member { part, node: NodeId::ROOT });
+        Self::grow(roots, order, |_, members, found| {
+            for &Member { part, node } in members {
+                let children = children[part as usize].get(node.index()).iter();
+                found.extend(children.map(|&node| (parts[part as usize].label(node), Member { part, node })));
+            }
+        })
+    }
+
+    /// Grows a forest from the top, each node standing for a group of members, the root for `roots`.
+    ///
+    /// `expand(node, members, found)` adds the labelled members one level below. Those with the same label become
+    /// one child, and keep their order. Siblings are ordered by `order`, which must tell different labels apart.
+    pub fn grow<M: Copy + Send + Sync, K: Ord + Copy>(
+        roots: impl IntoIterator<Item = M>,
+        order: impl Fn(L) -> K + Sync,
+        expand: impl Fn(NodeId, &[M], &mut Vec<(L, M)>) + Sync,
+    ) -> (Self, Groups<M>) {
+        const NODES_PER_TASK: usize = 512;
+        let mut edges = vec![(NodeId::ROOT, L::default())];
         let mut members = Groups::default();
-        members.push((0..parts.len() as u32).map(|part| Member { part, node: NodeId::ROOT }));
+        members.push(roots);
 
         let mut level = 0..1;
         while !level.is_empty() {
             let brood_of = |first: usize| {
                 let mut brood = Brood { edges: Vec::new(), members: Groups::default() };
-                let mut siblings = Vec::new();
-                for parent in first..level.end.min(first + NODES_PER_TASK) {
-                    siblings.clear();
-                    for &Member { part, node } in members.get(parent) {
-                        siblings.extend(children[part as usize].get(node.index()).iter().map(|&node| {
-                            let label = parts[part as usize].label(node);
-                            (order(label), Member { part, node }, label)
-                        }));
-                    }
-                    siblings.sort_unstable_by_key(|&(key, member, _)| (key, member));
-                    for twins in siblings.chunk_by(|a, b| a.0 == b.0) {
-                        brood.edges.push((NodeId::new(parent), twins[0].2));
+                let mut found = Vec::new();
+                for parent in (first..level.end.min(first + NODES_PER_TASK)).map(NodeId::new) {
+                    found.clear();
+                    expand(parent, members.get(parent.index()), &mut found);
+                    found.sort_by_key(|&(label, _)| order(label));
+                    for twins in found.chunk_by(|a, b| a.0 == b.0) {
+                        brood.edges.push((parent, twins[0].0));
                         brood.members.push(twins.iter().map(|twin| twin.1));
                     }
                 }
@@ -178,6 +191,19 @@ impl<L: Copy> Forest<L> {
         node: NodeId,
     ) -> impl DoubleEndedIterator<Item = NodeId> + ExactSizeIterator + Clone + use<L> {
         (self.first_child[node.index()]..self.first_child[node.index() + 1]).map(NodeId)
+    }
+
+    /// All nodes but the root, for all cores.
+    pub fn par_nodes(&self) -> impl IndexedParallelIterator<Item = NodeId> + use<L> {
+        (1..self.edges.len() as u32).into_par_iter().map(NodeId)
+    }
+
+    /// The child of `node` with this label. `order` is the one that the forest was made with.
+    #[inline]
+    pub fn find_child<K: Ord>(&self, node: NodeId, label: L, order: impl Fn(L) -> K) -> Option<NodeId> {
+        let (first, end) = (self.first_child[node.index()] as usize, self.first_child[node.index() + 1] as usize);
+        let position = self.edges[first..end].binary_search_by_key(&order(label), |edge| order(edge.1)).ok()?;
+        Some(NodeId::new(first + position))
     }
 
     /// `node` and its ancestors, innermost first, without the root.

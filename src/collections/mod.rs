@@ -3,10 +3,12 @@
 mod forest;
 mod groups;
 mod rows;
+mod sums;
 
 pub use forest::{Forest, ForestBuilder, Member, NodeId};
 pub use groups::Groups;
 pub use rows::Rows;
+pub use sums::sum_by_key;
 
 /// Sorts `items[from..]` by `key` and folds each run of equal keys into its first item.
 pub fn coalesce<T: Copy, K: Ord>(items: &mut Vec<T>, from: usize, key: impl Fn(&T) -> K, fold: impl Fn(&mut T, &T)) {

@@ -1,7 +1,21 @@
 //! The sample profile: its model, the steps that reshape it, and its file formats.
+//!
+//! A [`Profile`] is one immutable tree. Each step builds a new one through [`regroup`], the only place where counts
+//! of different nodes are added up.
 
+mod finish;
+mod format;
+mod merge;
 mod model;
 mod names;
+mod nest;
+pub(crate) mod regroup;
+mod summary;
 
+pub use finish::{FinishOptions, finish};
+pub use format::{Format, WriteOptions, decode, encode};
+pub use merge::merge;
 pub use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Profile, Traits, settle};
-pub use names::{Guid, NameId, Names};
+pub use names::{Guid, Hashed, NameId, Names};
+pub use regroup::Losses;
+pub use summary::{ThresholdOptions, Thresholds, density};

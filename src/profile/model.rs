@@ -1,5 +1,7 @@
 //! What a profile holds, whatever its format.
 
+use rayon::prelude::*;
+
 use super::{Guid, NameId, Names};
 use crate::collections::{Forest, Groups, NodeId, Rows, coalesce};
 
@@ -22,6 +24,42 @@ impl Profile {
     pub fn body(&self, node: NodeId) -> Option<Body<'_>> {
         let header = (*self.bodies.header(node.index()))?;
         Some(Body { header, entries: self.bodies.items(node.index()) })
+    }
+
+    /// The number of nodes with a body.
+    pub fn context_count(&self) -> usize {
+        self.shape.par_nodes().filter(|&node| self.has_body(node)).count()
+    }
+
+    /// The number of top-level profiles in the file, where each un-nested context is one.
+    pub fn function_count(&self) -> usize {
+        match self.layout {
+            Layout::Nested => self.shape.children(NodeId::ROOT).len(),
+            Layout::Contexts => self.context_count(),
+        }
+    }
+
+    /// Whether any record is above zero.
+    pub fn has_counts(&self) -> bool {
+        let mut bodies = self.shape.nodes().filter_map(|node| self.body(node));
+        bodies.any(|body| body.records().any(|record| record.count > 0))
+    }
+
+    #[inline]
+    pub fn has_body(&self, node: NodeId) -> bool {
+        self.bodies.header(node.index()).is_some()
+    }
+
+    /// The total of `node`, or 0 if it has no body.
+    #[inline]
+    pub fn total(&self, node: NodeId) -> u64 {
+        self.bodies.header(node.index()).map_or(0, |header| header.total)
+    }
+
+    /// The children of `node` with their labels.
+    #[inline]
+    pub fn callees(&self, node: NodeId) -> impl Iterator<Item = (Frame, NodeId)> {
+        self.shape.children(node).map(|child| (self.shape.label(child), child))
     }
 }
 
@@ -79,10 +117,23 @@ pub struct Frame {
     pub name: NameId,
 }
 
+impl Frame {
+    pub fn top_level(name: NameId) -> Self {
+        Self { site: Location::default(), name }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Body<'a> {
     pub header: Header,
     pub entries: &'a [Entry],
+}
+
+impl<'a> Body<'a> {
+    /// The entries that are [`Item::Record`]s.
+    pub fn records(self) -> impl Iterator<Item = &'a Entry> + Clone {
+        self.entries.iter().filter(|entry| entry.item == Item::Record)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -133,6 +184,17 @@ pub enum Item {
     /// A record of at least zero at each location of a set in [`Profile::zero_sets`], of which the entry's is the
     /// lowest. Most records of raw probe contexts are zeros, so they are spelled out only once contexts are merged.
     Zeros(u32),
+}
+
+impl Item {
+    /// The same item under other names: `ids` has the new id of each old one.
+    pub(super) fn renamed(self, ids: &[NameId]) -> Self {
+        match self {
+            Self::Call(name) => Self::Call(ids[name.index()]),
+            Self::Vtable(name) => Self::Vtable(ids[name.index()]),
+            Self::Record | Self::Zeros(_) => self,
+        }
+    }
 }
 
 /// Sorts entries by location and item, and adds up those that agree in both.

@@ -37,6 +37,14 @@ impl NameId {
 pub struct Names {
     text: Groups<u8>,
     guids: OnceLock<Vec<Guid>>,
+    hashed: Option<Hashed>,
+}
+
+/// What is known of names that a file gave only as hashes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hashed {
+    /// Some name had a `.__uniq.` suffix, which the compiler must then keep when it hashes its own names.
+    pub unique_suffixes: bool,
 }
 
 impl Names {
@@ -50,7 +58,38 @@ impl Names {
             let id = NameId::new(text.push_with(|bytes| bytes.extend_from_slice(repeats[0].0)));
             repeats.iter().for_each(|&(_, position)| ids[position as usize] = id);
         }
-        (Self { text, guids: OnceLock::new() }, ids)
+        (Self { text, guids: OnceLock::new(), hashed: None }, ids)
+    }
+
+    /// Like [`Self::intern`], for names known only by hash. Their text is the hash in decimal.
+    pub fn intern_hashes(hashes: &[Guid], hashed: Hashed) -> (Self, Vec<NameId>) {
+        let mut guids = hashes.to_vec();
+        guids.par_sort_unstable();
+        guids.dedup();
+        let mut text = Groups::default();
+        for guid in &guids {
+            text.push(itoa::Buffer::new().format(guid.0).bytes());
+        }
+        let ids = hashes.par_iter().map(|hash| NameId::new(guids.partition_point(|guid| guid < hash))).collect();
+        (Self { text, guids: OnceLock::from(guids), hashed: Some(hashed) }, ids)
+    }
+
+    /// `None` if the names are spelled out.
+    pub fn hashed(&self) -> Option<Hashed> {
+        self.hashed
+    }
+
+    /// Whether any of `names` has, or may have had, the suffix of `-funique-internal-linkage-names`.
+    pub fn any_unique_suffix(&self, mut names: impl Iterator<Item = NameId>) -> bool {
+        let suffix = memchr::memmem::Finder::new(".__uniq.");
+        match self.hashed {
+            Some(hashed) => hashed.unique_suffixes,
+            None => names.any(|name| suffix.find(self.text(name)).is_some()),
+        }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = NameId> + Clone + use<> {
+        (0..self.count()).map(NameId::new)
     }
 
     pub fn count(&self) -> usize {

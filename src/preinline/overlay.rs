@@ -1,0 +1,303 @@
+//! The context trie as promotion reshapes it, kept as links over the immutable original.
+//!
+//! A context starts as one node of the trie. When contexts merge, their nodes are joined in a ring and the two numbers
+//! that decisions need are added up. The records stay where they are.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use crate::collections::NodeId;
+use crate::profile::regroup::Merger;
+use crate::profile::{Attributes, Body, Entry, Frame, Item, Layout, NameId, Profile};
+
+/// A node of the trie, or one of the stand-ins that follow them (see [`Overlay::add_stray_calls`]).
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ContextId(u32);
+
+impl ContextId {
+    /// Ends a list. The root is in none.
+    const NONE: Self = Self(0);
+
+    pub fn of(node: NodeId) -> Self {
+        Self(node.index() as u32)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// Below a caller, and not decided on.
+    Pending,
+    /// Stays where it is for good: at top level, or inlined.
+    Settled,
+    /// Merged into another context, which had a body.
+    Merged,
+    /// Merged into `first_child`, which had no body and so takes this one's place in the order of promotion.
+    Succeeded,
+}
+
+#[derive(Clone, Copy)]
+pub struct Context {
+    frame: Frame,
+    head: u64,
+    /// The count of this call target in the caller's record.
+    calls: u64,
+    /// The list may still hold contexts that have left, which are no longer pending.
+    first_child: ContextId,
+    next_sibling: ContextId,
+    next_in_ring: ContextId,
+    attributes: Attributes,
+    state: State,
+    has_body: bool,
+    /// Its children are in [`Overlay::index`].
+    indexed: bool,
+}
+
+pub struct Overlay<'a> {
+    trie: &'a Profile,
+    contexts: Vec<Context>,
+    /// The children of the contexts that others were laid over in this turn.
+    index: HashMap<(ContextId, Frame), ContextId>,
+    indexed: Vec<ContextId>,
+    /// Pairs of a context and the one to lay it over.
+    work: Vec<(ContextId, ContextId)>,
+}
+
+impl<'a> Overlay<'a> {
+    pub fn new(trie: &'a Profile) -> Self {
+        let strays = stray_calls(trie);
+        let mut contexts = Vec::with_capacity(trie.shape.node_count() + strays.len());
+        contexts
+            .par_extend((0..trie.shape.node_count()).into_par_iter().map(|node| Context::new(trie, NodeId::new(node))));
+        let mut overlay = Self { trie, contexts, index: HashMap::default(), indexed: Vec::new(), work: Vec::new() };
+        overlay.add_stray_calls(strays);
+        overlay
+    }
+
+    /// Gives each call target without a node a stand-in without a body, so that its count reaches the context that it
+    /// meets when its caller is merged.
+    fn add_stray_calls(&mut self, strays: Vec<(NodeId, Frame, u64)>) {
+        for (caller, frame, calls) in strays {
+            let id = ContextId(self.contexts.len() as u32);
+            self.contexts.push(Context { calls, ..Context::empty(id, frame) });
+            self.adopt(ContextId::of(caller), id);
+        }
+    }
+
+    /// Lays each of `nodes` that is still pending over the top-level context of `function`, with all that it calls.
+    /// Returns that context if it has a body.
+    pub fn promote(&mut self, function: NameId, nodes: &[NodeId]) -> Option<ContextId> {
+        let order = Layout::Contexts.sibling_order(&self.trie.names);
+        let mut top = self.trie.shape.find_child(NodeId::ROOT, Frame::top_level(function), order).map(ContextId::of);
+        for &node in nodes.iter().filter(|&&node| self.trie.has_body(node)) {
+            let mut context = ContextId::of(node);
+            while self[context].state == State::Succeeded {
+                context = self[context].first_child;
+            }
+            if self[context].state != State::Pending {
+                continue;
+            }
+            // It leaves its caller first: in recursive code, that may be the very context that it is laid over.
+            self[context].state = State::Settled;
+            match top {
+                Some(top) => self.lay_over(context, top),
+                None => top = Some(context),
+            }
+        }
+        while let Some(context) = self.indexed.pop() {
+            self[context].indexed = false;
+        }
+        // Clearing takes time in proportion to the capacity, which one huge turn must not set for the rest.
+        let used = self.index.len();
+        self.index.clear();
+        self.index.shrink_to(4 * used);
+        top.filter(|&top| self[top].has_body)
+    }
+
+    fn lay_over(&mut self, source: ContextId, target: ContextId) {
+        self.work.push((source, target));
+        while let Some((source, target)) = self.work.pop() {
+            let mut next = self[source].first_child;
+            self.absorb(source, target);
+            while next != ContextId::NONE {
+                let (child, Context { frame, state, next_sibling, .. }) = (next, self[next]);
+                next = next_sibling;
+                if state != State::Pending {
+                    continue;
+                }
+                self.index_children(target);
+                let twin = self.index.entry((target, frame)).or_insert(child);
+                if *twin != child && self.contexts[twin.0 as usize].state == State::Pending {
+                    self.work.push((child, *twin));
+                } else {
+                    *twin = child;
+                    self.adopt(target, child);
+                }
+            }
+        }
+    }
+
+    /// Merges `source`, without its children, into `target`.
+    #[inline]
+    fn absorb(&mut self, source: ContextId, target: ContextId) {
+        let [from, into] = self
+            .contexts
+            .get_disjoint_mut([source.0 as usize, target.0 as usize])
+            .expect("the source has left the tree");
+        into.calls = into.calls.saturating_add(from.calls);
+        from.state = State::Merged;
+        if !from.has_body {
+            return;
+        }
+        into.head = into.head.saturating_add(from.head);
+        std::mem::swap(&mut into.next_in_ring, &mut from.next_in_ring);
+        if !into.has_body {
+            (into.has_body, into.attributes) = (true, from.attributes);
+            (from.state, from.first_child) = (State::Succeeded, target);
+        } else if from.attributes.contains(Attributes::SHOULD_INLINE) {
+            into.attributes.insert(Attributes::SHOULD_INLINE);
+        }
+    }
+
+    #[inline]
+    fn index_children(&mut self, parent: ContextId) {
+        if !std::mem::replace(&mut self[parent].indexed, true) {
+            self.indexed.push(parent);
+            let children = pending_children(&self.contexts, parent);
+            self.index.extend(children.map(|child| ((parent, self.contexts[child.0 as usize].frame), child)));
+        }
+    }
+
+    fn adopt(&mut self, parent: ContextId, child: ContextId) {
+        self[child].next_sibling = std::mem::replace(&mut self[parent].first_child, child);
+    }
+
+    /// Keeps `context` below its caller.
+    pub fn inline(&mut self, context: ContextId) {
+        self[context].state = State::Settled;
+        self[context].attributes.insert(Attributes::SHOULD_INLINE);
+    }
+
+    /// The contexts that could be inlined into `caller`.
+    pub fn callees(&self, caller: ContextId) -> Vec<ContextId> {
+        pending_children(&self.contexts, caller).filter(|&child| self[child].has_body).collect()
+    }
+
+    pub fn frame(&self, context: ContextId) -> Frame {
+        self[context].frame
+    }
+
+    pub fn attributes(&self, context: ContextId) -> Attributes {
+        self[context].attributes
+    }
+
+    /// How often `context` was called, by its caller's account or by its own, whichever is higher.
+    pub fn call_count(&self, context: ContextId) -> u64 {
+        let Context { head, calls, .. } = self[context];
+        calls.max(if head > 0 { head } else { self.estimate_entries(context) })
+    }
+
+    /// The count of the first record; failing that, 1 if anything ran.
+    fn estimate_entries(&self, context: ContextId) -> u64 {
+        let (mut first, mut ran) = (None::<Entry>, false);
+        for body in self.bodies(context) {
+            ran |= body.header.total > 0;
+            let is_record = |entry: &&Entry| matches!(entry.item, Item::Record | Item::Zeros(_));
+            let Some(own) = body.entries.iter().find(is_record) else { continue };
+            match &mut first {
+                Some(first) if first.location < own.location => {}
+                Some(first) if first.location == own.location => first.count = first.count.saturating_add(own.count),
+                _ => first = Some(*own),
+            }
+        }
+        first.map_or(0, |first| first.count).max(ran.into())
+    }
+
+    pub fn record_count(&self, context: ContextId) -> u64 {
+        let mut merged = Vec::new();
+        Merger::default().merge(&self.bodies(context).collect::<Vec<_>>(), &self.trie.zero_sets, &mut merged);
+        merged.iter().filter(|entry| entry.item == Item::Record).count() as u64
+    }
+
+    /// The bodies that were merged into `context`, each with the attributes of the whole.
+    pub fn bodies(&self, context: ContextId) -> impl Iterator<Item = Body<'a>> {
+        let next = move |&member: &ContextId| Some(self[member].next_in_ring).filter(|&next| next != context);
+        let nodes = std::iter::successors(Some(context), next).map(|member| member.0 as usize);
+        nodes.filter(|&node| node < self.trie.shape.node_count()).filter_map(move |node| {
+            let mut body = self.trie.body(NodeId::new(node))?;
+            body.header.attributes = self[context].attributes;
+            Some(body)
+        })
+    }
+}
+
+impl Context {
+    fn new(trie: &Profile, node: NodeId) -> Self {
+        let (id, frame, parent) = (ContextId::of(node), trie.shape.label(node), trie.shape.parent(node));
+        let header = trie.bodies.header(node.index());
+        let callers_entries = trie.bodies.items(parent.index());
+        let call =
+            callers_entries.binary_search_by_key(&(frame.site, Item::Call(frame.name)), |it| (it.location, it.item));
+        let is_last = trie.shape.children(parent).next_back().is_none_or(|last| last == node);
+        Self {
+            head: header.map_or(0, |header| header.head),
+            calls: call.map_or(0, |position| callers_entries[position].count),
+            first_child: trie.shape.children(node).next().map_or(ContextId::NONE, ContextId::of),
+            next_sibling: if is_last { ContextId::NONE } else { ContextId(id.0 + 1) },
+            attributes: header.map_or_else(Attributes::default, |header| header.attributes),
+            state: if parent == NodeId::ROOT { State::Settled } else { State::Pending },
+            has_body: header.is_some(),
+            ..Self::empty(id, frame)
+        }
+    }
+
+    fn empty(id: ContextId, frame: Frame) -> Self {
+        Self {
+            frame,
+            head: 0,
+            calls: 0,
+            first_child: ContextId::NONE,
+            next_sibling: ContextId::NONE,
+            next_in_ring: id,
+            attributes: Attributes::default(),
+            state: State::Pending,
+            has_body: false,
+            indexed: false,
+        }
+    }
+}
+
+/// The call targets that have no node: caller, callee and count.
+fn stray_calls(trie: &Profile) -> Vec<(NodeId, Frame, u64)> {
+    let order = &Layout::Contexts.sibling_order(&trie.names);
+    let strays_of = |node: NodeId| {
+        trie.bodies.items(node.index()).iter().filter_map(move |entry| {
+            let Item::Call(name) = entry.item else { return None };
+            let frame = Frame { site: entry.location, name };
+            trie.shape.find_child(node, frame, order).is_none().then_some((node, frame, entry.count))
+        })
+    };
+    trie.shape.par_nodes().flat_map_iter(strays_of).collect()
+}
+
+fn pending_children(contexts: &[Context], parent: ContextId) -> impl Iterator<Item = ContextId> {
+    let listed = |id| Some(id).filter(|&id| id != ContextId::NONE);
+    let at = |id: ContextId| &contexts[id.0 as usize];
+    std::iter::successors(listed(at(parent).first_child), move |&child| listed(at(child).next_sibling))
+        .filter(move |&child| at(child).state == State::Pending)
+}
+
+impl std::ops::Index<ContextId> for Overlay<'_> {
+    type Output = Context;
+
+    #[inline]
+    fn index(&self, id: ContextId) -> &Context {
+        &self.contexts[id.0 as usize]
+    }
+}
+
+impl std::ops::IndexMut<ContextId> for Overlay<'_> {
+    #[inline]
+    fn index_mut(&mut self, id: ContextId) -> &mut Context {
+        &mut self.contexts[id.0 as usize]
+    }
+}

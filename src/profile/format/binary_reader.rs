@@ -1,0 +1,289 @@
+//! Reads the raw and the extensible binary format.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use anyhow::{Context, Result, ensure};
+use flate2::bufread::ZlibDecoder;
+use rayon::prelude::*;
+
+use super::binary::{Cursor, EXTENSIBLE_MAGIC, VERSION, flag, section};
+use super::draft::{Draft, Place, assemble};
+use crate::profile::{
+    Attributes, Frame, Guid, Hashed, Header, Item, Layout, Location, Losses, NameId, Names, Profile, Traits,
+};
+
+/// The most that the sections of a file may hold together, uncompressed.
+const MAX_CONTENTS: u64 = u32::MAX as u64;
+/// LLVM writes seven or eight.
+const MAX_SECTIONS: u64 = 64;
+/// About this many bytes of functions are read as one task.
+const CHUNK_SIZE: usize = 1 << 16;
+
+/// `bytes` follow the magic number.
+pub fn read_raw(bytes: &[u8]) -> Result<(Profile, Losses)> {
+    ensure!(bytes.len() as u64 <= MAX_CONTENTS, "it is larger than 4 GiB");
+    let mut input = Cursor(bytes);
+    check_version(&mut input)?;
+    let function_count = read_summary(&mut input)?;
+    let (names, ids) = read_names(&mut input, 0)?;
+    let places = ids.iter().map(|&name| Place::top_level(name)).collect();
+    let tables = Tables { layout: Layout::Nested, vtables: false, ids, places, callers: Draft::default() };
+    let (draft, read) = tables.functions(input.0)?;
+    // Nothing else shows a cut that falls between two functions.
+    ensure!(read >= function_count, "it has {read} of its {function_count} functions");
+    Ok(assemble(vec![draft], Layout::Nested, Traits::default(), names))
+}
+
+pub fn read_extensible(file: &[u8]) -> Result<(Profile, Losses)> {
+    let sections = read_sections(file)?;
+    let all = |kind| sections.iter().filter(move |section| section.kind == kind);
+    let summary = all(section::SUMMARY).next().context("it has no summary")?;
+    let layout = if summary.has(flag::SUMMARY_CONTEXTS) { Layout::Contexts } else { Layout::Nested };
+    let traits = Traits {
+        probes: all(section::METADATA).any(|metadata| metadata.has(flag::METADATA_CHECKSUMS)),
+        flow_sensitive: summary.has(flag::SUMMARY_FLOW_SENSITIVE),
+        preinlined: summary.has(flag::SUMMARY_PREINLINED),
+    };
+    summary.read(read_summary)?;
+    let name_table = all(section::NAMES).next().context("it has no name table")?;
+    let (names, ids) = name_table.read(|input| read_names(input, name_table.flags))?;
+
+    let mut callers = Draft::default();
+    let places = match layout {
+        Layout::Nested => ids.iter().map(|&name| Place::top_level(name)).collect(),
+        Layout::Contexts => {
+            let table = all(section::CONTEXTS).next().context("it has no context table")?;
+            table.read(|input| read_contexts(input, &ids, &mut callers))?
+        }
+    };
+    let tables = Tables { layout, vtables: summary.has(flag::SUMMARY_VTABLES), ids, places, callers };
+
+    // The split layout has two sections of functions, each after its own table of offsets.
+    let (mut chunks, mut offsets) = (Vec::new(), Vec::new());
+    for section in &sections {
+        if section.kind == section::OFFSETS && !section.bytes.is_empty() {
+            offsets = section.read(|input| input.list(|input| input.number().and_then(|_| input.small_number())))?;
+        } else if section.kind == section::FUNCTIONS {
+            cut_at_offsets(&section.bytes, std::mem::take(&mut offsets), &mut chunks)?;
+        }
+    }
+    let (metadata, functions) = rayon::join(
+        || all(section::METADATA).map(|metadata| tables.metadata(metadata)).collect::<Vec<_>>(),
+        || chunks.into_par_iter().map(|chunk| Ok(tables.functions(chunk)?.0)).collect::<Vec<_>>(),
+    );
+    // Metadata are read as bodies without counts. They go first, and so set the attributes.
+    let drafts = [Ok(tables.callers)].into_iter().chain(metadata).chain(functions).collect::<Result<_>>()?;
+    Ok(assemble(drafts, layout, traits, names))
+}
+
+struct Section<'a> {
+    kind: u64,
+    flags: u64,
+    bytes: Cow<'a, [u8]>,
+}
+
+impl Section<'_> {
+    fn has(&self, flag: u64) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// Runs `read`, which must use up the section.
+    fn read<T>(&self, read: impl FnOnce(&mut Cursor) -> Result<T>) -> Result<T> {
+        let mut input = Cursor(&self.bytes);
+        let result = read(&mut input)?;
+        input.finish()?;
+        Ok(result)
+    }
+}
+
+fn read_sections(file: &[u8]) -> Result<Vec<Section<'_>>> {
+    let mut input = Cursor(&file[EXTENSIBLE_MAGIC.len()..]);
+    check_version(&mut input)?;
+    let count = input.word()?;
+    ensure!(count <= MAX_SECTIONS, "it claims {count} sections");
+    let (mut stored, mut contents) = (Vec::new(), 0u64);
+    for _ in 0..count {
+        let (kind, flags, offset, size) = (input.word()?, input.word()?, input.word()?, input.word()?);
+        let bytes = file.get(offset as usize..).and_then(|rest| rest.get(..size as usize));
+        let mut bytes = Cursor(bytes.context("a section lies beyond the end of the file")?);
+        let plain_size = (flags & flag::COMPRESSED != 0 && size > 0).then(|| bytes.number()).transpose()?;
+        if plain_size.is_some() {
+            ensure!(bytes.number()? == bytes.0.len() as u64, "a compressed section has the wrong size");
+        }
+        contents = contents.saturating_add(plain_size.unwrap_or(size));
+        stored.push((kind, flags, bytes.0, plain_size));
+    }
+    ensure!(contents <= MAX_CONTENTS, "its sections claim more than the limit of 4 GiB");
+    let unpack = |(kind, flags, bytes, plain_size)| {
+        Ok(Section {
+            kind,
+            flags,
+            bytes: match plain_size {
+                Some(size) => inflate(bytes, size)?.into(),
+                None => Cow::Borrowed(bytes),
+            },
+        })
+    };
+    stored.into_par_iter().map(unpack).collect::<Vec<_>>().into_iter().collect()
+}
+
+fn inflate(packed: &[u8], size: u64) -> Result<Vec<u8>> {
+    let mut plain = Vec::new();
+    ZlibDecoder::new(packed).take(size + 1).read_to_end(&mut plain).context("a section does not decompress")?;
+    ensure!(plain.len() as u64 == size, "a section decompresses to the wrong size");
+    Ok(plain)
+}
+
+fn check_version(input: &mut Cursor) -> Result<()> {
+    let version = input.number()?;
+    ensure!(version == VERSION, "its version is {version}, not {VERSION}");
+    Ok(())
+}
+
+/// Returns the number of functions. The rest is computed afresh when needed.
+fn read_summary(input: &mut Cursor) -> Result<u64> {
+    let [_sum, _max_count, _max_head, _records, functions] = [(); 5].map(|()| input.number());
+    input.list(|input| (0..3).try_for_each(|_| input.number().map(drop)))?;
+    functions
+}
+
+/// The names, and the id of each in the file's order.
+fn read_names(input: &mut Cursor, flags: u64) -> Result<(Names, Vec<NameId>)> {
+    if flags & (flag::NAMES_MD5 | flag::NAMES_FIXED_LENGTH) == 0 {
+        return Ok(Names::intern(&input.list(Cursor::string)?));
+    }
+    let hash = if flags & flag::NAMES_FIXED_LENGTH != 0 { Cursor::word } else { Cursor::number };
+    let hashes = input.list(|input| hash(input).map(Guid))?;
+    Ok(Names::intern_hashes(&hashes, Hashed { unique_suffixes: flags & flag::NAMES_UNIQUE_SUFFIXES != 0 }))
+}
+
+fn read_contexts(input: &mut Cursor, ids: &[NameId], callers: &mut Draft) -> Result<Vec<Place>> {
+    // Contexts are sorted, so most of each is known from the one before.
+    let mut previous: Vec<(Frame, Place)> = Vec::new();
+    input.list(|input| {
+        let (mut site, mut place) = (Location::default(), None);
+        for depth in 0..input.small_number()? as usize {
+            let frame = Frame { site, name: input.element_of(ids)? };
+            if previous.get(depth).is_none_or(|known| known.0 != frame) {
+                previous.truncate(depth);
+                previous
+                    .push((frame, place.map_or(Place::top_level(frame.name), |caller| callers.callee(caller, frame))));
+            }
+            (site, place) = (input.location()?, Some(previous[depth].1));
+        }
+        place.context("a context is empty")
+    })
+}
+
+fn cut_at_offsets<'a>(functions: &'a [u8], mut offsets: Vec<u32>, chunks: &mut Vec<&'a [u8]>) -> Result<()> {
+    offsets.par_sort_unstable();
+    let mut start = 0;
+    for offset in offsets.into_iter().map(|offset| offset as usize) {
+        ensure!(offset < functions.len(), "a function lies outside its section");
+        if offset >= start + CHUNK_SIZE {
+            chunks.push(&functions[start..offset]);
+            start = offset;
+        }
+    }
+    chunks.push(&functions[start..]);
+    Ok(())
+}
+
+/// What the indices in functions and metadata refer to.
+struct Tables {
+    layout: Layout,
+    vtables: bool,
+    ids: Vec<NameId>,
+    /// Of top-level profiles: by context index, or by name index if the profile is nested.
+    places: Vec<Place>,
+    /// The draft that `places` lie in.
+    callers: Draft,
+}
+
+impl Tables {
+    /// The draft, and the number of top-level profiles in it.
+    fn functions(&self, bytes: &[u8]) -> Result<(Draft, u64)> {
+        let (mut input, mut draft, mut count) = (Cursor(bytes), self.callers.extending(), 0);
+        while !input.0.is_empty() {
+            let mut head = input.number()?;
+            let start = |input: &mut Cursor, draft: &mut Draft, place| {
+                draft.open(
+                    place,
+                    Header { total: input.number()?, head: std::mem::take(&mut head), ..Header::default() },
+                );
+                for _ in 0..input.number()? {
+                    let location = input.location()?;
+                    draft.add(location, Item::Record, input.number()?);
+                    self.named_counts(input, draft, location, Item::Call)?;
+                }
+                input.number()
+            };
+            self.tree(&mut input, &mut draft, start, |input, draft| {
+                for _ in 0..if self.vtables { input.number()? } else { 0 } {
+                    let location = input.location()?;
+                    self.named_counts(input, draft, location, Item::Vtable)?;
+                }
+                Ok(())
+            })?;
+            count += 1;
+        }
+        Ok((draft, count))
+    }
+
+    fn metadata(&self, section: &Section) -> Result<Draft> {
+        let (mut input, mut draft) = (Cursor(&section.bytes), self.callers.extending());
+        let start = |input: &mut Cursor, draft: &mut Draft, place| {
+            let checksum = if section.has(flag::METADATA_CHECKSUMS) { input.number()? } else { 0 };
+            let attributes =
+                Attributes(if section.has(flag::METADATA_ATTRIBUTES) { input.small_number()? } else { 0 });
+            draft.open(place, Header { checksum, attributes, ..Header::default() });
+            if self.layout == Layout::Nested { input.number() } else { Ok(0) }
+        };
+        while !input.0.is_empty() {
+            self.tree(&mut input, &mut draft, start, |_, _| Ok(()))?;
+        }
+        Ok(draft)
+    }
+
+    /// Reads a top-level profile with its inlinees. For each, `start` reads what precedes its inlinees, opens it and
+    /// returns their number; `end` reads what follows them.
+    fn tree(
+        &self,
+        input: &mut Cursor,
+        draft: &mut Draft,
+        mut start: impl FnMut(&mut Cursor, &mut Draft, Place) -> Result<u64>,
+        end: impl Fn(&mut Cursor, &mut Draft) -> Result<()>,
+    ) -> Result<()> {
+        let place = input.element_of(&self.places)?;
+        let (mut unread, mut outer_unread) = (start(input, draft, place)?, Vec::new());
+        ensure!(unread == 0 || self.layout == Layout::Nested, "a context has inlinees");
+        loop {
+            if unread > 0 {
+                outer_unread.push(unread - 1);
+                let frame = Frame { site: input.location()?, name: input.element_of(&self.ids)? };
+                let place = draft.inlinee(frame);
+                unread = start(input, draft, place)?;
+            } else {
+                end(input, draft)?;
+                draft.close_to(outer_unread.len());
+                let Some(outer) = outer_unread.pop() else { return Ok(()) };
+                unread = outer;
+            }
+        }
+    }
+
+    #[inline]
+    fn named_counts(
+        &self,
+        input: &mut Cursor,
+        draft: &mut Draft,
+        at: Location,
+        item: fn(NameId) -> Item,
+    ) -> Result<()> {
+        for _ in 0..input.number()? {
+            draft.add(at, item(input.element_of(&self.ids)?), input.number()?);
+        }
+        Ok(())
+    }
+}

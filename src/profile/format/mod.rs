@@ -1,0 +1,77 @@
+//! LLVM's three file formats for sample profiles.
+
+mod binary;
+mod binary_reader;
+mod binary_writer;
+mod draft;
+mod listing;
+mod text_reader;
+mod text_writer;
+
+use anyhow::{Result, ensure};
+
+use super::regroup::retain;
+use super::{Layout, Losses, Profile};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    /// The raw binary format, which has no room for contexts, checksums or attributes.
+    Binary,
+    #[default]
+    ExtBinary,
+}
+
+/// All but `format` concern only [`Format::ExtBinary`].
+#[derive(Clone, Debug, Default)]
+pub struct WriteOptions {
+    pub format: Format,
+    /// Write hashes in place of names.
+    pub md5_names: bool,
+    pub compress: bool,
+    /// Keep vtable counts. Text always has them.
+    pub vtables: bool,
+    /// The functions of the binary, in any order. The compiler takes those without a profile to be cold.
+    pub symbol_list: Vec<Vec<u8>>,
+    /// In the summary of un-nested contexts, count each separately.
+    pub summary_per_context: bool,
+}
+
+/// The contents of a profile file.
+pub fn encode(profile: &Profile, options: &WriteOptions) -> Result<Vec<u8>> {
+    if !profile.zero_sets.is_empty() {
+        let spelled_out = retain(profile, |_| true);
+        return encode(
+            &spelled_out.into_profile(profile.traits, profile.names.clone(), &mut Losses::default()),
+            options,
+        );
+    }
+    let remedy = "use --format=extbinary";
+    // The compiler would take the hashes for names, and find no function.
+    ensure!(
+        options.format == Format::ExtBinary || profile.names.hashed().is_none(),
+        "the profile has MD5 hashes in place of names, which only the extensible binary format can hold; {remedy}"
+    );
+    match options.format {
+        Format::Text => Ok(text_writer::write(profile)),
+        Format::Binary => {
+            ensure!(!profile.traits.probes, "the raw binary format cannot hold a pseudo-probe profile; {remedy}");
+            ensure!(profile.layout == Layout::Nested, "the raw binary format cannot hold contexts; {remedy}");
+            Ok(binary_writer::write_raw(profile))
+        }
+        Format::ExtBinary => binary_writer::write_extensible(profile, options),
+    }
+}
+
+/// Reads a profile in any format. Repeated functions and records add up. A symbol list is not kept.
+pub fn decode(bytes: &[u8]) -> Result<(Profile, Losses)> {
+    let remedy =
+        |error: anyhow::Error| anyhow::anyhow!("the profile is damaged or cut short ({error:#}); make it again");
+    if let Some(rest) = bytes.strip_prefix(binary::RAW_MAGIC) {
+        binary_reader::read_raw(rest).map_err(remedy)
+    } else if bytes.starts_with(binary::EXTENSIBLE_MAGIC) {
+        binary_reader::read_extensible(bytes).map_err(remedy)
+    } else {
+        text_reader::read(bytes)
+    }
+}

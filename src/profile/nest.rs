@@ -1,0 +1,91 @@
+//! Turns contexts into inlinees, the form that compilers load fastest.
+
+use super::regroup::{Plan, regroup};
+use super::{Attributes, Body, Entry, Frame, Header, Item, Layout, Losses, Profile};
+use crate::collections::{NodeId, Rows};
+
+/// Nests each context in its caller. One whose caller has no body joins its function's top-level profile, and with
+/// `copy_to_base` every other does so as well. `trie` must have no [`Item::Zeros`].
+pub fn nest(trie: Profile, copy_to_base: bool, losses: &mut Losses) -> Profile {
+    let bodies = bodies_with_inlinees(&trie);
+    let outermost = post_order(&trie)
+        .filter(|&node| trie.has_body(node) && (copy_to_base || !trie.has_body(trie.shape.parent(node))));
+    let body =
+        |node: NodeId| Some(Body { header: (*bodies.header(node.index()))?, entries: bodies.items(node.index()) });
+    let mut nested = regroup(Plan {
+        layout: Layout::Nested,
+        names: &trie.names,
+        zero_sets: &trie.zero_sets,
+        top_level: outermost.map(|node| (Frame::top_level(trie.shape.label(node).name), node)).collect(),
+        children: |node, found: &mut Vec<_>| found.extend(inlinees(&trie, node)),
+        bodies: |node, found: &mut Vec<_>| found.extend(body(node)),
+    })
+    .into_profile(trie.traits, trie.names, losses);
+
+    for node in nested.shape.nodes().filter(|&node| nested.shape.parent(node) != NodeId::ROOT) {
+        let Some(header) = nested.bodies.header_mut(node.index()) else { continue };
+        // No format has room for an inlinee's head.
+        header.head = 0;
+        if copy_to_base {
+            header.attributes.insert(Attributes::COPIED_TO_BASE);
+        }
+    }
+    nested
+}
+
+fn inlinees(trie: &Profile, node: NodeId) -> impl Iterator<Item = (Frame, NodeId)> {
+    trie.callees(node).filter(|&(_, child)| trie.has_body(child))
+}
+
+/// Callees before their callers. Of the contexts that join in one profile, the first sets its attributes.
+fn post_order(trie: &Profile) -> impl Iterator<Item = NodeId> {
+    let (mut pending, mut reversed) = (vec![NodeId::ROOT], Vec::new());
+    while let Some(node) = pending.pop() {
+        reversed.push(node);
+        pending.extend(trie.shape.children(node));
+    }
+    reversed.into_iter().rev()
+}
+
+/// Each body without the calls that are now inlined, and with its inlinees in its total.
+fn bodies_with_inlinees(trie: &Profile) -> Rows<Option<Header>, Entry> {
+    let mut bodies = Rows::build(trie.shape.node_count(), Vec::new, |inlined, node, entries| {
+        let Body { header, entries: old_entries } = trie.body(NodeId::new(node))?;
+        inlined.clear();
+        inlined.extend(inlinees(trie, NodeId::new(node)).map(|(frame, _)| frame));
+        inlined.sort_unstable();
+        let mut removed = 0u64;
+        for place in old_entries.chunk_by(|a, b| a.location == b.location) {
+            removed = removed.saturating_add(copy_without_calls(place, inlined, entries));
+        }
+        // For now, the total holds what must come off it.
+        Some(Header { total: removed, ..header })
+    });
+    for node in trie.shape.nodes().rev() {
+        let inner = inlinees(trie, node).filter_map(|(_, child)| *bodies.header(child.index()));
+        let total = inner.fold(trie.total(node), |total, header| total.saturating_add(header.total));
+        if let Some(header) = bodies.header_mut(node.index()) {
+            header.total = total.saturating_sub(header.total);
+        }
+    }
+    bodies
+}
+
+/// Copies the entries of one location, less the calls to the sorted frames `inlined`. Returns what the record lost.
+fn copy_without_calls(place: &[Entry], inlined: &[Frame], entries: &mut Vec<Entry>) -> u64 {
+    let (record, site) = (place[0], place[0].location);
+    if record.item != Item::Record || inlined.binary_search_by_key(&site, |frame| frame.site).is_err() {
+        entries.extend_from_slice(place);
+        return 0;
+    }
+    let is_inlined =
+        |entry: &&Entry| matches!(entry.item, Item::Call(name) if inlined.binary_search(&Frame { site, name }).is_ok());
+    let removed = place.iter().filter(is_inlined).fold(0u64, |sum, call| sum.saturating_add(call.count));
+    let rest = place[1..].iter().filter(|entry| !is_inlined(entry));
+    // Targets that stay out of line need their record, even when it has come down to zero.
+    if record.count > removed || rest.clone().any(|entry| matches!(entry.item, Item::Call(_))) {
+        entries.push(Entry { count: record.count.saturating_sub(removed), ..record });
+    }
+    entries.extend(rest);
+    removed.min(record.count)
+}

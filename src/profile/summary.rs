@@ -1,0 +1,179 @@
+//! How a profile's counts are distributed: what is hot, what is cold, and whether there are enough samples.
+
+use rayon::prelude::*;
+
+use super::{Attributes, Layout, Profile};
+use crate::collections::{NodeId, sum_by_key};
+
+/// Shares of all counts are given in millionths.
+const WHOLE: u32 = 1_000_000;
+const CUTOFFS: [u32; 16] = [
+    10_000, 100_000, 200_000, 300_000, 400_000, 500_000, 600_000, 700_000, 800_000, 900_000, 950_000, 990_000, 999_000,
+    999_900, 999_990, 999_999,
+];
+const TOP_CUTOFF: u32 = 100_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct ThresholdOptions {
+    /// The share of all counts, in millionths, that hot records hold.
+    pub hot_cutoff: u32,
+    /// The share that all but cold records hold.
+    pub cold_cutoff: u32,
+    /// Overrides `hot_cutoff`.
+    pub hot_count: Option<u64>,
+    /// Overrides `cold_cutoff`.
+    pub cold_count: Option<u64>,
+}
+
+impl Default for ThresholdOptions {
+    fn default() -> Self {
+        Self { hot_cutoff: 990_000, cold_cutoff: 999_999, hot_count: None, cold_count: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Thresholds {
+    pub hot: u64,
+    pub cold: u64,
+    /// The least count among the hottest records that hold a tenth of all counts.
+    pub top: u64,
+}
+
+impl Thresholds {
+    /// The contexts of one function count as one profile.
+    pub fn of(profile: &Profile, options: &ThresholdOptions) -> Self {
+        let summary = Summary::of(profile, false);
+        Self {
+            hot: options.hot_count.unwrap_or_else(|| summary.count_at(options.hot_cutoff)),
+            cold: options.cold_count.unwrap_or_else(|| summary.count_at(options.cold_cutoff)),
+            top: summary.count_at(TOP_CUTOFF),
+        }
+    }
+}
+
+/// The statistics at the start of a binary profile. Zeros that are not spelled out are missing from `records`.
+pub(super) struct Summary {
+    pub sum: u64,
+    pub max_count: u64,
+    pub max_head: u64,
+    pub records: u64,
+    pub functions: u64,
+    pub percentiles: [Percentile; CUTOFFS.len()],
+}
+
+/// The hottest records that together hold `cutoff` millionths of all counts.
+pub(super) struct Percentile {
+    pub cutoff: u32,
+    pub min_count: u64,
+    pub records: u64,
+}
+
+impl Summary {
+    pub fn of(profile: &Profile, per_context: bool) -> Self {
+        let (mut counts, heads) = match profile.layout {
+            Layout::Contexts if !per_context => counts_by_function(profile),
+            _ => counts_by_node(profile),
+        };
+        let records = counts.len() as u64;
+        counts.retain(|&count| count > 0);
+        counts.par_sort_unstable_by(|a, b| b.cmp(a));
+        let sum: u128 = counts.iter().map(|&count| u128::from(count)).sum();
+
+        let mut runs = counts.chunk_by(|a, b| a == b);
+        let (mut taken_sum, mut taken, mut min_count) = (0, 0, 0);
+        let percentiles = CUTOFFS.map(|cutoff| {
+            let wanted = sum * u128::from(cutoff) / u128::from(WHOLE);
+            while taken_sum < wanted
+                && let Some(run) = runs.next()
+            {
+                min_count = run[0];
+                taken += run.len() as u64;
+                taken_sum += u128::from(min_count) * run.len() as u128;
+            }
+            Percentile { cutoff, min_count, records: taken }
+        });
+        Self {
+            sum: u64::try_from(sum).unwrap_or(u64::MAX),
+            max_count: counts.first().copied().unwrap_or(0),
+            max_head: heads.iter().copied().max().unwrap_or(0),
+            records,
+            functions: heads.len() as u64,
+            percentiles,
+        }
+    }
+
+    fn count_at(&self, cutoff: u32) -> u64 {
+        if cutoff == 0 {
+            return u64::MAX;
+        }
+        let position = CUTOFFS.partition_point(|&known| known < cutoff);
+        self.percentiles[position.min(CUTOFFS.len() - 1)].min_count
+    }
+}
+
+/// The count of each record and the head of each function, summed over contexts.
+fn counts_by_function(profile: &Profile) -> (Vec<u64>, Vec<u64>) {
+    let sums = sum_by_key(profile.shape.par_nodes(), |node, add| {
+        let Some(body) = profile.body(node) else { return };
+        let name = profile.shape.label(node).name;
+        add((name, None), body.header.head);
+        body.records().for_each(|record| add((name, Some(record.location)), record.count));
+    });
+    let (mut counts, mut heads) = (Vec::with_capacity(sums.len()), Vec::new());
+    for ((_, location), sum) in sums {
+        if location.is_some() { &mut counts } else { &mut heads }.push(sum);
+    }
+    (counts, heads)
+}
+
+/// The count of each record and the head of each top-level profile.
+fn counts_by_node(profile: &Profile) -> (Vec<u64>, Vec<u64>) {
+    let (mut counts, mut heads) = (Vec::new(), Vec::new());
+    let mut copied = vec![false; profile.shape.node_count()];
+    for node in profile.shape.nodes() {
+        let Some(body) = profile.body(node) else { continue };
+        let parent = profile.shape.parent(node);
+        if profile.layout == Layout::Contexts || parent == NodeId::ROOT {
+            heads.push(body.header.head);
+        } else if copied[parent.index()] || body.header.attributes.contains(Attributes::COPIED_TO_BASE) {
+            copied[node.index()] = true;
+            continue;
+        }
+        counts.extend(body.records().map(|record| record.count));
+    }
+    (counts, heads)
+}
+
+/// The least mean count per record among the densest functions that hold `cutoff` millionths of all counts.
+///
+/// `profile` must be [finished](super::finish). The result is 0 if it has no counts.
+pub fn density(profile: &Profile, cutoff: u32) -> f64 {
+    let mut sums = vec![(0u64, 0u64); profile.shape.node_count()];
+    let mut functions = Vec::new();
+    for node in profile.shape.nodes().rev() {
+        let Some(body) = profile.body(node) else { continue };
+        let (sum, records) = body
+            .records()
+            .fold(sums[node.index()], |(sum, records), record| (sum.saturating_add(record.count), records + 1));
+        let parent = profile.shape.parent(node);
+        if profile.layout == Layout::Nested && parent != NodeId::ROOT {
+            let outer = &mut sums[parent.index()];
+            *outer = (outer.0.saturating_add(sum), outer.1 + records);
+        } else if records > 0 {
+            functions.push((sum as f64 / records as f64, sum));
+        }
+    }
+    functions.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+
+    // Single precision, as in llvm-profgen, so that both stop at the same function.
+    let all = functions.iter().fold(0u64, |all, function| all.saturating_add(function.1));
+    let wanted = all as f32 * cutoff as f32 / WHOLE as f32;
+    let (mut taken, mut least) = (0u64, 0.0);
+    for (density, sum) in functions {
+        if taken as f32 >= wanted {
+            break;
+        }
+        (taken, least) = (taken.saturating_add(sum), density);
+    }
+    least
+}
