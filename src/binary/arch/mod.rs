@@ -1,0 +1,119 @@
+//! What we need to know of an instruction: its length and where control goes next.
+
+mod aarch64;
+mod x86_64;
+
+use anyhow::{Result, bail};
+use object::Object;
+
+use super::elf::Elf;
+use super::{CodeAddress, Layout};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Architecture {
+    X86_64,
+    AArch64,
+}
+
+/// The assembly syntax for x86-64.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Syntax {
+    #[default]
+    Att,
+    Intel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Goes on to the next instruction.
+    Next,
+    /// A no-op or a trap, as found between functions.
+    Padding,
+    /// A direct jump that may not be taken.
+    Conditional,
+    Jump,
+    IndirectJump,
+    Call,
+    IndirectCall,
+    Return,
+}
+
+impl Flow {
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::Call | Self::IndirectCall)
+    }
+
+    pub fn is_direct(self) -> bool {
+        matches!(self, Self::Conditional | Self::Jump | Self::Call)
+    }
+
+    pub fn can_branch(self) -> bool {
+        !matches!(self, Self::Next | Self::Padding)
+    }
+
+    /// Whether executing it always makes a branch record.
+    pub fn always_branches(self) -> bool {
+        self.can_branch() && self != Self::Conditional
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Instruction {
+    pub address: CodeAddress,
+    /// Of a direct branch.
+    pub target: CodeAddress,
+    pub length: u8,
+    pub flow: Flow,
+}
+
+impl Instruction {
+    pub fn end(&self) -> CodeAddress {
+        CodeAddress(self.address.0 + u32::from(self.length))
+    }
+}
+
+/// One instruction as an architecture's decoder sees it.
+struct Decoded {
+    offset: usize,
+    length: usize,
+    flow: Flow,
+    /// The link-time target of a direct branch.
+    target: u64,
+}
+
+impl Architecture {
+    pub(super) fn of(elf: &Elf<'_>) -> Result<Self> {
+        match elf.file.architecture() {
+            object::Architecture::X86_64 => Ok(Self::X86_64),
+            object::Architecture::Aarch64 => Ok(Self::AArch64),
+            other => bail!("{} is built for {other:?}; only x86-64 and AArch64 are supported", elf.path.display()),
+        }
+    }
+
+    /// Decodes linearly. Bytes that are no instruction are skipped.
+    pub(super) fn decode(self, bytes: &[u8], start: CodeAddress, layout: &Layout) -> Vec<Instruction> {
+        let mut instructions = Vec::with_capacity(bytes.len() / 3);
+        let add = |Decoded { offset, length, flow, target }| {
+            let target = if flow.is_direct() { layout.code_address(target) } else { CodeAddress::OUTSIDE };
+            instructions.push(Instruction {
+                address: CodeAddress(start.0 + offset as u32),
+                target,
+                length: length as u8,
+                flow,
+            });
+        };
+        match self {
+            Self::X86_64 => x86_64::decode(bytes, layout.link_address(start), add),
+            Self::AArch64 => aarch64::decode(bytes, layout.link_address(start), add),
+        }
+        instructions
+    }
+
+    /// The assembly text of the instruction in `bytes`, which is at the link-time `address`.
+    pub fn disassemble(self, bytes: &[u8], address: u64, syntax: Syntax) -> String {
+        match self {
+            Self::X86_64 => x86_64::disassemble(bytes, address, syntax),
+            Self::AArch64 => aarch64::disassemble(bytes, address),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The binary's instructions, decoded one symbol at a time on first use.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result};
+use object::ObjectSection;
+
+use super::elf::Elf;
+use super::{Architecture, CodeAddress, Instruction, Layout, Symbols};
+
+/// The code from one symbol to the next, which is the unit of decoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SpanId(u32);
+
+pub struct CodeSection<'a> {
+    pub name: &'a [u8],
+    pub range: Range<CodeAddress>,
+    bytes: &'a [u8],
+}
+
+pub struct Code<'a> {
+    pub architecture: Architecture,
+    pub layout: Layout,
+    pub symbols: Symbols<'a>,
+    /// In address order. The PLT is left out: it belongs to no function and counts as outside.
+    pub sections: Vec<CodeSection<'a>>,
+    span_starts: Vec<CodeAddress>,
+    span_ends: Vec<CodeAddress>,
+    decoded: Vec<OnceLock<Box<[Instruction]>>>,
+}
+
+impl<'a> Code<'a> {
+    pub(super) fn new(elf: &Elf<'a>, architecture: Architecture, layout: Layout, symbols: Symbols<'a>) -> Result<Self> {
+        let mut sections = Vec::new();
+        for (address, section) in elf.code_sections() {
+            let name = section.name_bytes().unwrap_or_default();
+            let bytes =
+                section.data().with_context(|| format!("{} is truncated; copy it again", elf.path.display()))?;
+            let start = layout.code_address(address);
+            let last = layout.code_address(address.wrapping_add(bytes.len() as u64).wrapping_sub(1));
+            let is_loaded =
+                last != CodeAddress::OUTSIDE && u64::from(last.0) + 1 == u64::from(start.0) + bytes.len() as u64;
+            if is_loaded && !bytes.is_empty() && !name.starts_with(b".plt") && name != b".iplt" {
+                sections.push(CodeSection { name, range: start..CodeAddress(last.0 + 1), bytes });
+            }
+        }
+        sections.sort_by_key(|section| section.range.start);
+        sections.dedup_by(|next, previous| next.range.start < previous.range.end);
+
+        let (mut span_starts, mut span_ends) = (Vec::new(), Vec::new());
+        let mut addresses = symbols.all().iter().map(|symbol| symbol.address).peekable();
+        for section in &sections {
+            let mut start = section.range.start;
+            while start < section.range.end {
+                while addresses.next_if(|&address| address <= start).is_some() {}
+                let end = addresses.peek().map_or(section.range.end, |&next| next.min(section.range.end));
+                span_starts.push(start);
+                span_ends.push(end);
+                start = end;
+            }
+        }
+        let decoded = span_starts.iter().map(|_| OnceLock::new()).collect();
+        Ok(Self { architecture, layout, symbols, sections, span_starts, span_ends, decoded })
+    }
+
+    pub fn span_at(&self, address: CodeAddress) -> Option<SpanId> {
+        let index = self.span_starts.partition_point(|&start| start <= address).checked_sub(1)?;
+        (address < self.span_ends[index]).then_some(SpanId(index as u32))
+    }
+
+    pub fn span_range(&self, span: SpanId) -> Range<CodeAddress> {
+        self.span_starts[span.0 as usize]..self.span_ends[span.0 as usize]
+    }
+
+    /// The spans that overlap `range`.
+    pub fn spans_in(&self, range: Range<CodeAddress>) -> impl Iterator<Item = SpanId> {
+        let first = self.span_ends.partition_point(|&end| end <= range.start);
+        (first..self.span_starts.len())
+            .take_while(move |&span| self.span_starts[span] < range.end)
+            .map(|span| SpanId(span as u32))
+    }
+
+    /// The instructions of a span, padding included, in address order.
+    pub fn instructions(&self, span: SpanId) -> &[Instruction] {
+        self.decoded[span.0 as usize].get_or_init(|| {
+            let range = self.span_range(span);
+            self.architecture.decode(self.bytes(range.clone()), range.start, &self.layout).into()
+        })
+    }
+
+    /// The instructions that start in `range`.
+    pub fn instructions_in(&self, range: Range<CodeAddress>) -> impl Iterator<Item = &Instruction> {
+        self.spans_in(range.clone()).flat_map(move |span| {
+            let all = self.instructions(span);
+            let first = all.partition_point(|instruction| instruction.address < range.start);
+            all[first..].iter().take_while(move |instruction| instruction.address < range.end)
+        })
+    }
+
+    /// The instruction that `address` lies in, then the rest of its span.
+    pub fn instructions_from(&self, address: CodeAddress) -> Option<&[Instruction]> {
+        let all = self.instructions(self.span_at(address)?);
+        let rest = &all[all.partition_point(|instruction| instruction.address <= address).checked_sub(1)?..];
+        (address < rest[0].end()).then_some(rest)
+    }
+
+    /// The instruction that `address` lies in.
+    pub fn instruction_around(&self, address: CodeAddress) -> Option<Instruction> {
+        self.instructions_from(address).map(|rest| rest[0])
+    }
+
+    /// The instruction that starts at `address`.
+    pub fn instruction_at(&self, address: CodeAddress) -> Option<Instruction> {
+        self.instruction_around(address).filter(|instruction| instruction.address == address)
+    }
+
+    /// The bytes of a range within one section.
+    pub fn bytes(&self, range: Range<CodeAddress>) -> &'a [u8] {
+        let section = &self.sections[self.sections.partition_point(|section| section.range.end <= range.start)];
+        &section.bytes[(range.start.0 - section.range.start.0) as usize..(range.end.0 - section.range.start.0) as usize]
+    }
+}

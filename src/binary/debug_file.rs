@@ -1,0 +1,112 @@
+//! Finds the files that hold a stripped binary's debug info, as GDB does.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use object::{Object, ObjectSection};
+
+use super::DebugOptions;
+use super::elf::Elf;
+use crate::hex::Hex;
+
+/// The separate debug file of `binary`, unless it has its own DWARF or names none.
+pub(super) fn find<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Option<Elf<'a>>> {
+    let name = binary.path.display();
+    if let Some(path) = &options.debug_binary {
+        let debug = Elf::open(binary.storage, path)?;
+        if let (Some(ours), Some(theirs)) = (binary.build_id(), debug.build_id()) {
+            let (path, ours, theirs) = (path.display(), Hex(ours), Hex(theirs));
+            ensure!(
+                ours.0 == theirs.0,
+                "{path} has build id {theirs} but {name} has {ours}; give the debug file of the same build"
+            );
+        }
+        return Ok(Some(debug));
+    }
+    if binary.has_dwarf() {
+        return Ok(None);
+    }
+
+    let link = binary.file.gnu_debuglink().ok().flatten();
+    let mut candidates = binary.build_id().map_or_else(Vec::new, |id| by_build_id(id, options));
+    if let Some((link, _)) = link {
+        for folder in folders_of(&binary.path) {
+            candidates.extend([folder.join(as_path(link)), folder.join(".debug").join(as_path(link))]);
+            let below_root = folder.strip_prefix("/").unwrap_or(&folder);
+            candidates.extend(roots(options).map(|root| root.join(below_root).join(as_path(link))));
+        }
+        candidates.extend(options.directories.iter().map(|root| root.join(as_path(link))));
+    }
+    let belongs = |debug: &Elf<'_>| match (binary.build_id(), debug.build_id()) {
+        (Some(ours), Some(theirs)) => ours == theirs,
+        _ => link.is_some_and(|(_, checksum)| crc32fast::hash(debug.file.data()) == checksum),
+    };
+    let found = open_each(binary, &candidates).find(|debug| debug.has_dwarf() && belongs(debug));
+    if let (None, Some((link, _))) = (&found, link) {
+        bail!(
+            "{name} is stripped, and its debug file {} is missing or from another build; \
+             put it beside the binary or give it with --debug-binary",
+            as_path(link).display()
+        );
+    }
+    Ok(found)
+}
+
+/// The file into which dwz moved what `debug` shares with others; `Err` holds its name if it is missing.
+pub(super) fn find_supplement<'a>(debug: &Elf<'a>, options: &DebugOptions) -> Result<Option<Elf<'a>>, PathBuf> {
+    let (link, id) = match debug.file.gnu_debugaltlink().ok().flatten() {
+        Some((link, id)) => (link, Some(id)),
+        // DWARF 5's form: a version, a flag, then the name.
+        None => match debug.file.section_by_name(".debug_sup").and_then(|section| section.data().ok()) {
+            Some([_, _, 0, rest @ ..]) => (rest.split(|&byte| byte == 0).next().unwrap_or_default(), None),
+            _ => return Ok(None),
+        },
+    };
+    let link = as_path(link);
+    let mut candidates = places_for(link, &debug.path, options);
+    candidates.extend(id.into_iter().flat_map(|id| by_build_id(id, options)));
+    let found = open_each(debug, &candidates).find(|supplement| id.is_none() || supplement.build_id() == id);
+    found.map(Some).ok_or_else(|| link.to_owned())
+}
+
+/// Where a file that `referrer` names may be, now that either may have been moved.
+pub(super) fn places_for(name: &Path, referrer: &Path, options: &DebugOptions) -> Vec<PathBuf> {
+    let mut places = vec![name.to_owned()];
+    for folder in folders_of(referrer).into_iter().chain(options.directories.iter().cloned()) {
+        places.push(folder.join(name));
+        places.extend(name.file_name().map(|file_name| folder.join(file_name)));
+    }
+    places
+}
+
+pub(super) fn open_each<'a>(beside: &Elf<'a>, paths: &[PathBuf]) -> impl Iterator<Item = Elf<'a>> {
+    paths.iter().filter(|path| path.is_file()).filter_map(|path| Elf::open(beside.storage, path).ok())
+}
+
+pub(super) fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+fn by_build_id(id: &[u8], options: &DebugOptions) -> Vec<PathBuf> {
+    let Some((first, rest)) = id.split_at_checked(1) else { return Vec::new() };
+    let entry = format!(".build-id/{}/{}", Hex(first), Hex(rest));
+    let mut paths: Vec<_> = roots(options).map(|root| root.join(format!("{entry}.debug"))).collect();
+    if let Some(home) = std::env::home_dir() {
+        // The caches of perf and of debuginfod's clients.
+        paths.extend(["debug", "elf"].map(|file| home.join(".debug").join(&entry).join(file)));
+        paths.push(home.join(format!(".cache/debuginfod_client/{}/debuginfo", Hex(id))));
+    }
+    paths
+}
+
+fn roots(options: &DebugOptions) -> impl Iterator<Item = &Path> {
+    options.directories.iter().map(PathBuf::as_path).chain([Path::new("/usr/lib/debug")])
+}
+
+/// The folder of a path as given, and with links resolved.
+fn folders_of(path: &Path) -> Vec<PathBuf> {
+    let paths = [Some(path.to_owned()), path.canonicalize().ok()];
+    paths.iter().flatten().filter_map(|path| path.parent()).map(Path::to_owned).collect()
+}

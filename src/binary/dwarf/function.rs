@@ -1,0 +1,171 @@
+//! Decodes one function: its inlined calls, and the scope and line of each instruction.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use gimli::{DebuggingInformationEntry, UnitOffset};
+
+use super::lines::{LineTable, Row};
+use super::origin::{self, Origin};
+use super::skim::{Role, Skimmer};
+use super::units::UnitIn;
+use super::{Detail, Function, Reader, Scope, SourceInstruction, Wanted, collect_ranges};
+use crate::binary::{Code, CodeAddress, suffix};
+
+/// gimli has no name for it.
+const DW_AT_GNU_DISCRIMINATOR: gimli::DwAt = gimli::DwAt(0x2136);
+
+pub(super) struct Subprogram {
+    offset: UnitOffset,
+    ranges: Vec<Range<CodeAddress>>,
+}
+
+pub(super) fn find_subprograms<'a>(
+    unit: UnitIn<'_, 'a>,
+    skimmer: &Skimmer<'_, 'a>,
+    wanted: Wanted<'_, 'a>,
+) -> Result<Vec<Subprogram>> {
+    let (mut found, mut ranges, mut entry) = (Vec::new(), Vec::new(), DebuggingInformationEntry::null());
+    let mut cursor = skimmer.subtree(unit.unit.header.root_offset())?;
+    while let Some(stop) = cursor.next(Role::Subprogram)? {
+        read_entry(unit, stop.offset, wanted.code, &mut entry, &mut ranges)?;
+        if wanted.overlaps(&ranges) {
+            found.push(Subprogram { offset: stop.offset, ranges: ranges.clone() });
+        }
+    }
+    Ok(found)
+}
+
+fn read_entry<'a>(
+    unit: UnitIn<'_, 'a>,
+    offset: UnitOffset,
+    code: &Code<'_>,
+    entry: &mut DebuggingInformationEntry<Reader<'a>>,
+    ranges: &mut Vec<Range<CodeAddress>>,
+) -> Result<()> {
+    unit.unit.entries_raw(Some(offset))?.read_entry(entry)?;
+    ranges.clear();
+    collect_ranges(code, unit.file.dwarf.die_ranges(unit.unit, entry)?, ranges)
+}
+
+pub(super) struct FunctionReader<'r, 'a> {
+    unit: UnitIn<'r, 'a>,
+    skimmer: &'r Skimmer<'r, 'a>,
+    lines: &'r LineTable,
+    code: &'r Code<'a>,
+    detail: Detail,
+    /// By the address of the unit and the offset in it. Most inlined calls repeat an origin.
+    origins: HashMap<(usize, UnitOffset), Origin<'a>>,
+}
+
+impl<'r, 'a> FunctionReader<'r, 'a> {
+    pub fn new(
+        unit: UnitIn<'r, 'a>,
+        skimmer: &'r Skimmer<'r, 'a>,
+        lines: &'r LineTable,
+        code: &'r Code<'a>,
+        detail: Detail,
+    ) -> Self {
+        Self { unit, skimmer, lines, code, detail, origins: HashMap::default() }
+    }
+
+    /// `None` if the function has no name.
+    pub fn read(&mut self, Subprogram { offset, ranges }: Subprogram) -> Result<Option<Function<'a>>> {
+        let Origin { name: part_name, declaration_line } = origin::read(self.unit, offset)?;
+        let name = suffix::without_coroutine_part(part_name);
+        if name.is_empty() {
+            return Ok(None);
+        }
+        let scopes = vec![Scope { name, declaration_line, parent: None, call_line: 0, call_discriminator: 0 }];
+        let is_coroutine_part = name.len() < part_name.len();
+        let mut function = Function { ranges, is_coroutine_part, scopes, instructions: Vec::new() };
+        if self.detail >= Detail::Scopes {
+            function.instructions = self.instructions(&function.ranges, declaration_line);
+            self.read_inlined_calls(offset, &mut function)?;
+        }
+        Ok(Some(function))
+    }
+
+    fn instructions(&self, ranges: &[Range<CodeAddress>], declaration_line: u32) -> Vec<SourceInstruction> {
+        let mut instructions =
+            Vec::with_capacity(ranges.iter().map(|range| (range.end.0 - range.start.0) as usize / 4).sum());
+        for range in ranges {
+            let mut rows = self.lines.rows_from(range.start, declaration_line);
+            let mut row = Row::default();
+            for instruction in self.code.instructions_in(range.clone()) {
+                while let Some((next, rest)) =
+                    rows.split_first().filter(|(next, _)| next.address <= instruction.address)
+                {
+                    (row, rows) = (*next, rest);
+                }
+                let (address, length) = (instruction.address, instruction.length);
+                instructions.push(SourceInstruction {
+                    address,
+                    length,
+                    scope: 0,
+                    line: row.line,
+                    discriminator: row.discriminator,
+                });
+            }
+        }
+        if ranges.len() > 1 {
+            instructions.sort_by_key(|instruction| instruction.address);
+        }
+        instructions
+    }
+
+    /// Adds a scope for each inlined call, and gives each instruction to the last one that covers it.
+    fn read_inlined_calls(&mut self, offset: UnitOffset, function: &mut Function<'a>) -> Result<()> {
+        let (mut ranges, mut entry) = (Vec::new(), DebuggingInformationEntry::null());
+        // The enclosing entries' depths and scopes. A nested function has none: its code is its own.
+        let mut enclosing: Vec<(isize, Option<u32>)> = Vec::new();
+        let mut cursor = self.skimmer.subtree(offset)?;
+        while let Some(stop) = cursor.next(Role::InlinedCall)? {
+            while enclosing.pop_if(|&mut (depth, _)| depth >= stop.depth).is_some() {}
+            let (Role::InlinedCall, Some(&(_, Some(parent)))) = (stop.role, enclosing.last()) else {
+                enclosing.push((stop.depth, (stop.depth == 0).then_some(0)));
+                continue;
+            };
+            read_entry(self.unit, stop.offset, self.code, &mut entry, &mut ranges)?;
+            let Origin { name, declaration_line } = self.origin_of(&entry)?;
+            if name.is_empty() {
+                continue;
+            }
+            let number = |attribute| entry.attr(attribute).and_then(gimli::Attribute::udata_value).unwrap_or(0) as u32;
+            let scope = function.scopes.len() as u32;
+            enclosing.push((stop.depth, Some(scope)));
+            function.scopes.push(Scope {
+                name: suffix::without_coroutine_part(name),
+                declaration_line,
+                parent: Some(parent),
+                call_line: number(gimli::DW_AT_call_line),
+                call_discriminator: number(DW_AT_GNU_DISCRIMINATOR),
+            });
+            for range in &ranges {
+                let first = function.instructions.partition_point(|instruction| instruction.address < range.start);
+                let covered = function.instructions[first..].iter_mut();
+                covered
+                    .take_while(|instruction| instruction.address < range.end)
+                    .for_each(|covered| covered.scope = scope);
+            }
+        }
+        Ok(())
+    }
+
+    fn origin_of(&mut self, inlined_call: &DebuggingInformationEntry<Reader<'a>>) -> Result<Origin<'a>> {
+        let reference = inlined_call.attr_value(gimli::DW_AT_abstract_origin);
+        let Some((unit, offset)) =
+            reference.map(|reference| origin::follow(self.unit, reference)).transpose()?.flatten()
+        else {
+            return origin::read(self.unit, inlined_call.offset);
+        };
+        let key = (std::ptr::from_ref(unit.unit).addr(), offset);
+        if let Some(known) = self.origins.get(&key) {
+            return Ok(*known);
+        }
+        let origin = origin::read(unit, offset)?;
+        self.origins.insert(key, origin);
+        Ok(origin)
+    }
+}

@@ -1,0 +1,180 @@
+//! Functions, inline frames and lines from DWARF.
+//!
+//! Only units that cover a wanted address are read. Each is skimmed for its functions while its line table is
+//! run, and then the wanted functions are decoded in parallel, so that one huge unit does not serialize the job.
+
+mod function;
+mod lines;
+mod origin;
+mod skim;
+mod split;
+mod units;
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use gimli::{EndianSlice, LittleEndian};
+use rayon::prelude::*;
+
+use super::elf::Elf;
+use super::{Binary, Code, CodeAddress, debug_file};
+use function::FunctionReader;
+use lines::LineTable;
+use skim::Skimmer;
+use split::SplitFiles;
+use units::{UnitIn, Units};
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+/// How much of a function to decode. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// The name and address ranges.
+    Ranges,
+    /// The inlined calls, and which of them each instruction belongs to.
+    Scopes,
+    /// Each instruction's line and discriminator.
+    Lines,
+}
+
+/// One out-of-line copy of a function.
+#[derive(Debug)]
+pub struct Function<'a> {
+    /// The first is where calls enter; the others are parts placed elsewhere.
+    pub ranges: Vec<Range<CodeAddress>>,
+    /// Whether this is the resuming or destroying part of a coroutine, which goes by the coroutine's name.
+    pub is_coroutine_part: bool,
+    /// The function itself, then what was inlined into it, in preorder.
+    pub scopes: Vec<Scope<'a>>,
+    /// In address order.
+    pub instructions: Vec<SourceInstruction>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Scope<'a> {
+    pub name: &'a [u8],
+    pub declaration_line: u32,
+    /// The scope that this one was inlined into, and where.
+    pub parent: Option<u32>,
+    pub call_line: u32,
+    pub call_discriminator: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SourceInstruction {
+    pub address: CodeAddress,
+    pub length: u8,
+    /// The innermost one.
+    pub scope: u32,
+    pub line: u32,
+    pub discriminator: u32,
+}
+
+/// A `.dwo` file that was not found, and the code that it describes.
+#[derive(Debug)]
+pub struct MissingFile {
+    pub path: PathBuf,
+    pub ranges: Vec<Range<CodeAddress>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Found<'a> {
+    pub functions: Vec<Function<'a>>,
+    pub missing: Vec<MissingFile>,
+}
+
+/// The addresses whose functions are asked for.
+#[derive(Clone, Copy)]
+struct Wanted<'w, 'a> {
+    code: &'w Code<'a>,
+    addresses: &'w [CodeAddress],
+}
+
+impl Wanted<'_, '_> {
+    fn overlaps(&self, ranges: &[Range<CodeAddress>]) -> bool {
+        ranges.iter().any(|range| {
+            let next = self.addresses.get(self.addresses.partition_point(|&address| address < range.start));
+            next.is_some_and(|&address| address < range.end)
+        })
+    }
+}
+
+pub(super) fn functions_at<'a>(
+    binary: &Binary<'a>,
+    elf: &Elf<'a>,
+    addresses: &[CodeAddress],
+    detail: Detail,
+) -> Result<Found<'a>> {
+    let supplement = debug_file::find_supplement(elf, &binary.options).map_err(|path| {
+        anyhow!("its dwz file {} is missing; put it beside the debug file or in a --debug-dir", path.display())
+    })?;
+    let units = Units::of_file(elf, supplement.as_ref())?;
+    let split_files = SplitFiles::open(binary, elf)?;
+    let wanted = Wanted { code: &binary.code, addresses };
+
+    let read_unit = |(index, ranges): (usize, Vec<Range<CodeAddress>>)| -> Result<Found<'a>> {
+        let unit = units.get(index)?;
+        let mut found = Found::default();
+        if unit.unit.dwo_id.is_none() {
+            found.functions = read_functions(unit, unit, wanted, detail)?;
+        } else if let Some((split_units, index)) = split_files.find(unit)? {
+            found.functions = read_functions(split_units.get(index)?, unit, wanted, detail)?;
+        } else {
+            found.missing.push(MissingFile { path: split::file_name(unit)?, ranges });
+        }
+        Ok(found)
+    };
+    let by_unit: Vec<_> = units.covering(wanted)?.into_par_iter().with_max_len(1).map(read_unit).collect();
+
+    let mut all = Found::default();
+    for found in by_unit {
+        let found = found?;
+        all.functions.extend(found.functions);
+        all.missing.extend(found.missing);
+    }
+    // Some linkers point the discarded and folded copies of a function at the one they keep.
+    all.functions.sort_by_key(|function| function.ranges[0].start);
+    all.functions.dedup_by_key(|function| function.ranges[0].start);
+    Ok(all)
+}
+
+/// The wanted functions of `unit`. With split DWARF their lines are those of the `skeleton`.
+fn read_functions<'a>(
+    unit: UnitIn<'_, 'a>,
+    skeleton: UnitIn<'_, 'a>,
+    wanted: Wanted<'_, 'a>,
+    detail: Detail,
+) -> Result<Vec<Function<'a>>> {
+    let skimmer = Skimmer::new(unit.unit);
+    let (subprograms, lines) = rayon::join(
+        || function::find_subprograms(unit, &skimmer, wanted),
+        || if detail == Detail::Lines { LineTable::read(skeleton.unit, wanted.code) } else { Ok(LineTable::default()) },
+    );
+    let lines = lines?;
+    let functions = subprograms?.into_par_iter().with_min_len(8).map_init(
+        || FunctionReader::new(unit, &skimmer, &lines, wanted.code, detail),
+        |reader, subprogram| reader.read(subprogram),
+    );
+    functions.collect::<Vec<_>>().into_iter().filter_map(Result::transpose).collect()
+}
+
+/// The part of a DWARF range that is code. Linkers point the ranges of discarded code at 0 or -1.
+fn code_range(code: &Code<'_>, range: gimli::Range) -> Option<Range<CodeAddress>> {
+    let start = code.layout.code_address(range.begin);
+    let last = code.layout.code_address(range.end.checked_sub(1)?);
+    let is_code = start >= code.sections.first()?.range.start && start <= last && last != CodeAddress::OUTSIDE;
+    is_code.then(|| start..CodeAddress(last.0 + 1))
+}
+
+/// Appends the code among `ranges` to `out`.
+fn collect_ranges(
+    code: &Code<'_>,
+    mut ranges: gimli::RangeIter<Reader<'_>>,
+    out: &mut Vec<Range<CodeAddress>>,
+) -> Result<()> {
+    while let Some(range) = ranges.next()? {
+        out.extend(code_range(code, range));
+    }
+    Ok(())
+}

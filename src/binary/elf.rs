@@ -1,0 +1,156 @@
+//! One ELF file: its sections, decompressed and relocated.
+
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use object::read::elf::{ElfFile64, ElfSection64, SectionHeader, Sym};
+use object::{CompressionFormat, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionIndex};
+use object::{RelocationKind, RelocationTarget};
+use rayon::prelude::*;
+
+use super::Storage;
+
+/// Where the text of a relocatable file is taken to start. Not 0, which marks discarded code in DWARF.
+const MODULE_BASE: u64 = 0x1_0000;
+
+/// Zlib packs at most 1032 to 1; real debug sections are nearer 5 to 1.
+const MAX_COMPRESSION_RATIO: u64 = 2000;
+
+pub(super) type Section<'a, 'file> = ElfSection64<'a, 'file, LittleEndian>;
+
+pub(super) struct Elf<'a> {
+    pub path: PathBuf,
+    pub file: ElfFile64<'a, LittleEndian>,
+    pub storage: &'a Storage,
+    /// For a relocatable file, the address given to each section; else empty.
+    placed_at: Vec<u64>,
+}
+
+impl<'a> Elf<'a> {
+    pub fn open(storage: &'a Storage, path: &Path) -> Result<Self> {
+        let name = path.display();
+        let bytes = storage.read(path).map_err(|error| anyhow!("cannot read {name}: {error}; check the path"))?;
+        match bytes {
+            [0x7f, b'E', b'L', b'F', 2, 1, ..] => {}
+            [0x7f, b'E', b'L', b'F', _, _, ..] => {
+                bail!("{name} is a 32-bit or big-endian ELF file; only x86-64 and AArch64 binaries are supported")
+            }
+            [b'P', b'E', b'R', b'F', ..] => bail!("{name} is a perf recording, not an ELF file; give it with --perf"),
+            [b'#', b'!', ..] => bail!("{name} is a script, not an ELF file; give the executable that it starts"),
+            _ => bail!("{name} is not an ELF file; give the executable or shared library that was recorded"),
+        }
+        let file = ElfFile64::parse(bytes)
+            .map_err(|error| anyhow!("{name} is a damaged or truncated ELF file ({error}); copy or build it again"))?;
+        let placed_at = if file.kind() == ObjectKind::Relocatable { place_like_a_module(&file) } else { Vec::new() };
+        Ok(Self { path: path.to_owned(), file, storage, placed_at })
+    }
+
+    pub fn build_id(&self) -> Option<&'a [u8]> {
+        self.file.build_id().ok().flatten().filter(|id| !id.is_empty())
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.find(".debug_info").is_some()
+    }
+
+    pub fn symbol_count(&self) -> usize {
+        self.file.elf_symbol_table().len()
+    }
+
+    pub fn symbol_address(&self, name: &[u8]) -> Option<u64> {
+        let table = self.file.elf_symbol_table();
+        let strings = self.file.section_by_index(table.string_section()).ok()?.data().ok()?;
+        // Comparing in place spares finding the end of every name.
+        let is_named = |at: usize| strings.get(at..).and_then(|text| text.strip_prefix(name)?.first()) == Some(&0);
+        let symbol = table.symbols().par_iter().with_min_len(1 << 14).find_first(|symbol| {
+            !symbol.is_undefined(LittleEndian) && is_named(symbol.st_name(LittleEndian) as usize)
+        })?;
+        Some(symbol.st_value(LittleEndian))
+    }
+
+    pub fn symbols_starting_with(&self, prefix: &'static [u8]) -> impl Iterator<Item = (Range<u64>, &'a [u8])> {
+        self.file.symbols().filter(|symbol| symbol.is_definition()).filter_map(move |symbol| {
+            let name = symbol.name_bytes().ok().filter(|name| name.starts_with(prefix))?;
+            Some((symbol.address()..symbol.address().saturating_add(symbol.size()), name))
+        })
+    }
+
+    /// The executable sections that have an address, with that address.
+    pub fn code_sections(&self) -> impl Iterator<Item = (u64, Section<'a, '_>)> {
+        let sections = self.file.sections().filter(is_code);
+        sections
+            .map(|section| (section.address().wrapping_add(self.placement(section.index())), section))
+            .filter(|&(address, _)| address != 0 || self.placed_at.is_empty())
+    }
+
+    /// What to add to a symbol's value to get its address.
+    pub fn placement(&self, section: SectionIndex) -> u64 {
+        self.placed_at.get(section.0).copied().unwrap_or(0)
+    }
+
+    /// The contents of a section; empty if there is none.
+    pub fn section(&self, name: &str) -> Result<&'a [u8]> {
+        let Some(section) = self.find(name) else { return Ok(&[]) };
+        self.contents(&section).with_context(|| format!("cannot read section {name} of {}", self.path.display()))
+    }
+
+    /// Type units can add small sections of the same name, so the largest is taken.
+    fn find(&self, name: &str) -> Option<Section<'a, '_>> {
+        let is_named = |found: &str| found == name || found.strip_prefix(".z") == name.strip_prefix('.');
+        let sections = self.file.sections().filter(|section| section.name().is_ok_and(is_named));
+        sections.filter(|section| section.file_range().is_some_and(|(_, size)| size > 0)).max_by_key(Section::size)
+    }
+
+    fn contents(&self, section: &Section<'a, '_>) -> Result<&'a [u8]> {
+        let packed = section.compressed_data()?;
+        let mut relocations = section.relocations().filter(|_| !self.placed_at.is_empty()).peekable();
+        let size = packed.uncompressed_size;
+        ensure!(size / MAX_COMPRESSION_RATIO <= packed.data.len() as u64, "it claims to unpack to {size} bytes");
+        let mut bytes = Vec::new();
+        match packed.format {
+            CompressionFormat::None if relocations.peek().is_none() => return Ok(packed.data),
+            CompressionFormat::None => bytes.extend_from_slice(packed.data),
+            CompressionFormat::Zlib => {
+                bytes.try_reserve_exact(size as usize)?;
+                flate2::bufread::ZlibDecoder::new(packed.data).take(size).read_to_end(&mut bytes)?;
+            }
+            CompressionFormat::Zstandard => {
+                bytes.try_reserve_exact(size as usize)?;
+                zstd::bulk::Decompressor::new()?.decompress_to_buffer(packed.data, &mut bytes)?;
+            }
+            _ => bail!("its compression is neither zlib nor zstd"),
+        }
+        for (offset, relocation) in relocations.filter(|(_, relocation)| relocation.kind() == RelocationKind::Absolute)
+        {
+            let RelocationTarget::Symbol(index) = relocation.target() else { continue };
+            let symbol = self.file.symbol_by_index(index)?;
+            let base = symbol.section_index().map_or(0, |section| self.placement(section));
+            let value = base.wrapping_add(symbol.address()).wrapping_add_signed(relocation.addend());
+            let width = usize::from(relocation.size() / 8).min(8);
+            let field = bytes.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..width));
+            field.context("a relocation lies outside it")?.copy_from_slice(&value.to_le_bytes()[..width]);
+        }
+        Ok(self.storage.keep(bytes))
+    }
+}
+
+fn is_code(section: &Section<'_, '_>) -> bool {
+    let flags = section.elf_section_header().sh_flags(LittleEndian);
+    flags.contains(object::elf::SHF_EXECINSTR | object::elf::SHF_ALLOC)
+}
+
+/// Lays out code as the kernel's module loader does: in section order, without the init code, which is freed.
+fn place_like_a_module(file: &ElfFile64<'_, LittleEndian>) -> Vec<u64> {
+    let mut placed_at = vec![0; file.elf_section_table().len()];
+    let mut next = MODULE_BASE;
+    for section in file.sections().filter(is_code) {
+        if !section.name_bytes().is_ok_and(|name| name.starts_with(b".init")) {
+            next = next.checked_next_multiple_of(section.align().max(1)).unwrap_or(u64::MAX);
+            placed_at[section.index().0] = next;
+            next = next.saturating_add(section.size());
+        }
+    }
+    placed_at
+}

@@ -1,0 +1,132 @@
+//! The profiled ELF file: its instructions, inline frames and pseudo probes, each decoded only where asked.
+
+mod arch;
+mod code;
+mod debug_file;
+mod dwarf;
+mod elf;
+mod layout;
+mod probes;
+mod storage;
+pub mod suffix;
+mod symbols;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use object::Object;
+
+pub use arch::{Architecture, Flow, Instruction, Syntax};
+pub use code::{Code, SpanId};
+pub use dwarf::{Detail, Found, Function, MissingFile, Scope, SourceInstruction};
+pub use layout::{CodeAddress, Layout, Segment};
+pub use probes::{Anchor, Descriptor, Probe, ProbeKind, ProbeRecord, ProbeSection, RecordId};
+pub use storage::Storage;
+pub use symbols::{Symbol, Symbols};
+
+use elf::Elf;
+
+/// Where to look for debug info that is not in the binary.
+#[derive(Clone, Debug, Default)]
+pub struct DebugOptions {
+    /// The file with the DWARF and, if the binary is stripped, the symbols.
+    pub debug_binary: Option<PathBuf>,
+    /// The split-DWARF package; `<binary>.dwp` by default.
+    pub dwp: Option<PathBuf>,
+    /// Searched by build id and debuglink, before the system's directories.
+    pub directories: Vec<PathBuf>,
+}
+
+/// How a file gets into memory, which decides how its mappings are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// An executable that runs at the addresses it was linked for.
+    Fixed,
+    /// A position-independent executable or a shared library.
+    Movable,
+    Kernel,
+    Module,
+}
+
+impl Kind {
+    /// Whether the running text differs from the file: static keys, alternatives, ftrace and thunks patch it.
+    pub fn is_patched(self) -> bool {
+        matches!(self, Self::Kernel | Self::Module)
+    }
+}
+
+pub struct Binary<'a> {
+    pub kind: Kind,
+    pub build_id: Option<&'a [u8]>,
+    pub code: Code<'a>,
+    elf: Elf<'a>,
+    /// The separate file with the debug info, if there is one.
+    debug_elf: Option<Elf<'a>>,
+    options: DebugOptions,
+}
+
+impl<'a> Binary<'a> {
+    /// Opens an ELF file and finds its debug file. `is_kernel` overrides the guess made from its addresses.
+    pub fn open(storage: &'a Storage, path: &Path, options: &DebugOptions, is_kernel: bool) -> Result<Self> {
+        let elf = Elf::open(storage, path)?;
+        let architecture = Architecture::of(&elf)?;
+        let layout = Layout::of(&elf)?;
+        let debug_elf = debug_file::find(&elf, options)?;
+        let with_symbols = debug_elf.as_ref().filter(|debug| debug.symbol_count() > elf.symbol_count());
+        let symbols = Symbols::of(with_symbols.unwrap_or(&elf), &layout);
+        let kind = match elf.file.kind() {
+            object::ObjectKind::Relocatable => Kind::Module,
+            object::ObjectKind::Core => bail!("{} is a core dump; give the executable that ran", path.display()),
+            _ if is_kernel || layout.preferred_base() >> 63 == 1 => Kind::Kernel,
+            object::ObjectKind::Executable => Kind::Fixed,
+            _ => Kind::Movable,
+        };
+        let code = Code::new(&elf, architecture, layout, symbols)?;
+        Ok(Self { kind, build_id: elf.build_id(), code, elf, debug_elf, options: options.clone() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.elf.path
+    }
+
+    /// The functions whose debug info covers one of the sorted `addresses`, in address order.
+    pub fn functions_at(&self, addresses: &[CodeAddress], detail: Detail) -> Result<Found<'a>> {
+        let elf = self.debug_elf.as_ref().unwrap_or(&self.elf);
+        dwarf::functions_at(self, elf, addresses, detail).with_context(|| {
+            format!("the debug info in {} is damaged or unsupported; rebuild it with -g", elf.path.display())
+        })
+    }
+
+    /// The pseudo-probe sections, if the binary was built with probes.
+    pub fn probe_section(&self) -> Result<Option<ProbeSection<'a>>> {
+        for elf in self.files() {
+            let (records, descriptors) = (elf.section(".pseudo_probe")?, elf.section(".pseudo_probe_desc")?);
+            if !records.is_empty() && !descriptors.is_empty() {
+                return Ok(Some(ProbeSection { records, descriptors }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The link-time address of the symbol with this name, in any section.
+    pub fn symbol_address(&self, name: &[u8]) -> Option<u64> {
+        self.files().find_map(|elf| elf.symbol_address(name))
+    }
+
+    /// The vtables of C++ classes, as sorted link-time address ranges with their symbol names.
+    pub fn vtables(&self) -> Vec<(std::ops::Range<u64>, &'a [u8])> {
+        let mut vtables: Vec<_> = self.files().flat_map(|elf| elf.symbols_starting_with(b"_ZTV")).collect();
+        vtables.sort_unstable_by_key(|(range, name)| (range.start, *name));
+        vtables
+    }
+
+    /// Whether line discriminators are flow-sensitive, which the compiler announces with a symbol.
+    pub fn has_flow_sensitive_discriminators(&self) -> bool {
+        self.symbol_address(b"__llvm_fs_discriminator__").is_some()
+    }
+
+    /// The binary, then its debug file.
+    fn files(&self) -> impl Iterator<Item = &Elf<'a>> {
+        std::iter::once(&self.elf).chain(&self.debug_elf)
+    }
+}
