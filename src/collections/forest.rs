@@ -146,7 +146,8 @@ impl<L: Copy + Default + Eq + Hash + Send + Sync> Forest<L> {
                 }
                 brood
             };
-            let broods: Vec<_> = level.clone().into_par_iter().step_by(NODES_PER_TASK).map(brood_of).collect();
+            let broods: Vec<_> =
+                level.clone().into_par_iter().step_by(NODES_PER_TASK).with_max_len(1).map(brood_of).collect();
             for brood in broods {
                 edges.extend_from_slice(&brood.edges);
                 members.append(&brood.members);

@@ -6,6 +6,8 @@ use super::Groups;
 
 /// Small enough to share out a few hundred heavy rows, large enough to amortize the allocations.
 const ROWS_PER_BLOCK: usize = 64;
+/// Heavy rows are often neighbours, and rayon alone would leave them in one task.
+const TASKS_PER_THREAD: usize = 32;
 
 /// A header and a list of items for each index in `0..len`.
 ///
@@ -28,6 +30,7 @@ impl<H: Clone + Default + Send, T: Copy + Send> Rows<H, T> {
         let blocks = headers
             .par_chunks_mut(ROWS_PER_BLOCK)
             .enumerate()
+            .with_max_len(len / (ROWS_PER_BLOCK * TASKS_PER_THREAD * rayon::current_num_threads()) + 1)
             .map_init(
                 || (new_scratch(), Vec::new(), Groups::default()),
                 |(scratch, items, block), (index, headers)| {

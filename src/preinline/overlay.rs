@@ -44,10 +44,10 @@ pub struct Context {
     /// The list may still hold contexts that have left, which are no longer pending.
     first_child: ContextId,
     next_sibling: ContextId,
-    next_in_ring: ContextId,
     attributes: Attributes,
     state: State,
-    has_body: bool,
+    /// One node of the ring of those with a body, or the root if there is none.
+    body: NodeId,
     /// Its children are in [`Overlay::index`].
     indexed: bool,
 }
@@ -55,6 +55,8 @@ pub struct Context {
 pub struct Overlay<'a> {
     trie: &'a Profile,
     contexts: Vec<Context>,
+    /// By trie node, the next of those that were merged with it. Apart from `contexts`, so that a walk stays in cache.
+    rings: Vec<u32>,
     /// The children of the contexts that others were laid over in this turn.
     index: HashMap<(ContextId, Frame), ContextId>,
     indexed: Vec<ContextId>,
@@ -68,7 +70,9 @@ impl<'a> Overlay<'a> {
         let mut contexts = Vec::with_capacity(trie.shape.node_count() + strays.len());
         contexts
             .par_extend((0..trie.shape.node_count()).into_par_iter().map(|node| Context::new(trie, NodeId::new(node))));
-        let mut overlay = Self { trie, contexts, index: HashMap::default(), indexed: Vec::new(), work: Vec::new() };
+        let rings = (0..trie.shape.node_count() as u32).collect();
+        let mut overlay =
+            Self { trie, contexts, rings, index: HashMap::default(), indexed: Vec::new(), work: Vec::new() };
         overlay.add_stray_calls(strays);
         overlay
     }
@@ -78,7 +82,7 @@ impl<'a> Overlay<'a> {
     fn add_stray_calls(&mut self, strays: Vec<(NodeId, Frame, u64)>) {
         for (caller, frame, calls) in strays {
             let id = ContextId(self.contexts.len() as u32);
-            self.contexts.push(Context { calls, ..Context::empty(id, frame) });
+            self.contexts.push(Context { calls, ..Context::empty(frame) });
             self.adopt(ContextId::of(caller), id);
         }
     }
@@ -110,7 +114,7 @@ impl<'a> Overlay<'a> {
         let used = self.index.len();
         self.index.clear();
         self.index.shrink_to(4 * used);
-        top.filter(|&top| self[top].has_body)
+        top.filter(|&top| self[top].has_body())
     }
 
     fn lay_over(&mut self, source: ContextId, target: ContextId) {
@@ -145,15 +149,17 @@ impl<'a> Overlay<'a> {
             .expect("the source has left the tree");
         into.calls = into.calls.saturating_add(from.calls);
         from.state = State::Merged;
-        if !from.has_body {
+        if !from.has_body() {
             return;
         }
         into.head = into.head.saturating_add(from.head);
-        std::mem::swap(&mut into.next_in_ring, &mut from.next_in_ring);
-        if !into.has_body {
-            (into.has_body, into.attributes) = (true, from.attributes);
+        if !into.has_body() {
+            (into.body, into.attributes) = (from.body, from.attributes);
             (from.state, from.first_child) = (State::Succeeded, target);
-        } else if from.attributes.contains(Attributes::SHOULD_INLINE) {
+            return;
+        }
+        self.rings.swap(into.body.index(), from.body.index());
+        if from.attributes.contains(Attributes::SHOULD_INLINE) {
             into.attributes.insert(Attributes::SHOULD_INLINE);
         }
     }
@@ -179,7 +185,7 @@ impl<'a> Overlay<'a> {
 
     /// The contexts that could be inlined into `caller`.
     pub fn callees(&self, caller: ContextId) -> Vec<ContextId> {
-        pending_children(&self.contexts, caller).filter(|&child| self[child].has_body).collect()
+        pending_children(&self.contexts, caller).filter(|&child| self[child].has_body()).collect()
     }
 
     pub fn frame(&self, context: ContextId) -> Frame {
@@ -220,11 +226,12 @@ impl<'a> Overlay<'a> {
 
     /// The bodies that were merged into `context`, each with the attributes of the whole.
     pub fn bodies(&self, context: ContextId) -> impl Iterator<Item = Body<'a>> {
-        let next = move |&member: &ContextId| Some(self[member].next_in_ring).filter(|&next| next != context);
-        let nodes = std::iter::successors(Some(context), next).map(|member| member.0 as usize);
-        nodes.filter(|&node| node < self.trie.shape.node_count()).filter_map(move |node| {
-            let mut body = self.trie.body(NodeId::new(node))?;
-            body.header.attributes = self[context].attributes;
+        let Context { body: first, attributes, .. } = self[context];
+        let next =
+            move |node: &NodeId| Some(NodeId::new(self.rings[node.index()] as usize)).filter(|&next| next != first);
+        std::iter::successors(Some(first), next).filter_map(move |node| {
+            let mut body = self.trie.body(node)?;
+            body.header.attributes = attributes;
             Some(body)
         })
     }
@@ -232,7 +239,7 @@ impl<'a> Overlay<'a> {
 
 impl Context {
     fn new(trie: &Profile, node: NodeId) -> Self {
-        let (id, frame, parent) = (ContextId::of(node), trie.shape.label(node), trie.shape.parent(node));
+        let (frame, parent) = (trie.shape.label(node), trie.shape.parent(node));
         let header = trie.bodies.header(node.index());
         let callers_entries = trie.bodies.items(parent.index());
         let call =
@@ -242,25 +249,28 @@ impl Context {
             head: header.map_or(0, |header| header.head),
             calls: call.map_or(0, |position| callers_entries[position].count),
             first_child: trie.shape.children(node).next().map_or(ContextId::NONE, ContextId::of),
-            next_sibling: if is_last { ContextId::NONE } else { ContextId(id.0 + 1) },
+            next_sibling: if is_last { ContextId::NONE } else { ContextId(node.index() as u32 + 1) },
             attributes: header.map_or_else(Attributes::default, |header| header.attributes),
             state: if parent == NodeId::ROOT { State::Settled } else { State::Pending },
-            has_body: header.is_some(),
-            ..Self::empty(id, frame)
+            body: header.map_or(NodeId::ROOT, |_| node),
+            ..Self::empty(frame)
         }
     }
 
-    fn empty(id: ContextId, frame: Frame) -> Self {
+    fn has_body(&self) -> bool {
+        self.body != NodeId::ROOT
+    }
+
+    fn empty(frame: Frame) -> Self {
         Self {
             frame,
             head: 0,
             calls: 0,
             first_child: ContextId::NONE,
             next_sibling: ContextId::NONE,
-            next_in_ring: id,
             attributes: Attributes::default(),
             state: State::Pending,
-            has_body: false,
+            body: NodeId::ROOT,
             indexed: false,
         }
     }

@@ -13,7 +13,7 @@ pub(crate) mod regroup;
 mod summary;
 
 pub use finish::{FinishOptions, finish};
-pub use format::{Format, WriteOptions, decode, encode};
+pub use format::{Format, WriteOptions, decode, encode, read};
 pub use merge::merge;
 pub use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Profile, Traits, settle};
 pub use names::{Guid, Hashed, NameId, Names};

@@ -175,12 +175,16 @@ impl Merger {
     fn add_up(&mut self, bodies: &[Body], merged: &mut Vec<Entry>) {
         // Clearing takes time in proportion to the capacity, which one huge function must not set for the rest.
         const KEPT_CAPACITY: usize = 1024;
+        const BODIES_PER_BATCH: usize = 64;
         self.index.clear();
         self.index.shrink_to(KEPT_CAPACITY, |_| unreachable!("the table is empty"));
         let key = |entry: &Entry| (entry.location, entry.item);
         let hash = |entry: &Entry| FixedState::default().hash_one(key(entry));
-        for body in bodies {
-            for entry in body.entries {
+        for batch in bodies.chunks(BODIES_PER_BATCH) {
+            // Bodies lie all over memory. Touching several in a row lets their cache misses overlap.
+            let ends = batch.iter().filter_map(|body| Some(body.entries.first()?.count ^ body.entries.last()?.count));
+            std::hint::black_box(ends.fold(0, |a, b| a ^ b));
+            for entry in batch.iter().flat_map(|body| body.entries) {
                 match self.index.find(hash(entry), |&at| key(&merged[at as usize]) == key(entry)) {
                     Some(&at) => merged[at as usize].count = merged[at as usize].count.saturating_add(entry.count),
                     None => {

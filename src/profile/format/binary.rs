@@ -86,7 +86,8 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn small_number(&mut self) -> Result<u32> {
-        u32::try_from(self.number()?).ok().context("a number has more than 32 bits")
+        let Ok(number) = self.number()?.try_into() else { bail!("a number has more than 32 bits") };
+        Ok(number)
     }
 
     #[inline]
@@ -97,7 +98,8 @@ impl<'a> Cursor<'a> {
     /// Reads an index and looks it up.
     #[inline]
     pub fn element_of<T: Copy>(&mut self, table: &[T]) -> Result<T> {
-        table.get(self.small_number()? as usize).copied().context("an index lies outside its table")
+        let Some(&element) = table.get(self.small_number()? as usize) else { bail!("an index lies outside its table") };
+        Ok(element)
     }
 
     /// Eight bytes, little-endian.

@@ -10,33 +10,32 @@ use crate::profile::{Body, Entry, Frame, Header, Item, Layout, Location, Losses,
 
 /// Joins drafts into a profile. All but the first must [extend](Draft::extending) the first.
 pub fn assemble(drafts: Vec<Draft>, layout: Layout, traits: Traits, names: Names) -> (Profile, Losses) {
-    let zero_sets = Groups::default();
     let (mut first_ids, mut node_count) = (Vec::new(), 1);
     for draft in &drafts {
         first_ids.push(node_count);
         node_count += draft.nodes.len();
     }
-    // Nodes are numbered across all drafts here, and named by draft and position elsewhere.
+    // A member is a draft and a position in it. Only to find children are nodes numbered across all drafts.
     let parents = drafts.iter().zip(0u32..).flat_map(|(draft, part)| {
         let first_id = first_ids[part as usize];
         draft.nodes.iter().zip(0u32..).map(move |(node, position)| {
             let parent = node.place.parent;
             let own = parent.checked_sub(draft.first_id);
-            (own.map_or(parent as usize, |own| first_id + own as usize), (part, position))
+            (own.map_or(parent as usize, |own| first_id + own as usize), (node.place.frame, (part, position)))
         })
     });
     let children = Groups::collect(node_count, parents);
-    let node = |(part, position): (u32, u32)| &drafts[part as usize].nodes[position as usize];
-    let children = |id| children.get(id).iter().map(|&child| (node(child).place.frame, child));
-    let body = |member: (u32, u32)| {
-        let Node { header, entries, .. } = node(member);
-        let entries = &drafts[member.0 as usize].entries[entries.start as usize..entries.end as usize];
+    let children = |id| children.get(id).iter().copied();
+    let body = |(part, position): (u32, u32)| {
+        let draft = &drafts[part as usize];
+        let Node { header, entries, .. } = &draft.nodes[position as usize];
+        let entries = &draft.entries[entries.start as usize..entries.end as usize];
         Some(Body { header: (*header)?, entries })
     };
     let regrouped = regroup(Plan {
         layout,
         names: &names,
-        zero_sets: &zero_sets,
+        zero_sets: &Groups::default(),
         top_level: children(0).collect(),
         children: |(part, at): (u32, u32), found: &mut Vec<_>| {
             found.extend(children(first_ids[part as usize] + at as usize))

@@ -8,7 +8,12 @@ mod listing;
 mod text_reader;
 mod text_writer;
 
-use anyhow::{Result, ensure};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use memmap2::{Mmap, UncheckedAdvice};
 
 use super::regroup::retain;
 use super::{Layout, Losses, Profile};
@@ -65,13 +70,38 @@ pub fn encode(profile: &Profile, options: &WriteOptions) -> Result<Vec<u8>> {
 
 /// Reads a profile in any format. Repeated functions and records add up. A symbol list is not kept.
 pub fn decode(bytes: &[u8]) -> Result<(Profile, Losses)> {
-    let remedy =
-        |error: anyhow::Error| anyhow::anyhow!("the profile is damaged or cut short ({error:#}); make it again");
+    decode_releasing(bytes, |_| {})
+}
+
+/// Like [`decode`], for a file or pipe. Text repeats each context's callers and runs to gigabytes, so only a little of
+/// a file is resident at a time.
+pub fn read(path: &Path) -> Result<(Profile, Losses)> {
+    let read = || {
+        let mut file = File::open(path)?;
+        if !file.metadata()?.is_file() {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)?;
+            return decode(&bytes);
+        }
+        // SAFETY: the mapping is read-only, and we rely on the file not being rewritten in place while we read it.
+        let map = unsafe { Mmap::map(&file)? };
+        decode_releasing(&map, |piece| {
+            let offset = piece.as_ptr().addr() - map.as_ptr().addr();
+            // SAFETY: pages dropped from a shared file mapping come back with the same contents when touched.
+            // A refusal only costs memory.
+            let _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, piece.len()) };
+        })
+    };
+    read().with_context(|| format!("cannot read the profile {}", path.display()))
+}
+
+fn decode_releasing(bytes: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<(Profile, Losses)> {
+    let remedy = |error: anyhow::Error| anyhow!("the profile is damaged or cut short ({error:#}); make it again");
     if let Some(rest) = bytes.strip_prefix(binary::RAW_MAGIC) {
         binary_reader::read_raw(rest).map_err(remedy)
     } else if bytes.starts_with(binary::EXTENSIBLE_MAGIC) {
         binary_reader::read_extensible(bytes).map_err(remedy)
     } else {
-        text_reader::read(bytes)
+        text_reader::read(bytes, release)
     }
 }

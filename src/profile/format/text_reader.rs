@@ -1,17 +1,25 @@
 //! Reads the text format, cut into chunks at the starts of functions.
 
+use std::hash::BuildHasher;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
-use foldhash::HashMap;
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
 use rayon::prelude::*;
 
 use super::draft::{Draft, Place, assemble};
+use crate::collections::Groups;
 use crate::profile::{Attributes, Frame, Header, Item, Layout, Location, Losses, NameId, Names, Profile, Traits};
 
 /// Contexts in different chunks do not share their callers until they are assembled, so chunks are large.
 const CHUNK_SIZES: std::ops::RangeInclusive<usize> = 1 << 16..=1 << 28;
 
-pub fn read(text: &[u8]) -> Result<(Profile, Losses)> {
+/// The text that is parsed between two calls of `release`.
+const PIECE_SIZE: usize = 1 << 22;
+
+/// `release` is told of each piece of `text` that has been read.
+pub fn read(text: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<(Profile, Losses)> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     ensure!(
         !text[..text.len().min(1024)].contains(&0),
@@ -20,7 +28,9 @@ pub fn read(text: &[u8]) -> Result<(Profile, Losses)> {
     let first_function = text.lines().find(|line| starts_function(line));
     let layout = if first_function.is_some_and(|line| line[0] == b'[') { Layout::Contexts } else { Layout::Nested };
 
-    let results: Vec<_> = chunks(text).into_par_iter().map(|chunk| Reader::read(chunk, layout)).collect();
+    let size = (text.len() / (2 * rayon::current_num_threads())).clamp(*CHUNK_SIZES.start(), *CHUNK_SIZES.end());
+    let chunks: Vec<_> = cut(text, size).collect();
+    let results: Vec<_> = chunks.into_par_iter().map(|chunk| Reader::read(chunk, layout, &release)).collect();
     let readers = results.into_iter().collect::<Result<Vec<_>, _>>().map_err(|(line, error)| {
         let before = &text[..line.as_ptr().addr() - text.as_ptr().addr()];
         let number = memchr::memchr_iter(b'\n', before).count() + 1;
@@ -35,7 +45,8 @@ pub fn read(text: &[u8]) -> Result<(Profile, Losses)> {
         preinlined: readers.iter().any(|reader| reader.traits.preinlined),
         flow_sensitive: false,
     };
-    let (names, ids) = Names::intern(&readers.iter().flat_map(|reader| &reader.names).copied().collect::<Vec<_>>());
+    let names = readers.iter().flat_map(|reader| (0..reader.names.len()).map(|name| reader.names.get(name)));
+    let (names, ids) = Names::intern(&names.collect::<Vec<_>>());
     let mut ids = &ids[..];
     let parts: Vec<_> = readers
         .into_iter()
@@ -52,41 +63,41 @@ fn starts_function(line: &[u8]) -> bool {
     line.first().is_some_and(|&first| first != b'#' && !first.is_ascii_whitespace())
 }
 
-fn chunks(mut text: &[u8]) -> Vec<&[u8]> {
-    let size = (text.len() / (2 * rayon::current_num_threads())).clamp(*CHUNK_SIZES.start(), *CHUNK_SIZES.end());
-    let mut chunks = Vec::new();
-    while !text.is_empty() {
+/// Cuts `text` before the first function after every `size` bytes.
+fn cut(mut text: &[u8], size: usize) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
         let least = size.min(text.len());
         let mut line_starts = memchr::memchr_iter(b'\n', &text[least..]).map(|end| least + end + 1);
-        let (chunk, rest) = text.split_at(line_starts.find(|&at| starts_function(&text[at..])).unwrap_or(text.len()));
-        chunks.push(chunk);
-        text = rest;
-    }
-    chunks
+        let end = line_starts.find(|&at| starts_function(&text[at..])).unwrap_or(text.len());
+        text.split_off(..end).filter(|piece| !piece.is_empty())
+    })
 }
 
-struct Reader<'a> {
+struct Reader {
     layout: Layout,
     traits: Traits,
     draft: Draft,
-    /// By the ids in `draft`.
-    names: Vec<&'a [u8]>,
-    ids: HashMap<&'a [u8], NameId>,
+    /// By the ids in `draft`. They are copies, so that the text can be released.
+    names: Groups<u8>,
+    ids: HashTable<NameId>,
 }
 
-impl<'a> Reader<'a> {
+impl Reader {
     /// An error comes with its line.
-    fn read(chunk: &'a [u8], layout: Layout) -> Result<Self, (&'a [u8], anyhow::Error)> {
+    fn read(chunk: &[u8], layout: Layout, release: impl Fn(&[u8])) -> Result<Self, (&[u8], anyhow::Error)> {
         let (traits, draft, names, ids) = Default::default();
         let mut reader = Self { layout, traits, draft, names, ids };
-        for line in chunk.lines() {
-            reader.line(line.trim_ascii_end()).map_err(|error| (line, error))?;
+        for piece in cut(chunk, PIECE_SIZE) {
+            for line in piece.lines() {
+                reader.line(line.trim_ascii_end()).map_err(|error| (line, error))?;
+            }
+            release(piece);
         }
         reader.draft.close_to(0);
         Ok(reader)
     }
 
-    fn line(&mut self, line: &'a [u8]) -> Result<()> {
+    fn line(&mut self, line: &[u8]) -> Result<()> {
         let Some(depth) = line.iter().position(|&byte| byte != b' ') else { return Ok(()) };
         let content = &line[depth..];
         if content[0] == b'#' {
@@ -104,7 +115,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn function(&mut self, line: &'a [u8]) -> Option<()> {
+    fn function(&mut self, line: &[u8]) -> Option<()> {
         let (line, head) = split_count(line)?;
         let (name, total) = split_count(line)?;
         let place = match (self.layout, name) {
@@ -117,7 +128,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `main:12 @ foo:5.1 @ bar`
-    fn context(&mut self, text: &'a [u8]) -> Option<Place> {
+    fn context(&mut self, text: &[u8]) -> Option<Place> {
         let is_separator = |&at: &usize| at > 0 && text[at - 1..].starts_with(b" @ ");
         let (mut start, mut caller) = (0, None);
         for separator in memchr::memchr_iter(b'@', text).filter(is_separator) {
@@ -130,13 +141,13 @@ impl<'a> Reader<'a> {
         self.callee(caller, &text[start..])
     }
 
-    fn callee(&mut self, caller: Option<(Place, Location)>, name: &'a [u8]) -> Option<Place> {
+    fn callee(&mut self, caller: Option<(Place, Location)>, name: &[u8]) -> Option<Place> {
         let name = (!name.is_empty()).then(|| self.name(name))?;
         Some(caller.map_or(Place::top_level(name), |(caller, site)| self.draft.callee(caller, Frame { site, name })))
     }
 
     /// A record, a list of vtables or an inlinee.
-    fn located(&mut self, line: &'a [u8]) -> Result<()> {
+    fn located(&mut self, line: &[u8]) -> Result<()> {
         let Some((site, [b':', rest @ ..])) = location(line) else { bail!("expected OFFSET[.DISCRIMINATOR]: first") };
         let rest = rest.trim_ascii_start();
         if let Some((count, targets @ ([] | [b' ', ..]))) = number(rest) {
@@ -155,7 +166,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `foo:20 bar:5`. A name may hold colons and spaces: it ends at the first colon that a whole number follows.
-    fn named_counts(&mut self, site: Location, mut text: &'a [u8], item: fn(NameId) -> Item) -> Option<()> {
+    fn named_counts(&mut self, site: Location, mut text: &[u8], item: fn(NameId) -> Item) -> Option<()> {
         while !text.is_empty() {
             text = text.trim_ascii_start();
             let (colon, count, rest) =
@@ -183,11 +194,11 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    fn name(&mut self, name: &'a [u8]) -> NameId {
-        *self.ids.entry(name).or_insert_with(|| {
-            self.names.push(name);
-            NameId::new(self.names.len() - 1)
-        })
+    fn name(&mut self, name: &[u8]) -> NameId {
+        let hash = |name: &[u8]| FixedState::default().hash_one(name);
+        let text = |id: &NameId| self.names.get(id.index());
+        let entry = self.ids.entry(hash(name), |id| text(id) == name, |id| hash(text(id)));
+        *entry.or_insert_with(|| NameId::new(self.names.push(name.iter().copied()))).get()
     }
 }
 
