@@ -18,6 +18,11 @@ impl RuntimeAddress {
     pub fn get(self) -> u64 {
         self.0.get()
     }
+
+    /// Whether this is one of the `PERF_CONTEXT_*` values that separate the parts of a call chain.
+    pub(super) fn is_context_marker(self) -> bool {
+        self.get() >= -4095_i64 as u64
+    }
 }
 
 /// A taken branch, laid out as the kernel's `perf_branch_entry`.
@@ -37,6 +42,8 @@ pub struct Sample<'a> {
     pub ip: RuntimeAddress,
     /// How many equal samples this one stands for: 1, but for aggregated script text.
     pub weight: u64,
+    /// Whether call stacks were recorded, even if this one is empty.
+    pub has_call_stack: bool,
     /// The kernel's frames, leaf first, then return addresses. Context markers are left out.
     pub kernel_stack: &'a [RuntimeAddress],
     /// Likewise the process's frames.

@@ -1,0 +1,148 @@
+//! What an event measures, and how well it suits a profile.
+
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize};
+
+/// The name of the one event in script text that has no event column.
+pub(super) const UNNAMED: &str = "(unnamed)";
+
+/// Far more events than any recording for a profile has.
+pub(super) const MAX_EVENTS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    Cycles,
+    Instructions,
+    Clock,
+    Branches,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct EventInfo {
+    pub name: String,
+    pub kind: EventKind,
+    /// In all processes.
+    pub samples: u64,
+    /// Whether samples have a full history of taken branches.
+    pub has_branch_stacks: bool,
+    /// If they have branch records that are no such history: the filter, as `perf record -j` spells it.
+    pub branch_filter: Option<String>,
+    pub has_call_stacks: bool,
+    pub chosen: bool,
+}
+
+/// The greatest is read. Events that are equal in this are twins, and add up.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Suitability {
+    has_branch_stacks: bool,
+    covers_user_code: bool,
+    kind: u8,
+    name: Reverse<(String, String)>,
+}
+
+impl EventInfo {
+    pub(super) fn named(name: String) -> Self {
+        Self {
+            kind: EventKind::from_name(&name),
+            name,
+            samples: 0,
+            has_branch_stacks: false,
+            branch_filter: None,
+            has_call_stacks: false,
+            chosen: false,
+        }
+    }
+
+    /// `None` for an event that must not be read, given the name that the user asked for.
+    pub(super) fn suitability(&self, wanted: Option<&str>) -> Option<Suitability> {
+        let name = Name::parse(&self.name);
+        if name.base == "dummy" || wanted.is_some_and(|wanted| !name.answers_to(&Name::parse(wanted))) {
+            return None;
+        }
+        let kind = match self.kind {
+            EventKind::Branches if self.has_branch_stacks => 5 + u8::from(counts_taken_branches(name.base)),
+            EventKind::Cycles => 4,
+            EventKind::Instructions => 3,
+            EventKind::Clock => 2,
+            // Without a history, these samples fall on branches only.
+            EventKind::Branches => 1,
+            EventKind::Other => 0,
+        };
+        // A hybrid CPU's cores may differ in precision, but not in the code that they cover.
+        let levels: String = "ukh".chars().filter(|&level| name.modifiers.contains(level)).collect();
+        Some(Suitability {
+            has_branch_stacks: self.has_branch_stacks,
+            covers_user_code: levels.is_empty() || levels.contains('u'),
+            kind,
+            name: Reverse((name.base.to_ascii_lowercase(), levels)),
+        })
+    }
+}
+
+impl EventKind {
+    fn from_name(name: &str) -> Self {
+        let base = Name::parse(name).base.to_ascii_lowercase();
+        let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| base.starts_with(prefix));
+        if is_any(&["cycles", "cpu-cycles", "cpu_cycles", "ref-cycles", "cpu_clk_unhalted", "ls_not_halted_cyc"]) {
+            Self::Cycles
+        } else if is_any(&["instructions", "inst_retired", "ex_ret_instr"]) {
+            Self::Instructions
+        } else if is_any(&["cpu-clock", "task-clock"]) {
+            Self::Clock
+        } else if counts_taken_branches(&base)
+            || (is_any(&["branches", "branch-instructions", "br_inst_retired", "br_retired", "ex_ret_brn"])
+                && !base.contains("misp"))
+        {
+            Self::Branches
+        } else {
+            Self::Other
+        }
+    }
+}
+
+/// Intel's and AMD's events for retired taken branches, by name and by number.
+fn counts_taken_branches(base: &str) -> bool {
+    let base = base.to_ascii_lowercase();
+    let first_term = base.split(',').next().unwrap_or_default();
+    let names = ["br_inst_retired.near_taken", "ex_ret_brn_tkn", "branch-brs"];
+    let numbers = ["r20c4", "raw 0x20c4", "rc4", "r00c4", "raw 0xc4", "event=0xc4"];
+    names.contains(&first_term) || numbers.contains(&first_term)
+}
+
+/// `base:modifiers` or `pmu/base/modifiers`.
+struct Name<'a> {
+    pmu: &'a str,
+    base: &'a str,
+    modifiers: &'a str,
+}
+
+impl<'a> Name<'a> {
+    fn parse(name: &'a str) -> Self {
+        let (pmu, body, suffix) = match name.splitn(3, '/').collect::<Vec<_>>()[..] {
+            // `cycles/period=1000/u` has terms, but no PMU.
+            [base, terms, suffix] if terms.is_empty() || Self::is_setting(terms) => ("", base, suffix),
+            [pmu, body, suffix] => (pmu, body, suffix),
+            _ => ("", name, ""),
+        };
+        match body.rsplit_once(':') {
+            Some((base, modifiers)) if modifiers.chars().all(|letter| "ukhIGHpPSDWebR".contains(letter)) => {
+                Self { pmu, base, modifiers }
+            }
+            _ => Self { pmu, base: body, modifiers: suffix.trim_start_matches(':') },
+        }
+    }
+
+    fn is_setting(terms: &str) -> bool {
+        ["period=", "freq=", "call-graph=", "branch_type="].iter().any(|setting| terms.starts_with(setting))
+    }
+
+    /// The user may leave out the PMU and the modifiers.
+    fn answers_to(&self, wanted: &Name<'_>) -> bool {
+        self.base.eq_ignore_ascii_case(wanted.base)
+            && (wanted.pmu.is_empty() || wanted.pmu == self.pmu)
+            && wanted.modifiers.chars().all(|letter| self.modifiers.contains(letter))
+    }
+}

@@ -1,0 +1,198 @@
+//! `perf_event_attr`: what each event is, and which fields its records have.
+
+use anyhow::{Result, ensure};
+use foldhash::HashMap;
+
+use super::fields::word;
+use crate::recording::event::MAX_EVENTS;
+use crate::recording::{EventInfo, EventKind};
+
+/// Bits of `sample_type`.
+pub(super) mod field {
+    pub const IP: u64 = 1 << 0;
+    pub const TID: u64 = 1 << 1;
+    pub const TIME: u64 = 1 << 2;
+    pub const ADDR: u64 = 1 << 3;
+    pub const READ: u64 = 1 << 4;
+    pub const CALLCHAIN: u64 = 1 << 5;
+    pub const ID: u64 = 1 << 6;
+    pub const CPU: u64 = 1 << 7;
+    pub const PERIOD: u64 = 1 << 8;
+    pub const STREAM_ID: u64 = 1 << 9;
+    pub const RAW: u64 = 1 << 10;
+    pub const BRANCH_STACK: u64 = 1 << 11;
+    pub const IDENTIFIER: u64 = 1 << 16;
+}
+
+const FLAG_EXCLUDE_USER: u64 = 1 << 4;
+const FLAG_EXCLUDE_KERNEL: u64 = 1 << 5;
+const FLAG_FREQUENCY: u64 = 1 << 10;
+const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
+const FLAG_EXCLUDE_USER_CALLCHAIN: u64 = 1 << 22;
+
+const BRANCH_ANY: u64 = 1 << 3;
+const BRANCH_CALL_STACK: u64 = 1 << 11;
+const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
+const BRANCH_FILTERS: [(u64, &str); 8] = [
+    (1 << 4, "any_call"),
+    (1 << 5, "any_ret"),
+    (1 << 6, "ind_call"),
+    (1 << 7, "abort_tx"),
+    (1 << 10, "cond"),
+    (BRANCH_CALL_STACK, "stack"),
+    (1 << 12, "ind_jmp"),
+    (1 << 13, "call"),
+];
+
+#[derive(Clone)]
+pub(super) struct Event {
+    pub info: EventInfo,
+    sample_type: u64,
+    pub read_format: u64,
+    flags: u64,
+    /// `None` if the kernel adjusts the period to keep a frequency.
+    pub fixed_period: Option<u64>,
+    pub has_branch_index: bool,
+    /// The index of the timestamp among a sample's words.
+    time_word: usize,
+}
+
+impl Event {
+    /// Older versions of the structure are shorter; what they lack is zero.
+    fn parse(attribute: &[u8]) -> Self {
+        let [type_and_size, config, period, sample_type, read_format, flags, branch_type] =
+            [0, 1, 2, 3, 4, 5, 9].map(|index| word(attribute, index).unwrap_or(0));
+        let mut info = EventInfo::named(default_name(type_and_size as u32, config, flags));
+        info.has_call_stacks = sample_type & field::CALLCHAIN != 0;
+        if sample_type & field::BRANCH_STACK != 0 {
+            info.branch_filter = branch_filter(branch_type);
+            info.has_branch_stacks = info.branch_filter.is_none();
+        }
+        Self {
+            info,
+            sample_type,
+            read_format,
+            flags,
+            fixed_period: (flags & FLAG_FREQUENCY == 0).then_some(period),
+            has_branch_index: branch_type & BRANCH_HARDWARE_INDEX != 0,
+            time_word: (sample_type & (field::IDENTIFIER | field::IP | field::TID)).count_ones() as usize,
+        }
+    }
+
+    #[inline]
+    pub fn has(&self, field: u64) -> bool {
+        self.sample_type & field != 0
+    }
+
+    /// How many of `fields` the event's records have.
+    #[inline]
+    pub fn count(&self, fields: u64) -> usize {
+        (self.sample_type & fields).count_ones() as usize
+    }
+
+    /// True for `--call-graph dwarf` and `lbr`, which leave it to perf to work out the process's frames.
+    pub fn lacks_user_frames(&self) -> bool {
+        self.info.has_call_stacks && self.flags & FLAG_EXCLUDE_USER_CALLCHAIN != 0
+    }
+
+    #[inline]
+    pub fn sample_time(&self, body: &[u8]) -> Option<u64> {
+        word(body, self.time_word)
+    }
+}
+
+/// `None` if the branch records are a full history of taken branches.
+fn branch_filter(branch_type: u64) -> Option<String> {
+    if branch_type & (BRANCH_ANY | BRANCH_CALL_STACK) == BRANCH_ANY {
+        return None;
+    }
+    // Branch records that `perf inject` makes from a trace name no kind at all.
+    let names: Vec<_> =
+        BRANCH_FILTERS.iter().filter(|(bit, _)| branch_type & bit != 0).map(|&(_, name)| name).collect();
+    (!names.is_empty()).then(|| names.join(","))
+}
+
+/// The name of an event in a recording that does not give one.
+fn default_name(event_type: u32, config: u64, flags: u64) -> String {
+    const HARDWARE: [&str; 6] =
+        ["cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses"];
+    // The upper half of a hardware event's number says which kind of core of a hybrid CPU counts it.
+    let base = match (event_type, config as u32) {
+        (0, number @ 0..6) => HARDWARE[number as usize].into(),
+        (0, 9) => "ref-cycles".into(),
+        (1, 0) => "cpu-clock".into(),
+        (1, 1) => "task-clock".into(),
+        (1, 9) => "dummy".into(),
+        (4, _) => format!("raw {config:#x}"),
+        _ => format!("type{event_type}-{config:#x}"),
+    };
+    match (flags & FLAG_EXCLUDE_USER != 0, flags & FLAG_EXCLUDE_KERNEL != 0) {
+        (false, true) => base + ":u",
+        (true, false) => base + ":k",
+        _ => base,
+    }
+}
+
+/// The events of a recording, and how to tell which one a record belongs to.
+#[derive(Clone, Default)]
+pub(super) struct Events {
+    events: Vec<Event>,
+    by_id: HashMap<u64, usize>,
+    lacks_times: bool,
+}
+
+impl Events {
+    pub fn all(&self) -> &[Event] {
+        &self.events
+    }
+
+    pub fn add(&mut self, attribute: &[u8], ids: &[u8]) -> Result<()> {
+        ensure!(self.events.len() < MAX_EVENTS, "it has more than {MAX_EVENTS} events; record fewer at a time");
+        let event = Event::parse(attribute);
+        self.lacks_times |= !event.has(field::TIME) || event.flags & FLAG_SAMPLE_ID_ALL == 0;
+        self.by_id.extend(ids.as_chunks().0.iter().map(|&id| (u64::from_le_bytes(id), self.events.len())));
+        self.events.push(event);
+        Ok(())
+    }
+
+    pub fn index_of(&self, id: u64) -> Option<usize> {
+        // The records that perf makes up itself have the id 0.
+        self.by_id.get(&id).copied().or((id == 0).then_some(0))
+    }
+
+    pub fn rename(&mut self, index: usize, name: String) {
+        let Some(event) = self.events.get_mut(index).filter(|_| !name.is_empty()) else { return };
+        let EventInfo { name, kind, .. } = EventInfo::named(name);
+        event.info.name = name;
+        if kind != EventKind::Other {
+            event.info.kind = kind;
+        }
+    }
+
+    /// Whether all records have timestamps. If not, their order in the file is all there is.
+    #[inline]
+    pub fn have_times(&self) -> bool {
+        !self.lacks_times
+    }
+
+    /// perf makes sure that all events keep the id in the same place.
+    #[inline]
+    pub fn of_sample(&self, body: &[u8]) -> Option<usize> {
+        let first = self.events.first()?;
+        if self.events.len() == 1 || !first.has(field::IDENTIFIER | field::ID) {
+            return Some(0);
+        }
+        let before_id = field::IP | field::TID | field::TIME | field::ADDR;
+        self.index_of(word(body, if first.has(field::IDENTIFIER) { 0 } else { first.count(before_id) })?)
+    }
+
+    /// The timestamp among the fields that end any record but a sample.
+    pub fn trailing_time(&self, body: &[u8]) -> Option<u64> {
+        let from_end = |words: usize| word(body.get(body.len().checked_sub(8 * (words + 1))?..)?, 0);
+        let first = self.events.first()?;
+        let after_id = if first.has(field::IDENTIFIER) { 0 } else { first.count(field::STREAM_ID | field::CPU) };
+        let id = from_end(after_id).filter(|_| first.has(field::IDENTIFIER | field::ID));
+        let event = &self.events[id.and_then(|id| self.index_of(id)).unwrap_or(0)];
+        from_end(event.count(field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER))
+    }
+}

@@ -1,0 +1,176 @@
+//! What each kind of record means to the serial part of reading.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Error;
+
+use super::attribute::field;
+use super::fields::{Fields, word};
+use super::metadata::{ListedBuildId, Metadata};
+use super::records::{HEADER_SIZE, Record, kind};
+use super::schedule::{Pass, Samples, Schedule};
+use crate::recording::Overview;
+use crate::recording::timeline::Fallback;
+
+pub(super) struct Dispatcher {
+    pub metadata: Metadata,
+    pub schedule: Schedule,
+    pub findings: Findings,
+    pub error: Option<Error>,
+    wanted_pid: Option<u32>,
+    /// The greatest time so far. Without timestamps, it counts records.
+    latest: u64,
+    has_samples: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    /// Samples that belong to no known event, or are too short to tell.
+    pub unattributed_samples: u64,
+    pub cut_short: bool,
+    pub is_damaged: bool,
+    has_trace: bool,
+    lost_in_buffers: u64,
+    lost_by_events: u64,
+}
+
+/// What the framer is to do about a record.
+pub(super) enum Next {
+    Record,
+    Sample {
+        event: u32,
+        time: u64,
+    },
+    /// A payload follows that the record's size does not include.
+    Skip(u64),
+    /// This part of the record is compressed records.
+    Expand(Range<usize>),
+}
+
+impl Dispatcher {
+    pub fn new(metadata: Metadata, pass: Pass, wanted_pid: Option<u32>) -> Self {
+        let mut schedule = Schedule::new(pass);
+        metadata.build_ids.iter().for_each(|listed| schedule.add_build_id(listed));
+        let findings = Findings::default();
+        let mut dispatcher =
+            Self { metadata, schedule, findings, error: None, wanted_pid, latest: 0, has_samples: false };
+        dispatcher.choose_fallback();
+        dispatcher
+    }
+
+    #[inline]
+    pub fn dispatch(&mut self, record: &Record<'_>) -> Next {
+        if record.kind != kind::SAMPLE {
+            return self.dispatch_other(record).unwrap_or(Next::Record);
+        }
+        self.has_samples = true;
+        self.locate_sample(record.body).unwrap_or_else(|| {
+            self.findings.unattributed_samples += 1;
+            Next::Record
+        })
+    }
+
+    #[inline]
+    fn locate_sample(&mut self, body: &[u8]) -> Option<Next> {
+        let events = &self.metadata.events;
+        let event = events.of_sample(body)?;
+        let time = if events.have_times() { events.all()[event].sample_time(body)? } else { self.next_tick() };
+        self.latest = self.latest.max(time);
+        Some(Next::Sample { event: event as u32, time })
+    }
+
+    fn next_tick(&self) -> u64 {
+        self.latest.saturating_add(1)
+    }
+
+    /// Unknown and malformed records are passed over.
+    fn dispatch_other(&mut self, record: &Record<'_>) -> Option<Next> {
+        /// On samples that a filter dropped on purpose.
+        const MISC_LOST_TO_FILTER: u16 = 1 << 15;
+        let mut fields = Fields(record.body);
+        match record.kind {
+            kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => {
+                let change = record.change()?;
+                let events = &self.metadata.events;
+                let time = if events.have_times() { events.trailing_time(record.body)? } else { self.next_tick() };
+                self.latest = self.latest.max(time);
+                self.schedule.add_change(time, change);
+            }
+            kind::FINISHED_ROUND => self.schedule.finish_round(self.latest),
+            kind::LOST => {
+                self.findings.lost_in_buffers = self.findings.lost_in_buffers.saturating_add(word(record.body, 1)?);
+            }
+            kind::LOST_SAMPLES if record.misc & MISC_LOST_TO_FILTER == 0 => {
+                self.findings.lost_by_events = self.findings.lost_by_events.saturating_add(fields.u64()?);
+            }
+            kind::ATTRIBUTE => {
+                let attribute = fields.bytes(word(record.body, 0)? >> 32)?;
+                if let Err(error) = Arc::make_mut(&mut self.metadata.events).add(attribute, fields.0) {
+                    self.error = Some(error);
+                }
+                self.choose_fallback();
+            }
+            // Once workers may have seen an event, its name stays.
+            kind::EVENT_UPDATE if !self.has_samples => self.metadata.update_event(fields)?,
+            kind::FEATURE if !self.has_samples => self.metadata.add_feature(fields.u64()?, fields.0),
+            kind::BUILD_ID => self.schedule.add_build_id(&ListedBuildId::parse(record)?),
+            kind::TRACING_DATA => return Some(Next::Skip(fields.u32()?.into())),
+            kind::AUXTRACE => {
+                self.findings.has_trace = true;
+                return Some(Next::Skip(fields.u64()?));
+            }
+            kind::COMPRESSED => return Some(Next::Expand(HEADER_SIZE..record.size())),
+            kind::COMPRESSED2 => {
+                let length = fields.u64()?.min(fields.0.len() as u64) as usize;
+                return Some(Next::Expand(HEADER_SIZE + 8..HEADER_SIZE + 8 + length));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn choose_fallback(&mut self) {
+        if self.metadata.events.all().iter().any(|event| !event.has(field::TID)) {
+            self.schedule.set_fallback(Fallback::to(self.wanted_pid));
+        }
+    }
+
+    pub fn hold(&mut self, samples: Samples) {
+        if !self.metadata.events.have_times() {
+            self.schedule.settle(self.latest);
+        }
+        self.schedule.hold(samples);
+    }
+
+    /// Fills in what an overview says beyond events and samples.
+    pub fn report(&self, overview: &mut Overview) {
+        let findings = &self.findings;
+        overview.architecture = self.metadata.architecture.clone();
+        overview.cut_short = findings.cut_short || findings.is_damaged;
+        // Since perf 6.1, what was lost in the buffers is reported once more at the end, by event.
+        overview.lost_samples = findings.lost_in_buffers.max(findings.lost_by_events);
+
+        let mut events = self.metadata.events.all().iter().zip(&overview.events);
+        let lacks_user_frames = events.any(|(event, info)| info.chosen && event.lacks_user_frames());
+        let notes = [
+            (findings.is_damaged, "A record is damaged; what follows it in its file could not be read."),
+            (
+                findings.has_trace,
+                "The recording holds a hardware trace, which is not decoded; \
+                 `perf inject --itrace=i1000il --strip` turns a branch trace into samples.",
+            ),
+            (
+                self.schedule.late_changes > 0,
+                "Some mapping records came through the pipe long after the samples that needed them; \
+                 save the recording to a file and pass that.",
+            ),
+            (
+                lacks_user_frames,
+                "The call stacks hold no frames of user code, as with `--call-graph dwarf` or `lbr`; \
+                 record with `--call-graph fp` for calling contexts.",
+            ),
+        ];
+        overview.notes.extend(notes.into_iter().filter(|note| note.0).map(|note| note.1.to_owned()));
+    }
+}

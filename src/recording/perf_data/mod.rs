@@ -1,0 +1,83 @@
+//! The perf.data format, as files, pipes and `--threads` directories.
+
+mod attribute;
+mod dispatch;
+mod fields;
+mod framer;
+mod header;
+mod metadata;
+mod records;
+mod sample;
+mod schedule;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use self::attribute::Events;
+use self::framer::{Chunk, RecordFramer};
+use self::schedule::Pass;
+use super::collector::{self, Collector, Request};
+use super::timeline::Viewer;
+use super::{Overview, SampleSink, pipeline};
+
+pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Result<(Vec<S>, Overview)> {
+    let recording = header::open(path)?;
+    let events = recording.metadata.events.all();
+    if !events.is_empty() {
+        collector::check_wanted_event(request.options.event, events.iter().map(|event| &event.info))?;
+    }
+    let read_once = |pass, progress| {
+        let mut framer = RecordFramer::new(recording.metadata.clone(), pass, request.options.pid);
+        let collectors = pipeline::run(&recording.input, &mut framer, progress, || Collector::new(request), decode)?;
+        anyhow::Ok((framer, collectors))
+    };
+
+    let first_pass = match recording.input.block_count() {
+        None => Pass::Only,
+        // Each thread's file spans the whole time, so no mapping is certain before all have been seen.
+        Some(_) if recording.is_directory => Pass::MappingsOnly,
+        Some(_) => Pass::Hopeful,
+    };
+    let progress = request.options.progress;
+    let (mut framer, mut collectors) = read_once(first_pass, progress.filter(|_| !recording.is_directory))?;
+    if let Some(timeline) = framer.dispatcher.schedule.timeline_for_second_pass() {
+        collectors.clear();
+        (framer, collectors) = read_once(Pass::Second(timeline), progress.filter(|_| recording.is_directory))?;
+    }
+
+    let mut rest = Collector::new(request);
+    declare_events(&mut rest, &framer.dispatcher.metadata.events);
+    rest.count_malformed(framer.dispatcher.findings.unattributed_samples);
+    let (sinks, mut overview) = collector::finish(request, collectors.into_iter().chain([rest]))?;
+    framer.dispatcher.report(&mut overview);
+    overview.cut_short |= recording.cut_short;
+    Ok((sinks, overview))
+}
+
+fn decode<S: SampleSink>(collector: &mut Collector<'_, S>, chunk: Chunk) -> Result<()> {
+    declare_events(collector, &chunk.events);
+    let mut viewer = Viewer::new(&chunk.timeline);
+    let mut scratch = Vec::new();
+    for entry in &chunk.samples.entries {
+        let event = entry.event as usize;
+        let record = &chunk.samples.block[entry.offset as usize..];
+        let Some(decoded) = sample::decode(record, &chunk.events.all()[event], entry.time, &mut scratch) else {
+            collector.count_malformed(1);
+            continue;
+        };
+        if decoded.in_guest || !collector.wants_process(decoded.pid) {
+            collector.count_other_process(event, 1);
+        } else {
+            collector.deliver(event, decoded.period, &decoded.sample, &viewer.view(decoded.pid, entry.time).space);
+        }
+    }
+    Ok(())
+}
+
+/// Tells `collector` of the events that are new to it: a pipe can declare more at any time.
+fn declare_events<S: SampleSink>(collector: &mut Collector<'_, S>, events: &Events) {
+    for (index, event) in events.all().iter().enumerate().skip(collector.event_count()) {
+        collector.add_event(event.info.clone(), Some(index));
+    }
+}

@@ -1,0 +1,94 @@
+//! Decodes sample records, borrowing their stacks and branches in place.
+
+use super::attribute::{Event, field};
+use super::fields::Fields;
+use super::records::{Origin, Record};
+use crate::recording::{BranchEntry, RuntimeAddress, Sample};
+
+const CONTEXT_KERNEL: u64 = -128_i64 as u64;
+const CONTEXT_USER: u64 = -512_i64 as u64;
+
+pub(super) struct Decoded<'a> {
+    pub sample: Sample<'a>,
+    pub pid: Option<u32>,
+    pub period: Option<u64>,
+    pub in_guest: bool,
+}
+
+/// Decodes the record at the start of `bytes`; `None` if it is shorter than its fields say.
+#[inline]
+pub(super) fn decode<'a>(
+    bytes: &'a [u8],
+    event: &Event,
+    time: u64,
+    scratch: &'a mut Vec<BranchEntry>,
+) -> Option<Decoded<'a>> {
+    let record = Record::at_start_of(bytes).ok()?;
+    let mut fields = Fields(record.body);
+    let mut sample = Sample { time, weight: 1, has_call_stack: event.has(field::CALLCHAIN), ..Sample::default() };
+
+    fields.skip_words(event.has(field::IDENTIFIER).into())?;
+    if event.has(field::IP) {
+        sample.ip = RuntimeAddress::new(fields.u64()?);
+    }
+    let pid = if event.has(field::TID) { Some(fields.u64()? as u32) } else { None };
+    fields.skip_words(event.count(field::TIME | field::ADDR | field::ID | field::STREAM_ID | field::CPU) as u64)?;
+    let period = if event.has(field::PERIOD) { Some(fields.u64()?) } else { event.fixed_period };
+    if event.has(field::READ) {
+        skip_counter_values(&mut fields, event.read_format)?;
+    }
+    if event.has(field::CALLCHAIN) {
+        let count = fields.u64()?;
+        split_call_chain(fields.slice(count)?, record.origin(), &mut sample);
+    }
+    if event.info.has_branch_stacks {
+        if event.has(field::RAW) {
+            let size = fields.u32()?;
+            fields.bytes(size.into())?;
+        }
+        let count = fields.u64()?;
+        fields.skip_words(event.has_branch_index.into())?;
+        sample.branches = taken_branches(fields.slice(count)?, scratch);
+    }
+    Some(Decoded { sample, pid, period, in_guest: record.origin() == Origin::Guest })
+}
+
+fn skip_counter_values(fields: &mut Fields<'_>, format: u64) -> Option<()> {
+    const TIMES: u64 = 1 << 0 | 1 << 1;
+    const GROUP: u64 = 1 << 3;
+    const ID_AND_LOST: u64 = 1 << 2 | 1 << 4;
+    let counters = if format & GROUP != 0 { fields.u64()? } else { 1 };
+    fields.skip_words((format & TIMES).count_ones().into())?;
+    fields.skip_words(counters.checked_mul(1 + u64::from((format & ID_AND_LOST).count_ones()))?)
+}
+
+#[inline]
+fn split_call_chain<'a>(mut chain: &'a [RuntimeAddress], origin: Origin, sample: &mut Sample<'a>) {
+    let mut context = if origin == Origin::Kernel { CONTEXT_KERNEL } else { CONTEXT_USER };
+    loop {
+        let length = chain.iter().position(|frame| frame.is_context_marker()).unwrap_or(chain.len());
+        let (frames, rest) = chain.split_at(length);
+        match context {
+            CONTEXT_KERNEL => sample.kernel_stack = frames,
+            CONTEXT_USER => sample.user_stack = frames,
+            _ => {}
+        }
+        let Some((marker, rest)) = rest.split_first() else { return };
+        (context, chain) = (marker.get(), rest);
+    }
+}
+
+/// Leaves out branches that were not taken (Arm SPE) or were only speculated (AMD LbrExtV2).
+#[inline]
+fn taken_branches<'a>(entries: &'a [BranchEntry], scratch: &'a mut Vec<BranchEntry>) -> &'a [BranchEntry] {
+    const SPECULATION: u64 = 3 << 24;
+    const WRONG_PATH: u64 = 1 << 24;
+    const NOT_TAKEN: u64 = 1 << 33;
+    if entries.iter().fold(0, |all, entry| all | entry.flags.get()) & (WRONG_PATH | NOT_TAKEN) == 0 {
+        return entries;
+    }
+    let was_taken = |flags: u64| flags & NOT_TAKEN == 0 && flags & SPECULATION != WRONG_PATH;
+    scratch.clear();
+    scratch.extend(entries.iter().filter(|entry| was_taken(entry.flags.get())));
+    scratch
+}

@@ -1,0 +1,73 @@
+//! The `brstack` column: `0xFROM/0xTO/P/-/-/0/...`, each address perhaps followed by its `(object)`.
+
+use bstr::ByteSlice;
+
+use super::numbers::{leading_hex, strip_0x};
+use crate::recording::{BranchEntry, RuntimeAddress};
+
+/// Where the first entry of `line` starts.
+pub(super) fn find(line: &[u8]) -> Option<usize> {
+    let starts_word = |start: usize| start == 0 || line[start - 1].is_ascii_whitespace();
+    let candidates = memchr::memchr2_iter(b'x', b'X', line).filter_map(|index| index.checked_sub(1));
+    // The columns before the branches have few words that start with `0x`.
+    let words = candidates.filter(|&start| line[start] == b'0' && starts_word(start));
+    words.take(8).find(|&start| addresses(&line[start..]).is_some())
+}
+
+/// Appends the taken branches of `text`, up to the first word that is no entry: other columns may follow.
+/// Returns that word and all after it.
+pub(super) fn parse<'a>(mut text: &'a [u8], branches: &mut Vec<BranchEntry>) -> &'a [u8] {
+    while let Some((from, to, rest)) = addresses(text) {
+        let (flags, rest) = rest.split_at(word_length(rest));
+        // After the prediction, `N` marks a branch that was not taken.
+        if flags.get(2) != Some(&b'N') && !flags.ends_with(b"WRONG_PATH") {
+            let (from, to) = (RuntimeAddress::new(from), RuntimeAddress::new(to));
+            branches.push(BranchEntry { from, to, ..BranchEntry::default() });
+        }
+        text = rest.trim_ascii_start();
+    }
+    text
+}
+
+#[inline(always)]
+fn addresses(text: &[u8]) -> Option<(u64, u64, &[u8])> {
+    let (from, rest) = address(text)?;
+    let (to, rest) = address(rest.strip_prefix(b"/")?)?;
+    rest.first().is_none_or(|&next| next == b'/' || next.is_ascii_whitespace()).then_some((from, to, rest))
+}
+
+#[inline(always)]
+fn address(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (value, rest) = leading_hex(strip_0x(text)?)?;
+    match rest {
+        [b'/', ..] => Some((value, rest)),
+        [b'(', ..] | [b' ', b'(', ..] => Some((value, skip_object(rest)?)),
+        _ => Some((value, rest)),
+    }
+}
+
+/// Paths may hold spaces and parentheses, as in `(/bin/app (deleted))/0x...`.
+fn skip_object(mut text: &[u8]) -> Option<&[u8]> {
+    loop {
+        text = &text[text.find_byte(b')')? + 1..];
+        match text {
+            [] | [b'/', b'0', b'x' | b'X', ..] | [b'/', b'P' | b'M' | b'-', b'/' | b'N', ..] => return Some(text),
+            _ => {}
+        }
+    }
+}
+
+/// The number of bytes before the first space or control character. Flags are too short for `memchr` to pay.
+#[inline(always)]
+fn word_length(text: &[u8]) -> usize {
+    const ONES: u128 = u128::from_le_bytes([1; 16]);
+    if let Some(&window) = text.first_chunk() {
+        let window = u128::from_le_bytes(window);
+        // Subtracting borrows from the high bit of the first byte that is smaller.
+        let blanks = window.wrapping_sub(ONES * 0x21) & !window & (ONES << 7);
+        if blanks != 0 {
+            return blanks.trailing_zeros() as usize / 8;
+        }
+    }
+    text.iter().position(|&byte| byte <= b' ').unwrap_or(text.len())
+}

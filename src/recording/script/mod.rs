@@ -1,0 +1,64 @@
+//! The text that `perf script` prints.
+//!
+//! A sample is one line, or with a call stack several:
+//!
+//! ```text
+//! 3                                          how many equal samples this stands for (optional)
+//! app 71/72 [003] 5.250: 10007 cycles:u:     any of these columns, or an empty line
+//!           4005dc leaf+0xc (/bin/app)       frames
+//!           400634 main+0x24 (/bin/app)
+//!  0x4005c8/0x4005dc/P/-/-/0  0x40062f/0x4005b0/P/-/-/0
+//! ```
+//!
+//! A sample's time is its position in the text.
+
+mod branches;
+mod columns;
+mod decoder;
+mod file_offsets;
+mod framer;
+mod line;
+pub(super) mod numbers;
+pub(super) mod task_records;
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+
+use self::decoder::{Decoder, Findings};
+use self::framer::TextFramer;
+use super::collector::{self, Request};
+use super::input::{self, Input};
+use super::{Overview, SampleSink, pipeline};
+
+/// A hundred times the longest stack that the kernel can record, with long symbol names.
+pub(super) const MAX_SAMPLE_LENGTH: usize = 16 << 20;
+
+pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Result<(Vec<S>, Overview)> {
+    let file = input::open(path)?;
+    ensure!(!file.metadata()?.is_dir(), "it is a directory; if `perf record --threads` wrote it, pass it as --perf");
+    let input = Input::rest_of(file, 0)?;
+    let mut framer = TextFramer::new(request.options.pid);
+    let decoders =
+        pipeline::run(&input, &mut framer, request.options.progress, || Decoder::new(request), Decoder::decode)?;
+
+    let findings = decoders.iter().map(|decoder| decoder.findings).fold(Findings::default(), Findings::merge);
+    let (sinks, mut overview) = collector::finish(request, decoders.into_iter().map(Decoder::into_collector))?;
+    if overview.samples == 0 && findings.unknown_lines > 0 {
+        bail!("no line of it is a sample; pass the output of `perf script --show-mmap-events -F pid,ip,brstack`");
+    }
+    overview.lost_samples = framer.lost_samples;
+    findings.report(&mut overview);
+    Ok((sinks, overview))
+}
+
+/// Fails unless a file that begins with `start` can be text.
+pub(super) fn check_is_text(start: &[u8]) -> Result<()> {
+    if let Some(description) = input::describe_foreign_file(start) {
+        bail!(description);
+    }
+    let is_perf_data = start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP");
+    ensure!(!is_perf_data, "it is a perf.data file, not text; pass it as --perf");
+    ensure!(!start.iter().take(1024).any(|&byte| byte == 0), "it is binary data or UTF-16; pass perf's text as UTF-8");
+    Ok(())
+}
