@@ -9,6 +9,8 @@ mod call_graph;
 mod overlay;
 mod policy;
 mod sizes;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BinaryHeap;
 use std::ops::AddAssign;

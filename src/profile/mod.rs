@@ -11,6 +11,8 @@ mod names;
 mod nest;
 pub(crate) mod regroup;
 mod summary;
+#[cfg(test)]
+pub(crate) mod tests;
 
 pub use finish::{FinishOptions, finish};
 pub use format::{Format, WriteOptions, decode, encode, read};

@@ -1,0 +1,334 @@
+//! Seeded random profiles through every format and step, against llvm-profdata-22 and llvm-profgen-22.
+
+use std::fmt::Write;
+use std::process::Command;
+
+use fastrand::Rng;
+use profgen::preinline::{self, preinline};
+use profgen::profile::{
+    FinishOptions, Format, Losses, Profile, ThresholdOptions, Thresholds, WriteOptions, decode, encode, finish, read,
+};
+
+const NAMES: [&str; 8] = ["main", "a", "ab", "b.__uniq.12", "_ZN1c1dEv", "e::f", "g@plt", "h"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Lines,
+    Probes,
+    /// No function occurs twice in one context.
+    Contexts,
+    RecursiveContexts,
+}
+
+const KINDS: [Kind; 4] = [Kind::Lines, Kind::Probes, Kind::Contexts, Kind::RecursiveContexts];
+
+/// The text of a profile, unsorted and with repeats.
+fn random_text(kind: Kind, seed: u64) -> String {
+    let (rng, mut text) = (&mut Rng::with_seed(seed), String::new());
+    for _ in 0..rng.usize(1..80) {
+        let mut path: Vec<usize> = (0..rng.usize(1..5)).map(|_| rng.usize(..NAMES.len())).collect();
+        if kind == Kind::Contexts {
+            let mut seen = [false; NAMES.len()];
+            path.retain(|&name| !std::mem::replace(&mut seen[name], true));
+        }
+        let name = path.pop().unwrap();
+        let heading = match kind {
+            Kind::Lines | Kind::Probes => NAMES[name].to_owned(),
+            _ => {
+                let callers: String = path.iter().map(|&name| format!("{}:{} @ ", NAMES[name], rng.u8(1..3))).collect();
+                format!("[{callers}{}]", NAMES[name])
+            }
+        };
+        writeln!(text, "{heading}:{}:{}", 1 + random_count(rng), random_count(rng)).unwrap();
+        random_body(rng, kind, name, 1, &mut text);
+    }
+    // LLVM misreads colons in the names of a context.
+    if text.starts_with('[') { text.replace("::", "_") } else { text }
+}
+
+fn random_body(rng: &mut Rng, kind: Kind, name: usize, depth: usize, text: &mut String) {
+    let indent = " ".repeat(depth);
+    for _ in 0..rng.usize(..5) {
+        write!(text, "{indent}{}{}: {}", rng.u8(1..5), ["", "", ".7"][rng.usize(..3)], random_count(rng)).unwrap();
+        for target in rng.clone().choose_multiple(NAMES, rng.usize(..3)) {
+            write!(text, " {target}:{}", random_count(rng)).unwrap();
+        }
+        text.push('\n');
+    }
+    let nested = matches!(kind, Kind::Lines | Kind::Probes);
+    for _ in 0..if nested && depth < 4 { rng.usize(..3) } else { 0 } {
+        let inlinee = rng.usize(..NAMES.len());
+        writeln!(text, "{indent}{}: {}:{}", rng.u8(1..4), NAMES[inlinee], random_count(rng)).unwrap();
+        random_body(rng, kind, inlinee, depth + 1, text);
+    }
+    if kind != Kind::Lines {
+        writeln!(text, "{indent}!CFGChecksum: {}", 1000 + name).unwrap();
+    }
+}
+
+fn random_count(rng: &mut Rng) -> u64 {
+    if rng.u8(..5) == 0 { 0 } else { rng.u64(..1 << 30) >> rng.u8(..16) }
+}
+
+fn random_profiles(seeds: u64) -> impl Iterator<Item = (Kind, Profile)> {
+    (0..seeds).flat_map(|seed| KINDS.map(|kind| (kind, parse(random_text(kind, seed)))))
+}
+
+fn parse(bytes: impl AsRef<[u8]>) -> Profile {
+    decode(bytes.as_ref()).unwrap().0
+}
+
+fn as_format(format: Format) -> WriteOptions {
+    WriteOptions { format, ..WriteOptions::default() }
+}
+
+fn text(profile: &Profile) -> String {
+    String::from_utf8(encode(profile, &as_format(Format::Text)).unwrap()).unwrap()
+}
+
+fn every_encoding(kind: Kind) -> Vec<WriteOptions> {
+    let mut all = vec![as_format(Format::Text), WriteOptions::default()];
+    all.push(WriteOptions { compress: true, vtables: true, symbol_list: vec![b"x".into()], ..WriteOptions::default() });
+    all.extend((kind == Kind::Lines).then(|| as_format(Format::Binary)));
+    all
+}
+
+/// Runs a tool whose arguments name the files `in` and `out`.
+fn run(command: &str, input: &[u8]) -> Vec<u8> {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("in"), input).unwrap();
+    let words: Vec<_> = command.split_whitespace().collect();
+    let output = Command::new(words[0]).args(&words[1..]).current_dir(&directory).output();
+    let output = output.unwrap_or_else(|error| panic!("this test needs {}: {error}", words[0]));
+    assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
+    std::fs::read(directory.path().join("out")).unwrap()
+}
+
+fn profdata(options: &str, input: &[u8]) -> Vec<u8> {
+    run(&format!("llvm-profdata-22 merge --sample {options} in -o out"), input)
+}
+
+/// Pre-inlines by numbers of records, so that no binary is needed.
+fn generate(profile: Profile, inliner: Option<preinline::Options>, options: FinishOptions) -> Profile {
+    let thresholds = Thresholds::of(&profile, &ThresholdOptions::default());
+    let profile = match inliner {
+        Some(inliner) => preinline(profile, &[], &thresholds, &preinline::Options { byte_sizes: false, ..inliner }).0,
+        None => profile,
+    };
+    let (profile, losses) = finish(profile, &thresholds, &options);
+    assert_eq!(losses.checksum_conflicts, 0);
+    profile
+}
+
+#[test]
+fn every_format_reads_back() {
+    for (kind, profile) in random_profiles(30) {
+        for options in every_encoding(kind) {
+            assert_eq!(text(&parse(encode(&profile, &options).unwrap())), text(&profile), "{kind:?} {options:?}");
+        }
+        let hashed = encode(&profile, &WriteOptions { md5_names: true, ..WriteOptions::default() }).unwrap();
+        let again = encode(&parse(&hashed), &WriteOptions::default()).unwrap();
+        assert_eq!(again.len(), hashed.len());
+        assert_eq!(encode(&parse(&again), &WriteOptions::default()).unwrap(), again);
+    }
+}
+
+#[test]
+fn llvm_profdata_reads_ours() {
+    for (kind, profile) in random_profiles(3) {
+        for options in every_encoding(kind) {
+            let theirs = profdata("--text", &encode(&profile, &options).unwrap());
+            assert_eq!(String::from_utf8(theirs).unwrap(), text(&profile), "{kind:?} {options:?}");
+        }
+    }
+}
+
+#[test]
+fn we_read_llvm_profdata() {
+    for (kind, profile) in random_profiles(3) {
+        let mut variants = vec!["--extbinary", "--extbinary --compress-all-sections"];
+        variants.extend(matches!(kind, Kind::Lines | Kind::Probes).then_some("--extbinary --split-layout"));
+        variants.extend((kind == Kind::Lines).then_some("--binary"));
+        for variant in variants {
+            assert_eq!(
+                text(&parse(profdata(variant, text(&profile).as_bytes()))),
+                text(&profile),
+                "{kind:?} {variant}"
+            );
+        }
+    }
+}
+
+#[test]
+fn line_profiles_have_llvms_bytes() {
+    let profile = parse(random_text(Kind::Lines, 1));
+    for (variant, format) in [("--binary", Format::Binary), ("--extbinary", Format::ExtBinary)] {
+        assert_eq!(encode(&profile, &as_format(format)).unwrap(), profdata(variant, text(&profile).as_bytes()));
+    }
+}
+
+#[test]
+fn md5_names_survive_being_written_again() {
+    for (_, profile) in random_profiles(1) {
+        let theirs = profdata("--extbinary --use-md5", text(&profile).as_bytes());
+        let rewritten = encode(&parse(&theirs), &WriteOptions::default()).unwrap();
+        let ours = encode(&profile, &WriteOptions { md5_names: true, ..WriteOptions::default() }).unwrap();
+        assert_eq!(profdata("--text", &rewritten), profdata("--text", &theirs));
+        assert_eq!(profdata("--text", &ours), profdata("--text", &theirs));
+        assert!(encode(&parse(&ours), &as_format(Format::Text)).unwrap_err().to_string().contains("MD5"));
+    }
+}
+
+#[test]
+fn md5_names_keep_the_unique_suffix_flag() {
+    let flags = |bytes: &[u8]| {
+        let shown = run("llvm-profdata-22 show --sample --show-sec-info-only in -o out", bytes);
+        String::from_utf8(shown).unwrap().lines().find(|line| line.starts_with("NameTable")).unwrap().to_owned()
+    };
+    let md5 = WriteOptions { md5_names: true, ..WriteOptions::default() };
+    let unique = encode(&parse("f.__uniq.1:1:0\n 1: 1\n"), &md5).unwrap();
+    assert!(flags(&unique).contains("uniq"));
+    assert!(flags(&encode(&parse(unique), &md5).unwrap()).contains("uniq"));
+    assert!(!flags(&encode(&parse("f:1:0\n 1: 1\n"), &md5).unwrap()).contains("uniq"));
+}
+
+#[test]
+fn symbol_lists_reach_llvm() {
+    let options = WriteOptions { symbol_list: vec![b"z".into(), b"y".into(), b"z".into()], ..WriteOptions::default() };
+    let bytes = encode(&parse("f:1:0\n 1: 1\n"), &options).unwrap();
+    assert!(run("llvm-profdata-22 show --sample --show-prof-sym-list in -o out", &bytes).ends_with(b"=\ny\nz\n"));
+}
+
+#[test]
+fn vtables_are_written_once() {
+    let source = "f:9:1\n 1: 5 g:5\n 1: vtables _ZTV1A:3 _ZTV1B:2 \n 7: vtables _ZTV1C:1 \n 1: h:4\n  2: 4\n";
+    assert_eq!(text(&parse(source)), source);
+    let ours = encode(&parse(source), &WriteOptions { vtables: true, ..WriteOptions::default() }).unwrap();
+    let theirs = profdata("--extbinary --extbinary-write-vtable-type-prof", source.as_bytes());
+    assert_eq!(ours, theirs);
+    assert_eq!(text(&parse(theirs)), source);
+}
+
+#[test]
+fn text_reads_as_editors_save_it() {
+    let clean = random_text(Kind::Probes, 5);
+    let saved = format!("\u{feff}# note\r\n\r\n{}", clean.replace('\n', " \r\n\r\n"));
+    assert_eq!(text(&parse(saved.trim_end())), text(&parse(clean)));
+}
+
+#[test]
+fn bad_text_is_reported_by_line() {
+    let many = "f:1:1\n 1: 1\n".repeat(20_000);
+    for bad in ["f:1", " 1 2", " 1: 2 g", "   1: 2", "\t1: 2", " !What", "[f]:1:1", " 1: 99999999999999999999"] {
+        let error = decode(format!("{many}{bad}\n{many}also bad\n").as_bytes()).unwrap_err().to_string();
+        assert!(error.starts_with("line 40001 "), "{bad}: {error}");
+    }
+}
+
+#[test]
+fn large_files_give_the_same_bytes_on_any_number_of_threads() {
+    let source: String = (0..1500).map(|seed| random_text(Kind::RecursiveContexts, seed)).collect();
+    assert!(source.len() > 5 << 20);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, source).unwrap();
+    let [one, five] = [1, 5].map(|threads| {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+            let contexts = parse(encode(&read(file.path()).unwrap().0, &WriteOptions::default()).unwrap());
+            text(&generate(contexts, Some(preinline::Options::default()), FinishOptions::default()))
+        })
+    });
+    assert!(one == five);
+}
+
+#[test]
+fn damage_never_panics_and_cuts_are_noticed() {
+    let mut rng = Rng::with_seed(1);
+    for (kind, profile) in random_profiles(2) {
+        for options in every_encoding(kind) {
+            let bytes = encode(&profile, &options).unwrap();
+            for _ in 0..25 {
+                let cut = decode(&bytes[..rng.usize(1..bytes.len())]);
+                assert!(cut.is_err() || options.format == Format::Text);
+                let mut damaged = bytes.clone();
+                let reach = if rng.bool() { bytes.len().min(400) } else { bytes.len() };
+                damaged[rng.usize(..reach)] = rng.u8(..);
+                if let Ok((profile, _)) = decode(&damaged) {
+                    let thresholds = Thresholds::of(&profile, &ThresholdOptions::default());
+                    let profile = preinline(profile, &[], &thresholds, &preinline::Options::default()).0;
+                    let profile = finish(profile, &thresholds, &FinishOptions::default()).0;
+                    parse(encode(&profile, &WriteOptions::default()).unwrap());
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_profile_may_be_100_000_deep() {
+    let callers: String = (0..100_000).map(|depth| format!("f{depth}:1 @ ")).collect();
+    let source = format!("[{callers}leaf]:5:50\n 1: 5\n");
+    let mut chain = parse(encode(&parse(&source), &WriteOptions::default()).unwrap());
+    assert!(text(&chain) == source);
+
+    // With a body in every caller, all are inlined into the first.
+    let header = chain.body(chain.shape.nodes().last().unwrap()).map(|body| body.header);
+    chain.shape.nodes().for_each(|node| *chain.bodies.header_mut(node.index()) = header);
+    let inliner = preinline::Options::default();
+    let nested = generate(chain, Some(inliner), FinishOptions::default());
+    for format in [Format::Binary, Format::ExtBinary] {
+        let again = parse(encode(&nested, &as_format(format)).unwrap());
+        assert_eq!((again.function_count(), again.context_count()), (1, 100_001));
+    }
+}
+
+#[test]
+fn the_preinliner_loses_no_count() {
+    let by_function = FinishOptions { merge_cold_contexts: Some(true), nest: false, ..FinishOptions::default() };
+    let flatten = |profile| text(&finish(profile, &Thresholds { hot: u64::MAX, cold: 0, top: 0 }, &by_function).0);
+    for seed in 0..300 {
+        let trie = parse(random_text(Kind::RecursiveContexts, seed));
+        let thresholds = Thresholds::of(&trie, &ThresholdOptions::default());
+        let options = preinline::Options { limit_min: 0, growth_limit: seed as u32 % 9, ..Default::default() };
+        let (result, statistics, losses) = preinline(trie.clone(), &[], &thresholds, &options);
+        assert_eq!(losses, Losses::default());
+        assert_eq!(statistics.inlined as usize, text(&result).matches("!Attributes: 2").count());
+        assert_eq!(flatten(result), flatten(trie), "seed {seed}");
+    }
+}
+
+#[test]
+fn random_contexts_end_as_in_llvm_profgen() {
+    let inliner = preinline::Options::default();
+    let plain = FinishOptions { nest: false, ..FinishOptions::default() };
+    let cases = [
+        ("", Some(inliner), plain),
+        ("--sort-profiled-scc-member=0", Some(preinline::Options { sort_scc_members: false, ..inliner }), plain),
+        ("--csspgo-replay-preinline", Some(preinline::Options { replay: true, ..inliner }), plain),
+        (
+            "--sample-profile-hot-inline-threshold=1 --sample-profile-inline-limit-min=9 \
+             --sample-profile-inline-growth-limit=2",
+            Some(preinline::Options { hot_threshold: 1, limit_min: 9, growth_limit: 2, ..inliner }),
+            plain,
+        ),
+        ("--csspgo-preinliner=0", None, plain),
+        (
+            "--csspgo-preinliner=0 --trim-cold-profile --csprof-max-cold-context-depth=2",
+            None,
+            FinishOptions { trim_cold: true, max_cold_context_depth: 2, ..plain },
+        ),
+    ];
+    for seed in 0..10 {
+        let mut trie = parse(random_text(Kind::Contexts, seed) + &random_text(Kind::Contexts, seed + 100));
+        for node in trie.shape.nodes().step_by(2) {
+            trie.bodies.header_mut(node.index()).iter_mut().for_each(|header| header.attributes.0 = 1);
+        }
+        for (flags, inliner, options) in cases {
+            let command = format!(
+                "llvm-profgen-22 --binary /bin/true --llvm-sample-profile in -o out --format=text \
+                 --use-context-cost-for-preinliner=0 --gen-cs-nested-profile=0 {flags}"
+            );
+            let theirs = String::from_utf8(run(&command, text(&trie).as_bytes())).unwrap();
+            assert_eq!(text(&generate(trie.clone(), inliner, options)), theirs, "seed {seed} {flags}");
+        }
+    }
+}
