@@ -10,6 +10,17 @@ pub use groups::Groups;
 pub use rows::Rows;
 pub use sums::sum_by_key;
 
+/// How many items to [`prefetch`] at a time.
+pub const PREFETCH_BATCH: usize = 64;
+
+/// Reads `values` only to bring them into the cache. In so tight a loop their misses overlap.
+#[inline]
+pub fn prefetch<T>(values: impl Iterator<Item = T>) {
+    for value in values {
+        std::hint::black_box(value);
+    }
+}
+
 /// Sorts `items[from..]` by `key` and folds each run of equal keys into its first item.
 pub fn coalesce<T: Copy, K: Ord>(items: &mut Vec<T>, from: usize, key: impl Fn(&T) -> K, fold: impl Fn(&mut T, &T)) {
     if items.len() - from < 2 {

@@ -115,9 +115,10 @@ pub fn preinline(
     (regrouped.into_profile(traits, trie.names, &mut losses), statistics, losses)
 }
 
-/// By name, the nodes below the top level, breadth first.
+/// By name, the nodes with a body below the top level, breadth first.
 fn contexts_by_function(trie: &Profile) -> Groups<NodeId> {
-    let below_top = trie.shape.nodes().skip(trie.shape.children(NodeId::ROOT).len());
+    let below_top =
+        trie.shape.nodes().skip(trie.shape.children(NodeId::ROOT).len()).filter(|&node| trie.has_body(node));
     Groups::collect(trie.names.count(), below_top.map(|node| (trie.shape.label(node).name.index(), node)))
 }
 

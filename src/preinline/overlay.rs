@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::collections::NodeId;
+use crate::collections::{NodeId, PREFETCH_BATCH, prefetch};
 use crate::profile::regroup::Merger;
 use crate::profile::{Attributes, Body, Entry, Frame, Item, Layout, NameId, Profile};
 
@@ -92,19 +92,16 @@ impl<'a> Overlay<'a> {
     pub fn promote(&mut self, function: NameId, nodes: &[NodeId]) -> Option<ContextId> {
         let order = Layout::Contexts.sibling_order(&self.trie.names);
         let mut top = self.trie.shape.find_child(NodeId::ROOT, Frame::top_level(function), order).map(ContextId::of);
-        for &node in nodes.iter().filter(|&&node| self.trie.has_body(node)) {
-            let mut context = ContextId::of(node);
-            while self[context].state == State::Succeeded {
-                context = self[context].first_child;
-            }
-            if self[context].state != State::Pending {
-                continue;
-            }
-            // It leaves its caller first: in recursive code, that may be the very context that it is laid over.
-            self[context].state = State::Settled;
-            match top {
-                Some(top) => self.lay_over(context, top),
-                None => top = Some(context),
+        for batch in nodes.chunks(PREFETCH_BATCH) {
+            let contexts = batch.iter().map(|&node| &self[ContextId::of(node)]);
+            prefetch(contexts.clone().map(|context| (context.state, context.head)));
+            let pending = contexts.filter(|context| context.state == State::Pending);
+            prefetch(pending.map(|context| (self[context.first_child].state, self.rings[context.body.index()])));
+            for &node in batch {
+                match (self.detach(node), top) {
+                    (Some(context), Some(top)) => self.lay_over(context, top),
+                    (context, _) => top = top.or(context),
+                }
             }
         }
         while let Some(context) = self.indexed.pop() {
@@ -115,6 +112,20 @@ impl<'a> Overlay<'a> {
         self.index.clear();
         self.index.shrink_to(4 * used);
         top.filter(|&top| self[top].has_body())
+    }
+
+    /// Takes the context that now has the body of `node` from its caller, unless it is settled or merged.
+    ///
+    /// This must precede merging: in recursive code, the caller may be the very context that it is laid over.
+    fn detach(&mut self, node: NodeId) -> Option<ContextId> {
+        let mut context = ContextId::of(node);
+        while self[context].state == State::Succeeded {
+            context = self[context].first_child;
+        }
+        (self[context].state == State::Pending).then(|| {
+            self[context].state = State::Settled;
+            context
+        })
     }
 
     fn lay_over(&mut self, source: ContextId, target: ContextId) {

@@ -10,7 +10,7 @@ use hashbrown::HashTable;
 use serde::Serialize;
 
 use super::{Body, Entry, Frame, Header, Item, Layout, Location, Names, Profile, Traits, settle};
-use crate::collections::{Forest, Groups, NodeId, Rows, coalesce};
+use crate::collections::{Forest, Groups, NodeId, PREFETCH_BATCH, Rows, coalesce, prefetch};
 
 /// Counts that were left out of a profile, measured as the sum of the totals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -175,15 +175,12 @@ impl Merger {
     fn add_up(&mut self, bodies: &[Body], merged: &mut Vec<Entry>) {
         // Clearing takes time in proportion to the capacity, which one huge function must not set for the rest.
         const KEPT_CAPACITY: usize = 1024;
-        const BODIES_PER_BATCH: usize = 64;
         self.index.clear();
         self.index.shrink_to(KEPT_CAPACITY, |_| unreachable!("the table is empty"));
         let key = |entry: &Entry| (entry.location, entry.item);
         let hash = |entry: &Entry| FixedState::default().hash_one(key(entry));
-        for batch in bodies.chunks(BODIES_PER_BATCH) {
-            // Bodies lie all over memory. Touching several in a row lets their cache misses overlap.
-            let ends = batch.iter().filter_map(|body| Some(body.entries.first()?.count ^ body.entries.last()?.count));
-            std::hint::black_box(ends.fold(0, |a, b| a ^ b));
+        for batch in bodies.chunks(PREFETCH_BATCH) {
+            prefetch(batch.iter().filter_map(|body| Some((body.entries.first()?.count, body.entries.last()?.count))));
             for entry in batch.iter().flat_map(|body| body.entries) {
                 match self.index.find(hash(entry), |&at| key(&merged[at as usize]) == key(entry)) {
                     Some(&at) => merged[at as usize].count = merged[at as usize].count.saturating_add(entry.count),
