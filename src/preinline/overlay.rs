@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::collections::{NodeId, PREFETCH_BATCH, prefetch};
+use crate::collections::NodeId;
 use crate::profile::regroup::Merger;
 use crate::profile::{Attributes, Body, Entry, Frame, Item, Layout, NameId, Profile};
 
@@ -92,16 +92,10 @@ impl<'a> Overlay<'a> {
     pub fn promote(&mut self, function: NameId, nodes: &[NodeId]) -> Option<ContextId> {
         let order = Layout::Contexts.sibling_order(&self.trie.names);
         let mut top = self.trie.shape.find_child(NodeId::ROOT, Frame::top_level(function), order).map(ContextId::of);
-        for batch in nodes.chunks(PREFETCH_BATCH) {
-            let contexts = batch.iter().map(|&node| &self[ContextId::of(node)]);
-            prefetch(contexts.clone().map(|context| (context.state, context.head)));
-            let pending = contexts.filter(|context| context.state == State::Pending);
-            prefetch(pending.map(|context| (self[context.first_child].state, self.rings[context.body.index()])));
-            for &node in batch {
-                match (self.detach(node), top) {
-                    (Some(context), Some(top)) => self.lay_over(context, top),
-                    (context, _) => top = top.or(context),
-                }
+        for &node in nodes {
+            match (self.detach(node), top) {
+                (Some(context), Some(top)) => self.lay_over(context, top),
+                (context, _) => top = top.or(context),
             }
         }
         while let Some(context) = self.indexed.pop() {
