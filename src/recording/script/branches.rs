@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::numbers::{leading_hex, strip_0x};
+use super::numbers::{leading_hex, strip_0x, word_length};
 use crate::recording::{BranchEntry, RuntimeAddress};
 
 /// Where the first entry of `line` starts.
@@ -18,21 +18,27 @@ pub(super) fn find(line: &[u8]) -> Option<usize> {
 /// Returns that word and all after it.
 pub(super) fn parse<'a>(mut text: &'a [u8], branches: &mut Vec<BranchEntry>) -> &'a [u8] {
     while let Some((from, to, rest)) = addresses(text) {
-        let (flags, rest) = rest.split_at(word_length(rest));
-        // After the prediction, `N` marks a branch that was not taken.
-        if flags.get(2) != Some(&b'N') && !flags.ends_with(b"WRONG_PATH") {
+        // Found apart from the addresses, the end of an entry is known early, and the CPU can go on to the next.
+        let flags_start = text.len() - rest.len();
+        let mut end = word_length(text);
+        if end < flags_start {
+            std::hint::cold_path();
+            end = flags_start + word_length(rest);
+        }
+        // After the prediction, `N` marks a branch that was not taken; `SPEC_WRONG_PATH` one that never retired.
+        if !matches!(text[flags_start..end], [b'/', _, b'N', ..] | [.., b'G', b'_', b'P', b'A', b'T', b'H']) {
             let (from, to) = (RuntimeAddress::new(from), RuntimeAddress::new(to));
             branches.push(BranchEntry { from, to, ..BranchEntry::default() });
         }
-        text = rest.trim_ascii_start();
+        text = text[end..].trim_ascii_start();
     }
     text
 }
 
 #[inline(always)]
 fn addresses(text: &[u8]) -> Option<(u64, u64, &[u8])> {
-    let (from, rest) = address(text)?;
-    let (to, rest) = address(rest.strip_prefix(b"/")?)?;
+    let (from, [b'/', rest @ ..]) = address(text)? else { return None };
+    let (to, rest) = address(rest)?;
     rest.first().is_none_or(|&next| next == b'/' || next.is_ascii_whitespace()).then_some((from, to, rest))
 }
 
@@ -55,19 +61,4 @@ fn skip_object(mut text: &[u8]) -> Option<&[u8]> {
             _ => {}
         }
     }
-}
-
-/// The number of bytes before the first space or control character. Flags are too short for `memchr` to pay.
-#[inline(always)]
-fn word_length(text: &[u8]) -> usize {
-    const ONES: u128 = u128::from_le_bytes([1; 16]);
-    if let Some(&window) = text.first_chunk() {
-        let window = u128::from_le_bytes(window);
-        // Subtracting borrows from the high bit of the first byte that is smaller.
-        let blanks = window.wrapping_sub(ONES * 0x21) & !window & (ONES << 7);
-        if blanks != 0 {
-            return blanks.trailing_zeros() as usize / 8;
-        }
-    }
-    text.iter().position(|&byte| byte <= b' ').unwrap_or(text.len())
 }

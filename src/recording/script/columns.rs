@@ -10,8 +10,9 @@ use bstr::ByteSlice;
 
 use super::numbers::{decimal, hex, task_id};
 
-/// Addresses are padded to 16 characters, periods to 10, and task ids to 5 or 7.
+/// Addresses and commands are padded to 16 characters, periods to 10, and task ids to 5 or 7.
 const MIN_ADDRESS_WIDTH: usize = 14;
+const COMMAND_WIDTH: usize = 16;
 const MIN_PERIOD_WIDTH: usize = 10;
 const MIN_TASK_WIDTH: usize = 5;
 const MAX_TASK_WIDTH: usize = 7;
@@ -42,7 +43,7 @@ struct Word<'a> {
 pub(super) fn parse(text: &[u8], before_branches: bool) -> Columns<'_> {
     let mut columns = Columns::default();
     let mut storage = [Word::default(); MAX_WORDS];
-    let words = split(text, &mut storage);
+    let words = without_symbol(split(text, &mut storage));
 
     // The columns are taken off from the right, since a command's name can look like anything.
     let time = words.iter().position(|word| is_time(word.text));
@@ -102,6 +103,15 @@ fn split<'a, 's>(text: &'a [u8], storage: &'s mut [Word<'a>]) -> &'s [Word<'a>] 
         column_end = slash.map_or(position, |slash| start + slash + 1 + MAX_TASK_WIDTH);
     }
     &storage[..count]
+}
+
+/// Cuts off what follows a padded address, since a C++ symbol can hold words such as `[3]`.
+fn without_symbol<'a, 's>(words: &'s [Word<'a>]) -> &'s [Word<'a>] {
+    // At the start of a line, a command such as `dd` looks the same, but for one space.
+    let is_address = |(index, word): (usize, &Word<'_>)| {
+        word.width >= if index == 0 { COMMAND_WIDTH + 1 } else { MIN_ADDRESS_WIDTH } && hex(word.text).is_some()
+    };
+    words.iter().enumerate().rposition(is_address).map_or(words, |last| &words[..=last])
 }
 
 fn pid_of_pair(word: &[u8]) -> Option<u32> {

@@ -57,11 +57,10 @@ impl<'a, S: SampleSink> Decoder<'a, S> {
         let mut pending = Pending::default();
         let mut start = 0;
         while start < text.len() {
-            let end = memchr::memchr(b'\n', &text[start..]).map_or(text.len(), |length| start + length);
+            let (line, length) = Line::parse(&text[start..]);
             let time = chunk.position + start as u64;
-            let is_unterminated = end == text.len();
-            let line = Line::parse(&text[start..end]);
-            start = end + 1;
+            start += length + 1;
+            let is_unterminated = start > text.len();
 
             let ends_previous = match line {
                 Line::Blank | Line::Remark | Line::Count(_) | Line::Columns(..) => true,
@@ -109,11 +108,13 @@ impl<'a, S: SampleSink> Decoder<'a, S> {
             }
         }
         let rest = branches::parse(entries, &mut self.branches);
-        self.findings.damaged_histories += u64::from(rest.contains_str("/0x"));
+        self.findings.damaged_histories += u64::from(!rest.is_empty() && rest.contains_str("/0x"));
     }
 
+    /// `next` is the position of the line after the sample, which may be a mapping that the sample must not see.
     #[inline]
-    fn finish_without_branches(&mut self, pending: &mut Pending<'_>, viewer: &mut Viewer<'_>, time: u64) -> Result<()> {
+    fn finish_without_branches(&mut self, pending: &mut Pending<'_>, viewer: &mut Viewer<'_>, next: u64) -> Result<()> {
+        let time = next.saturating_sub(1);
         if pending.is_stack || pending.columns.is_some() {
             return self.finish(pending, viewer, time);
         }
@@ -174,7 +175,10 @@ impl<'t> Pending<'t> {
     fn add_frame(&mut self, frame: Frame<'t>, is_stack: bool) {
         self.is_stack |= is_stack;
         // perf repeats a frame for each function that is inlined there, innermost first.
-        self.frames.pop_if(|last| last.address == frame.address && last.details.ends_with(b"(inlined)"));
+        if self.frames.last().is_some_and(|last| last.address == frame.address && last.details.ends_with(b"(inlined)"))
+        {
+            self.frames.pop();
+        }
         if !RuntimeAddress::new(frame.address).is_context_marker() {
             self.frames.push(frame);
         }

@@ -111,7 +111,7 @@ fn last_sample_boundary(text: &[u8]) -> usize {
     let mut end = text.rfind_byte(b'\n').map_or(0, |newline| newline + 1);
     while end > 0 {
         let start = text[..end - 1].rfind_byte(b'\n').map_or(0, |newline| newline + 1);
-        match (Line::parse(&text[start..end - 1]), boundary) {
+        match (Line::parse(&text[start..end]).0, boundary) {
             // A count belongs to the sample after it.
             (Line::Count(_), _) => return start,
             (Line::Blank, None) => boundary = Some(end),

@@ -33,29 +33,31 @@ pub(super) struct Frame<'a> {
 }
 
 impl<'a> Line<'a> {
-    #[inline]
-    pub fn parse(line: &'a [u8]) -> Self {
-        let text = line.trim_ascii_start();
-        let indent = line.len() - text.len();
-        match text.first() {
-            None => return Self::Blank,
-            Some(b'#') => return Self::Remark,
-            Some(_) => {}
-        }
-        let frame = numbers::leading_hex(text)
-            .filter(|(_, details)| indent > 0 && details.first().is_none_or(u8::is_ascii_whitespace))
-            .map(|(address, details)| Frame { address, details: details.trim_ascii() });
-        let is_indented_as_frame = |frame: &Frame<'_>| {
-            line[0] == b'\t' || line.trim_ascii_end().len() - frame.details.len() >= MIN_FRAME_WIDTH
+    /// The first line of `text`, and its length without the line feed.
+    #[inline(always)]
+    pub fn parse(text: &'a [u8]) -> (Self, usize) {
+        let indent = numbers::indent(text);
+        let address = numbers::leading_hex(&text[indent..])
+            .filter(|(_, rest)| indent > 0 && rest.first().is_none_or(u8::is_ascii_whitespace));
+        let width = address.map_or(indent, |(_, rest)| text.len() - rest.len());
+        let length = match &text[width..] {
+            [b'\n', ..] => width,
+            rest => rest.find_byte(b'\n').map_or(text.len(), |found| width + found),
         };
-        match frame {
-            Some(frame) if frame.details.is_empty() && is_indented_as_frame(&frame) => Self::Frame(frame),
-            _ => Self::parse_columns(line, frame.map(|frame| (frame, is_indented_as_frame(&frame)))),
-        }
+        let details = text[width..length].trim_ascii();
+        let frame = address.map(|(address, _)| Frame { address, details });
+        let is_indented_as_frame = width >= MIN_FRAME_WIDTH || text.first() == Some(&b'\t');
+        let line = match (frame, details) {
+            (None, []) => Self::Blank,
+            (None, [b'#', ..]) => Self::Remark,
+            (Some(frame), []) if is_indented_as_frame => Self::Frame(frame),
+            _ => Self::parse_columns(&text[..length], frame, is_indented_as_frame),
+        };
+        (line, length)
     }
 
-    /// `frame` is the line read as a frame, and whether it is indented as one.
-    fn parse_columns(line: &'a [u8], frame: Option<(Frame<'a>, bool)>) -> Self {
+    /// `frame` is the line read as a frame, if it can be.
+    fn parse_columns(line: &'a [u8], frame: Option<Frame<'a>>, is_indented_as_frame: bool) -> Self {
         if let Some(start) = branches::find(line) {
             let (before, branches) = line.split_at(start);
             return if before.trim_ascii().is_empty() {
@@ -64,7 +66,7 @@ impl<'a> Line<'a> {
                 Self::Columns(columns::parse(before, true), Some(branches))
             };
         }
-        if let Some((frame, true)) = frame.filter(|(frame, _)| line[0] == b'\t' || !frame.details.ends_with(b":")) {
+        if let Some(frame) = frame.filter(|_| is_indented_as_frame) {
             return Self::Frame(frame);
         }
         if let Some(count) = numbers::decimal(line.strip_suffix(b"\r").unwrap_or(line)) {
@@ -81,8 +83,8 @@ impl<'a> Line<'a> {
         // perf ends a column with a space, but not the address.
         let is_padded = line.strip_suffix(b"\r").unwrap_or(line).ends_with(b" ");
         match frame {
-            Some((frame, _)) if frame.details.is_empty() && !(is_sample && is_padded) => Self::Address(frame),
-            Some((frame, _)) if !is_sample && columns.event.is_none() => Self::Address(frame),
+            Some(frame) if frame.details.is_empty() && !(is_sample && is_padded) => Self::Address(frame),
+            Some(frame) if !is_sample && columns.event.is_none() => Self::Address(frame),
             _ if is_sample || columns.ip.is_some() || (columns.event.is_some() && is_padded) => {
                 Self::Columns(columns, None)
             }

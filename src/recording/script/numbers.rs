@@ -1,40 +1,68 @@
-//! Numbers in perf's text. Nearly all of that text is hexadecimal, so it is read eight digits at a time.
+//! Numbers and words in perf's text. Nearly all of that text is hexadecimal, so it is read sixteen characters at a time.
 
-const ONES: u64 = u64::from_le_bytes([1; 8]);
-const HIGH_BITS: u64 = ONES << 7;
+use wide::bytemuck::cast;
+use wide::{i16x8, u8x16};
 
 /// The value of the up to 16 hexadecimal digits that `text` starts with, and the text after them.
 #[inline(always)]
 pub fn leading_hex(text: &[u8]) -> Option<(u64, &[u8])> {
-    let window = u128::from_le_bytes(text.first_chunk().copied().unwrap_or_else(|| padded(text)));
-    let (high, high_length) = eight_digits(window as u64);
-    let (low, low_length) = eight_digits((window >> 64) as u64);
-    let length = if high_length == 8 { 8 + low_length } else { high_length };
-    (length > 0).then(|| ((high << 32 | low) >> (64 - 4 * length), &text[length as usize..]))
+    let characters = window(text);
+    let lower_case = characters | u8x16::splat(0x20);
+    let letters = at_most(lower_case - u8x16::splat(b'a'), 5);
+    let digits = at_most(characters - u8x16::splat(b'0'), 9) | letters;
+    let length = digits.to_bitmask().trailing_ones() as usize;
+
+    // All sixteen are converted, and the surplus is shifted out.
+    let pairs: i16x8 = cast((characters + (letters & u8x16::splat(9))) & u8x16::splat(0xf));
+    let bytes = (pairs << 4 | pairs >> 8) & i16x8::splat(0xff);
+    let [packed, _]: [[u8; 8]; 2] = cast(u8x16::narrow_i16x8(bytes, bytes));
+    (length > 0).then(|| (u64::from_be_bytes(packed) >> (64 - 4 * length), &text[length..]))
+}
+
+/// The number of bytes before the first space or control character. Words are too short for `memchr` to pay.
+#[inline(always)]
+pub fn word_length(text: &[u8]) -> usize {
+    let mut length = 0;
+    loop {
+        let blanks = at_most(window(&text[length..]), b' ').to_bitmask();
+        if blanks != 0 {
+            return length + blanks.trailing_zeros() as usize;
+        }
+        length += 16;
+    }
+}
+
+/// The number of spaces and tabs that `text` starts with.
+#[inline(always)]
+pub fn indent(text: &[u8]) -> usize {
+    let mut length = 0;
+    loop {
+        let characters = window(&text[length..]);
+        let blanks = characters.simd_eq(u8x16::splat(b' ')) | characters.simd_eq(u8x16::splat(b'\t'));
+        let count = blanks.to_bitmask().trailing_ones() as usize;
+        if count < 16 {
+            return length + count;
+        }
+        length += 16;
+    }
+}
+
+/// The first sixteen bytes, with zeros past the end.
+#[inline(always)]
+fn window(text: &[u8]) -> u8x16 {
+    text.first_chunk().map_or_else(|| padded(text), |&bytes| u8x16::from_array(bytes))
 }
 
 #[cold]
-fn padded(text: &[u8]) -> [u8; 16] {
-    let mut window = [0; 16];
-    window[..text.len()].copy_from_slice(text);
-    window
+fn padded(text: &[u8]) -> u8x16 {
+    let mut bytes = [0; 16];
+    bytes[..text.len()].copy_from_slice(text);
+    u8x16::from_array(bytes)
 }
 
-/// Reads eight characters as if all were digits, and counts how many of the first ones are.
 #[inline(always)]
-fn eight_digits(characters: u64) -> (u64, u32) {
-    // Adding to a seven-bit byte carries into its high bit exactly if it has reached the bound.
-    let within = |bytes: u64, first: u8, last: u8| {
-        (bytes + ONES * u64::from(0x80 - first)) & !(bytes + ONES * u64::from(0x7f - last)) & HIGH_BITS
-    };
-    let ascii = characters & !HIGH_BITS;
-    let letters = within(ascii | (ONES * 0x20), b'a', b'f');
-    let digits = (within(ascii, b'0', b'9') | letters) & !characters;
-
-    let nibbles = ((characters & (ONES * 0xf)) + (letters >> 7) * 9).swap_bytes();
-    let bytes = (nibbles | nibbles >> 4) & 0x00ff_00ff_00ff_00ff;
-    let halves = (bytes | bytes >> 8) & 0x0000_ffff_0000_ffff;
-    ((halves | halves >> 16) & 0xffff_ffff, (!digits & HIGH_BITS).trailing_zeros() / 8)
+fn at_most(values: u8x16, bound: u8) -> u8x16 {
+    values.min(u8x16::splat(bound)).simd_eq(values)
 }
 
 /// The text after a leading `0x`.

@@ -1,0 +1,263 @@
+//! Writes perf.data by the layouts of `linux/perf_event.h` and perf's `perf.data-file-format.txt`.
+
+use zstd::stream::raw::{Encoder, InBuffer, Operation, OutBuffer};
+
+pub const IP: u64 = 1;
+pub const TID: u64 = 1 << 1;
+pub const TIME: u64 = 1 << 2;
+pub const ADDR: u64 = 1 << 3;
+pub const READ: u64 = 1 << 4;
+pub const CALLCHAIN: u64 = 1 << 5;
+pub const ID: u64 = 1 << 6;
+pub const CPU: u64 = 1 << 7;
+pub const PERIOD: u64 = 1 << 8;
+pub const STREAM_ID: u64 = 1 << 9;
+pub const RAW: u64 = 1 << 10;
+pub const BRANCH_STACK: u64 = 1 << 11;
+pub const WEIGHT: u64 = 1 << 14;
+pub const IDENTIFIER: u64 = 1 << 16;
+
+pub const BRANCH_ANY: u64 = 1 << 3;
+pub const BRANCH_HW_INDEX: u64 = 1 << 17;
+pub const MISC_KERNEL: u16 = 1;
+pub const MISC_USER: u16 = 2;
+pub const FIXED_PERIOD: u64 = 1000;
+const FIRST_ID: u64 = 100;
+
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub name: &'static str,
+    pub fields: u64,
+    pub read_format: u64,
+    pub branch_type: u64,
+}
+
+impl Event {
+    pub fn new(name: &'static str, more_fields: u64) -> Self {
+        Self { name, fields: IDENTIFIER | IP | TID | TIME | more_fields, read_format: 0, branch_type: BRANCH_ANY }
+    }
+
+    fn attribute(&self) -> Vec<u8> {
+        const SAMPLE_ID_ALL: u64 = 1 << 18;
+        let (hardware, raw) = (0, 4);
+        let event_type = if self.name == "cycles" { hardware } else { raw };
+        let start = [
+            128 << 32 | event_type,
+            0,
+            FIXED_PERIOD,
+            self.fields,
+            self.read_format,
+            SAMPLE_ID_ALL,
+            0,
+            0,
+            0,
+            self.branch_type,
+        ];
+        [words(&start), vec![0; 48]].concat()
+    }
+
+    fn pick(&self, candidates: &[(u64, u64)]) -> Vec<u64> {
+        candidates.iter().filter(|(field, _)| self.fields & field != 0).map(|&(_, value)| value).collect()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Sample {
+    pub event: usize,
+    pub pid: u32,
+    pub time: u64,
+    pub ip: u64,
+    pub period: u64,
+    pub chain: Vec<u64>,
+    /// From, to and flags.
+    pub branches: Vec<[u64; 3]>,
+}
+
+#[derive(Clone)]
+pub struct Recording {
+    events: Vec<Event>,
+    pub data: Vec<u8>,
+    /// The build-id feature section.
+    pub build_ids: Vec<u8>,
+}
+
+impl Recording {
+    pub fn new(events: &[Event]) -> Self {
+        Self { events: events.to_vec(), data: Vec::new(), build_ids: Vec::new() }
+    }
+
+    pub fn plain() -> Self {
+        Self::new(&[Event::new("cycles", 0)])
+    }
+
+    pub fn raw(&mut self, kind: u32, misc: u16, body: &[u8]) -> &mut Self {
+        self.data.extend(record(kind, misc, body));
+        self
+    }
+
+    pub fn round(&mut self) -> &mut Self {
+        self.raw(68, 0, &[])
+    }
+
+    pub fn hit(&mut self, time: u64, pid: u32, ip: u64) -> &mut Self {
+        self.sample(&Sample { time, pid, ip, ..Sample::default() })
+    }
+
+    pub fn sample(&mut self, sample: &Sample) -> &mut Self {
+        let event = self.events[sample.event];
+        let (id, task) = (FIRST_ID + sample.event as u64, pair(sample.pid, sample.pid + 7));
+        let mut body =
+            event.pick(&[(IDENTIFIER, id), (IP, sample.ip), (TID, task), (TIME, sample.time), (ADDR, 0xdada)]);
+        body.extend(event.pick(&[(ID, id), (STREAM_ID, 55), (CPU, 3), (PERIOD, sample.period)]));
+        if event.fields & READ != 0 {
+            let present = |bits: [u64; 2]| bits.into_iter().filter(|bit| event.read_format & bit != 0).map(|_| 77);
+            if event.read_format & 8 == 0 {
+                body.extend([900].into_iter().chain(present([1, 2])).chain(present([4, 16])));
+            } else {
+                body.extend([3].into_iter().chain(present([1, 2])));
+                (0..3).for_each(|_| body.extend([900].into_iter().chain(present([4, 16]))));
+            }
+        }
+        if event.fields & CALLCHAIN != 0 {
+            body.push(sample.chain.len() as u64);
+            body.extend(&sample.chain);
+        }
+        body.extend(event.pick(&[
+            (RAW, pair(12, 0xabab)),
+            (RAW, 0xcdcd),
+            (BRANCH_STACK, sample.branches.len() as u64),
+        ]));
+        if event.fields & BRANCH_STACK != 0 {
+            body.extend((event.branch_type & BRANCH_HW_INDEX != 0).then_some(31));
+            body.extend(sample.branches.as_flattened());
+        }
+        body.extend(event.pick(&[(WEIGHT, 5)]));
+        self.raw(9, MISC_USER, &words(&body))
+    }
+
+    /// A kernel record other than a sample.
+    pub fn timed(&mut self, kind: u32, misc: u16, time: u64, body: &[u8]) -> &mut Self {
+        let (event, id) = (self.events.last().unwrap(), FIRST_ID + self.events.len() as u64 - 1);
+        let trailer = event.pick(&[(TID, 0), (TIME, time), (ID, id), (STREAM_ID, 55), (CPU, 3), (IDENTIFIER, id)]);
+        self.raw(kind, misc, &[body, &words(&trailer)].concat())
+    }
+
+    /// Maps code. `place` is start, length and file offset.
+    pub fn map(&mut self, time: u64, pid: u32, place: [u64; 3], path: &str) -> &mut Self {
+        self.timed(10, MISC_USER, time, &mmap2(pid, place, [0; 24], 5, path))
+    }
+
+    pub fn map_kernel(&mut self, place: [u64; 3], name: &str) -> &mut Self {
+        self.timed(1, MISC_KERNEL, 0, &[words(&[pair(u32::MAX, 0)]), words(&place), padded(name)].concat())
+    }
+
+    pub fn fork(&mut self, time: u64, parent: u32, child: u32) -> &mut Self {
+        self.timed(7, 0, time, &words(&[pair(child, parent), pair(child + 1, parent), time]))
+    }
+
+    pub fn exec(&mut self, time: u64, pid: u32) -> &mut Self {
+        self.timed(3, 1 << 13, time, &[words(&[pair(pid, pid)]), padded("app")].concat())
+    }
+
+    /// Replaces the records by `kind` records of one zstd stream, which is flushed every `piece` bytes.
+    pub fn compress(&mut self, kind: u32, piece: usize) -> &mut Self {
+        let mut encoder = Encoder::new(1).unwrap();
+        for piece in std::mem::take(&mut self.data).chunks(piece) {
+            let mut packed = Vec::with_capacity(piece.len() + 1000);
+            let (mut input, mut output) = (InBuffer::around(piece), OutBuffer::around(&mut packed));
+            while input.pos() < piece.len() {
+                encoder.run(&mut input, &mut output).unwrap();
+            }
+            assert_eq!(encoder.flush(&mut output).unwrap(), 0);
+            for part in packed.chunks(60_000) {
+                let padding = vec![0; part.len().next_multiple_of(8) - part.len()];
+                let body =
+                    if kind == 83 { [&words(&[part.len() as u64]), part, &padding].concat() } else { part.to_vec() };
+                self.raw(kind, 0, &body);
+            }
+        }
+        self
+    }
+
+    pub fn file(&self) -> Vec<u8> {
+        let count = self.events.len() as u64;
+        let (attributes_at, data_at) = (104 + 8 * count, 104 + (8 + 144) * count);
+        let features = 1 << 2 | 1 << 6 | 1 << 12 | 1 << 24;
+        let header = [104, 144, attributes_at, 144 * count, data_at, self.data.len() as u64, 0, 0, features, 0, 0, 0];
+        let mut file = [b"PERFILE2".to_vec(), words(&header)].concat();
+        file.extend((0..count).flat_map(|index| words(&[FIRST_ID + index])));
+        for (index, event) in (0..).zip(&self.events) {
+            file.extend([event.attribute(), words(&[104 + 8 * index, 8])].concat());
+        }
+        file.extend(&self.data);
+        let sections = [self.build_ids.clone(), string("x86_64"), self.event_names(), words(&[1])];
+        let mut offset = (file.len() + 16 * sections.len()) as u64;
+        for section in &sections {
+            file.extend(words(&[offset, section.len() as u64]));
+            offset += section.len() as u64;
+        }
+        [file, sections.concat()].concat()
+    }
+
+    /// What `perf record` leaves when it is killed.
+    pub fn unfinished_file(&self) -> Vec<u8> {
+        let mut file = self.file();
+        file.truncate(104 + (8 + 144) * self.events.len() + self.data.len());
+        file[48..56].fill(0);
+        file
+    }
+
+    /// The form of `perf record -o -`.
+    pub fn stream(&self) -> Vec<u8> {
+        let mut stream = [b"PERFILE2".to_vec(), words(&[16])].concat();
+        for (id, event) in (FIRST_ID..).zip(&self.events) {
+            stream.extend(record(64, 0, &[event.attribute(), words(&[id])].concat()));
+        }
+        stream.extend(record(80, 0, &[words(&[6]), string("x86_64")].concat()));
+        stream.extend(record(80, 0, &[words(&[12]), self.event_names()].concat()));
+        [stream, self.data.clone()].concat()
+    }
+
+    fn event_names(&self) -> Vec<u8> {
+        let mut section = words(&[pair(self.events.len() as u32, 128)]);
+        for (id, event) in (FIRST_ID..).zip(&self.events) {
+            section.extend([event.attribute(), vec![1, 0, 0, 0], string(event.name), words(&[id])].concat());
+        }
+        section
+    }
+}
+
+pub fn mmap2(pid: u32, place: [u64; 3], identity: [u8; 24], protection: u32, path: &str) -> Vec<u8> {
+    [words(&[pair(pid, pid)]), words(&place), identity.to_vec(), words(&[pair(protection, 2)]), padded(path)].concat()
+}
+
+pub fn build_id_record(misc: u16, id: &[u8], path: &str) -> Vec<u8> {
+    let mut field = [0; 24];
+    field[..id.len()].copy_from_slice(id);
+    field[20] = if misc & 1 << 15 != 0 { id.len() as u8 } else { 0 };
+    record(67, misc, &[&[0xff; 4][..], &field, &padded(path)].concat())
+}
+
+pub fn words(values: &[u64]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+fn record(kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
+    let size = u16::try_from(body.len() + 8).unwrap();
+    [&kind.to_le_bytes()[..], &misc.to_le_bytes(), &size.to_le_bytes(), body].concat()
+}
+
+fn pair(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+fn padded(text: &str) -> Vec<u8> {
+    let mut bytes = text.as_bytes().to_vec();
+    bytes.resize((text.len() + 1).next_multiple_of(8), 0);
+    bytes
+}
+
+fn string(text: &str) -> Vec<u8> {
+    let bytes = padded(text);
+    [&(bytes.len() as u32).to_le_bytes()[..], &bytes].concat()
+}

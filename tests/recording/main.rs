@@ -1,0 +1,144 @@
+//! Tests of the recording readers, through their public interface.
+
+mod builder;
+mod perf_data;
+mod processes;
+mod public_files;
+mod script;
+
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use profgen::recording::{
+    self, AddressSpace, Object, Overview, ReadOptions, RuntimeAddress, Sample, SampleSink, Source,
+};
+
+/// `Source::PerfData` or `Source::PerfScript`.
+type Format = fn(PathBuf) -> Source;
+
+/// An owned sample, with the object and file offset that its `ip` maps to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Seen {
+    ip: u64,
+    weight: u64,
+    /// Kernel frames and user frames.
+    stack: Option<(Vec<u64>, Vec<u64>)>,
+    branches: Vec<(u64, u64)>,
+    place: Option<(Object, u64)>,
+}
+
+#[derive(Default)]
+struct Recorder(Vec<(u64, Seen)>);
+
+impl SampleSink for Recorder {
+    fn sample(&mut self, sample: &Sample<'_>, space: &AddressSpace) {
+        let numbers = |frames: &[RuntimeAddress]| frames.iter().map(|frame| frame.get()).collect();
+        let ip = sample.ip.get();
+        let seen = Seen {
+            ip,
+            weight: sample.weight,
+            stack: sample.has_call_stack.then(|| (numbers(sample.kernel_stack), numbers(sample.user_stack))),
+            branches: sample.branches.iter().map(|branch| (branch.from.get(), branch.to.get())).collect(),
+            place: (space.mapping_at(sample.ip, sample.time))
+                .map(|mapping| ((*mapping.object).clone(), mapping.file_offset.wrapping_add(ip - mapping.start))),
+        };
+        self.0.push((sample.time, seen));
+    }
+}
+
+#[derive(Debug, PartialEq)]
+struct Reading {
+    /// In time order.
+    samples: Vec<Seen>,
+    overview: Overview,
+}
+
+impl Reading {
+    fn ips(&self) -> Vec<u64> {
+        self.samples.iter().map(|sample| sample.ip).collect()
+    }
+
+    /// `path+offset` for each sample, or `?`.
+    fn places(&self) -> Vec<String> {
+        let describe = |(object, offset): &(Object, u64)| format!("{}+{offset:x}", object.path.escape_ascii());
+        self.samples.iter().map(|sample| sample.place.as_ref().map_or("?".into(), describe)).collect()
+    }
+}
+
+/// Reads a source, and checks that every sample is accounted for.
+fn read_source(source: &Source, options: ReadOptions<'_>) -> Result<Reading> {
+    let (sinks, overview) = recording::read(source, options, Recorder::default)?;
+    let mut samples: Vec<_> = sinks.into_iter().flat_map(|sink| sink.0).collect();
+    samples.sort();
+    let others = [overview.other_event_samples, overview.other_process_samples, overview.malformed_samples];
+    let total = samples.iter().map(|(_, seen)| seen.weight).chain(others).fold(0, u64::saturating_add);
+    assert_eq!(total, overview.samples);
+    Ok(Reading { samples: samples.into_iter().map(|(_, seen)| seen).collect(), overview })
+}
+
+fn with_file<T>(bytes: &[u8], use_path: impl FnOnce(PathBuf) -> T) -> T {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(bytes).unwrap();
+    use_path(file.path().into())
+}
+
+fn try_read(format: Format, bytes: &[u8], options: ReadOptions<'_>) -> Result<Reading> {
+    with_file(bytes, |path| read_source(&format(path), options))
+}
+
+fn read(format: Format, bytes: &[u8]) -> Reading {
+    try_read(format, bytes, ReadOptions::default()).unwrap()
+}
+
+fn read_from_pipe(format: Format, bytes: &[u8]) -> Reading {
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(move || writer.write_all(bytes));
+        let reading = read_source(&format(format!("/dev/fd/{}", reader.as_raw_fd()).into()), ReadOptions::default());
+        drop(reader);
+        reading.unwrap()
+    })
+}
+
+fn error_of(format: Format, bytes: &[u8], options: ReadOptions<'_>) -> String {
+    format!("{:#}", try_read(format, bytes, options).unwrap_err())
+}
+
+fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
+}
+
+/// Overwrites a few bytes, and sometimes cuts off the end.
+fn damaged(clean: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
+    let mut bytes = clean.to_vec();
+    for _ in 0..random.usize(1..6) {
+        let other = clean[random.usize(..clean.len())];
+        bytes[random.usize(..clean.len())] = [0, 0xff, random.u8(..), other][random.usize(..4)];
+    }
+    bytes.truncate(random.usize(..4 * clean.len()));
+    bytes
+}
+
+#[test]
+fn files_of_the_wrong_kind_get_a_remedy() {
+    let perf_data = builder::Recording::plain().file();
+    let cases: [(Format, &[u8], &str); 11] = [
+        (Source::PerfData, b"", "is empty"),
+        (Source::PerfScript, b"", "is empty"),
+        (Source::PerfData, b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0", "--binary"),
+        (Source::PerfScript, b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0", "--binary"),
+        (Source::PerfData, b" 0x4005c8/0x4005dc/P/-/-/0\n", "--perfscript"),
+        (Source::PerfScript, &perf_data, "pass it as --perf"),
+        (Source::PerfData, b"2ELIFREP\0\0\0\0\0\0\0\x68", "big-endian"),
+        (Source::PerfData, &perf_data[..60], "header is damaged or cut short"),
+        (Source::PerfData, b"\x1f\x8b\x08\0", "decompress"),
+        (Source::PerfScript, b"\xff\xfe \x000\0x\0", "UTF-8"),
+        (Source::PerfScript, b"int main() {\n  return 0;\n}\n", "no line of it is a sample"),
+    ];
+    for (format, bytes, remedy) in cases {
+        let message = error_of(format, bytes, ReadOptions::default());
+        assert!(message.starts_with("cannot read /") && message.contains(remedy), "{message}");
+    }
+}
