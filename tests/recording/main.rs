@@ -124,7 +124,7 @@ fn damaged(clean: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
 #[test]
 fn files_of_the_wrong_kind_get_a_remedy() {
     let perf_data = builder::Recording::plain().file();
-    let cases: [(Format, &[u8], &str); 11] = [
+    let cases: [(Format, &[u8], &str); 12] = [
         (Source::PerfData, b"", "is empty"),
         (Source::PerfScript, b"", "is empty"),
         (Source::PerfData, b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0", "--binary"),
@@ -135,6 +135,7 @@ fn files_of_the_wrong_kind_get_a_remedy() {
         (Source::PerfData, &perf_data[..60], "header is damaged or cut short"),
         (Source::PerfData, b"\x1f\x8b\x08\0", "decompress"),
         (Source::PerfScript, b"\xff\xfe \x000\0x\0", "UTF-8"),
+        (Source::PerfScript, b" 0x1/0x2\r 0x3/0x4\r", "CR alone"),
         (Source::PerfScript, b"int main() {\n  return 0;\n}\n", "no line of it is a sample"),
     ];
     for (format, bytes, remedy) in cases {

@@ -60,5 +60,6 @@ pub(super) fn check_is_text(start: &[u8]) -> Result<()> {
     let is_perf_data = start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP");
     ensure!(!is_perf_data, "it is a perf.data file, not text; pass it as --perf");
     ensure!(!start.iter().take(1024).any(|&byte| byte == 0), "it is binary data or UTF-16; pass perf's text as UTF-8");
+    ensure!(start.contains(&b'\n') || !start.contains(&b'\r'), "its lines end in CR alone; save it with LF or CRLF");
     Ok(())
 }
