@@ -14,6 +14,7 @@ mod symbols;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use bstr::ByteSlice;
 use object::Object;
 
 pub use arch::{Architecture, Flow, Instruction, Syntax};
@@ -53,6 +54,14 @@ impl Kind {
     pub fn is_patched(self) -> bool {
         matches!(self, Self::Kernel | Self::Module)
     }
+}
+
+/// The compilers that signed the binary's `.comment` section.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Compilers {
+    pub clang: bool,
+    /// The minor version: 95 for rustc 1.95.
+    pub rustc: Option<u32>,
 }
 
 pub struct Binary<'a> {
@@ -123,6 +132,16 @@ impl<'a> Binary<'a> {
     /// Whether line discriminators are flow-sensitive, which the compiler announces with a symbol.
     pub fn has_flow_sensitive_discriminators(&self) -> bool {
         self.symbol_address(b"__llvm_fs_discriminator__").is_some()
+    }
+
+    pub fn compilers(&self) -> Compilers {
+        let comment = self.files().find_map(|elf| elf.section(".comment").ok().filter(|text| !text.is_empty()));
+        let comment = comment.unwrap_or_default();
+        let minor = |(_, version): (_, &[u8])| version.split_once_str(".")?.0.to_str().ok()?.parse().ok();
+        Compilers {
+            clang: comment.contains_str("clang version"),
+            rustc: comment.split_once_str("rustc version 1.").and_then(minor),
+        }
     }
 
     /// The binary, then its debug file.

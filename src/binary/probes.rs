@@ -9,7 +9,7 @@
 //! ```
 
 use anyhow::{Context, Result};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader};
 
 use super::{CodeAddress, Layout};
@@ -149,8 +149,8 @@ impl<'a> ProbeSection<'a> {
         collect.0
     }
 
-    /// The first descriptor of each of the `wanted` functions, or of all.
-    pub fn descriptors(&self, wanted: Option<&HashSet<Guid>>) -> Result<HashMap<Guid, Descriptor<'a>>> {
+    /// The first descriptor of each function.
+    pub fn descriptors(&self) -> Result<HashMap<Guid, Descriptor<'a>>> {
         let read = |bytes: &mut Bytes<'a>| -> gimli::Result<_> {
             let (function, checksum, length) = (Guid(bytes.read_u64()?), bytes.read_u64()?, bytes.read_uleb128()?);
             Ok((function, Descriptor { name: bytes.split(length as usize)?.slice(), checksum }))
@@ -158,9 +158,7 @@ impl<'a> ProbeSection<'a> {
         let (mut descriptors, mut bytes) = (HashMap::default(), Bytes::new(self.descriptors, LittleEndian));
         while !bytes.is_empty() {
             let (function, descriptor) = read(&mut bytes).context(DAMAGED)?;
-            if wanted.is_none_or(|wanted| wanted.contains(&function)) {
-                descriptors.entry(function).or_insert(descriptor);
-            }
+            descriptors.entry(function).or_insert(descriptor);
         }
         Ok(descriptors)
     }

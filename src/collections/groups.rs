@@ -67,6 +67,11 @@ impl<T> Groups<T> {
         self.bounds.len() - 1
     }
 
+    /// The number of items in all groups.
+    pub fn item_count(&self) -> usize {
+        self.items.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

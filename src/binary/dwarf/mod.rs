@@ -51,6 +51,12 @@ pub struct Function<'a> {
     pub instructions: Vec<SourceInstruction>,
 }
 
+impl<'a> Function<'a> {
+    pub fn name(&self) -> &'a [u8] {
+        self.scopes[0].name
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Scope<'a> {
     pub name: &'a [u8],

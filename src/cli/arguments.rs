@@ -1,0 +1,437 @@
+//! The one definition of the command line. Options that llvm-profgen has too go by its names.
+
+use std::num::{NonZeroU16, NonZeroUsize};
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueEnum, value_parser};
+use profgen::binary::{DebugOptions, Syntax};
+use profgen::context::{self, unsymbolized::Base};
+use profgen::job::Job;
+use profgen::preinline;
+use profgen::profile::{FinishOptions, Format, ThresholdOptions, WriteOptions};
+use profgen::recording::Source;
+use profgen::report::disassembly;
+
+/// Turns Linux perf recordings into sample profiles for clang and rustc.
+#[derive(Parser)]
+#[command(
+    version,
+    args_override_self = true,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    disable_help_subcommand = true,
+    disable_help_flag = true,
+    allow_negative_numbers = true,
+    override_usage = "profgen --binary <FILE> --perf <FILE> [OPTIONS]\n       profgen inspect <PERF>",
+    mut_args(with_llvm_habits)
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// The recorded executable, shared library, kernel or module; can be repeated
+    #[arg(long, value_name = "FILE", required = true)]
+    binary: Vec<PathBuf>,
+    /// A recording from `perf record -b`, or - for standard input; can be repeated
+    #[arg(long, aliases = ["perfdata", "pd"], value_name = "FILE")]
+    perf: Vec<PathBuf>,
+    /// Text from `perf script --show-mmap-events -F ip,brstack`; can be repeated
+    #[arg(long, alias = "ps", value_name = "FILE")]
+    perfscript: Vec<PathBuf>,
+    /// The profile, a directory for one profile per binary, or - [default: BINARY.prof]
+    #[arg(short, long, alias = "o", value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    /// The format of the profile
+    #[arg(long, value_enum, default_value_t = FormatName::Extbinary)]
+    pub format: FormatName,
+    /// The file with the debug info of a stripped binary
+    #[arg(long, value_name = "FILE")]
+    debug_binary: Option<PathBuf>,
+    /// Use this event instead of the most suitable one
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+    /// Write where the samples went, and the time of each phase, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub stats: Option<PathBuf>,
+    /// The number of threads [default: all cores]
+    #[arg(short, long, value_name = "N", global = true)]
+    pub jobs: Option<NonZeroU16>,
+    /// Print this help
+    #[arg(short, long, action = ArgAction::HelpShort, global = true)]
+    help: (),
+    /// Print all options, llvm-profgen's included
+    #[arg(long, aliases = ["help-hidden", "help-list", "help-list-hidden"], action = ArgAction::HelpLong)]
+    help_all: (),
+
+    /// Write partial counts, to be added up later, instead of a profile
+    #[arg(long, value_name = "FILE", help_heading = "Fleets")]
+    #[arg(conflicts_with_all = ["output", "skip_symbolization", "unsymbolized_profile", "llvm_sample_profile"])]
+    pub save_counts: Option<PathBuf>,
+    /// Add partial counts from --save-counts; can be repeated
+    #[arg(long, value_name = "FILE", help_heading = "Fleets")]
+    counts: Vec<PathBuf>,
+
+    #[command(flatten)]
+    input: InputOptions,
+    #[command(flatten)]
+    pub output_options: OutputOptions,
+    #[command(flatten)]
+    contexts: ContextOptions,
+    #[command(flatten)]
+    preinliner: PreinlinerOptions,
+    #[command(flatten)]
+    trimming: TrimmingOptions,
+    #[command(flatten)]
+    pub messages: MessageOptions,
+    #[command(flatten)]
+    pub listing: ListingOptions,
+}
+
+/// Options under a heading are for experts, and a switch also takes `=0` or `=1`.
+fn with_llvm_habits(argument: Arg) -> Arg {
+    let is_expert = argument.get_help_heading().is_some();
+    let argument = argument.hide_short_help(is_expert);
+    if !is_expert || argument.get_value_parser().type_id() != value_parser!(bool).type_id() {
+        return argument;
+    }
+    let is_plain_switch =
+        matches!(argument.get_action(), ArgAction::SetTrue) && argument.get_default_values().is_empty();
+    let argument = if is_plain_switch { argument.default_value("false").hide_default_value(true) } else { argument };
+    let argument = argument.action(ArgAction::Set).value_parser(BoolishValueParser::new()).value_name("0|1");
+    argument.num_args(0..=1).require_equals(true).default_missing_value("true").hide_possible_values(true)
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what a recording holds, and the command that makes a profile of it
+    Inspect(InspectArguments),
+}
+
+#[derive(Args)]
+pub struct InspectArguments {
+    /// A recording from `perf record`, or - for standard input
+    pub perf: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum FormatName {
+    Extbinary,
+    Text,
+    Binary,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+struct InputOptions {
+    /// Read what --skip-symbolization wrote, instead of recordings
+    #[arg(long, alias = "up", value_name = "FILE")]
+    unsymbolized_profile: Option<PathBuf>,
+    /// Pre-inline and trim an existing profile, instead of reading recordings
+    #[arg(long, value_name = "FILE", conflicts_with = "skip_symbolization")]
+    llvm_sample_profile: Option<PathBuf>,
+    /// Add vtable counts from the text of `perf report -D`; flat line profiles only
+    #[arg(long, value_name = "FILE")]
+    data_access_perftrace: Option<PathBuf>,
+    /// The split-DWARF package [default: BINARY.dwp]
+    #[arg(long, value_name = "FILE")]
+    dwp: Option<PathBuf>,
+    /// Look for debug files here too, by build id and by name; can be repeated
+    #[arg(long, value_name = "DIRECTORY")]
+    debug_dir: Vec<PathBuf>,
+    /// Use only this process
+    #[arg(long)]
+    pid: Option<u32>,
+    /// The binary is a Linux kernel, even if its addresses do not say so
+    #[arg(long)]
+    kernel: bool,
+    /// Make a flat profile even from call stacks
+    #[arg(long)]
+    ignore_stack_samples: bool,
+    /// Use lines even if the binary has pseudo probes
+    #[arg(long)]
+    use_dwarf_correlation: bool,
+    /// With probes, take functions without debug info from the symbol table
+    #[arg(long, default_value = "1")]
+    load_function_from_symbol: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputOptions {
+    /// Write hashes in place of names (extbinary)
+    #[arg(long)]
+    pub use_md5: bool,
+    /// Compress the profile (extbinary)
+    #[arg(long)]
+    pub compress_all_sections: bool,
+    /// List all functions of the binary, so that the compiler takes unsampled ones to be cold (extbinary)
+    #[arg(long)]
+    pub populate_profile_symbol_list: bool,
+    /// Keep vtable counts (extbinary; text always has them)
+    #[arg(long)]
+    extbinary_write_vtable_type_prof: bool,
+    /// Write ranges and branches as text, instead of a profile
+    #[arg(long)]
+    pub skip_symbolization: bool,
+    /// Unsymbolized addresses count from the first executable segment
+    #[arg(long, default_value = "1")]
+    use_offset: bool,
+    /// Unsymbolized addresses count from the first loaded segment that is not at 0
+    #[arg(long)]
+    use_first_loadable_segment_as_base: bool,
+    /// In a flat profile, give zero records to functions without samples too
+    #[arg(long)]
+    fill_zero_for_all_funcs: bool,
+    /// Make each total the sum of its records
+    #[arg(long)]
+    update_total_samples: bool,
+    /// Tell the compiler to inline every context of the profile
+    #[arg(long)]
+    mark_all_context_preinlined: bool,
+    /// Ignore duplication factors; flow-sensitive discriminators are detected without this
+    #[arg(long)]
+    enable_fs_discriminator: bool,
+    /// With =0, the summary of un-nested contexts counts each separately
+    #[arg(long, default_value = "1")]
+    profile_summary_contextless: bool,
+}
+
+/// A number, or -1 for no limit.
+fn limit(text: &str) -> Result<usize, String> {
+    if text == "-1" {
+        Ok(usize::MAX)
+    } else {
+        text.parse().map_err(|_| "expected a number, or -1 for no limit".to_owned())
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Contexts")]
+struct ContextOptions {
+    /// The longest repeated sequence of frames to fold; -1 for any
+    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
+    compress_recursion: usize,
+    /// The callers to keep in a context; -1 for all
+    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
+    csprof_max_context_depth: usize,
+    /// With probes, the callers to keep before inlined ones are added; -1 for all
+    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
+    csprof_max_unsymbolized_context_depth: usize,
+    /// With probes, restore the frames that tail calls removed
+    #[arg(long, default_value = "1")]
+    infer_missing_frames: bool,
+    /// The longest chain of tail calls to restore; -1 for any
+    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
+    max_search_depth: usize,
+    /// Write contexts as nested inlinees; with =0, as [a:1 @ b]
+    #[arg(long, default_value = "1")]
+    gen_cs_nested_profile: bool,
+    /// Also add each nested context to its function's top-level profile
+    #[arg(long)]
+    generate_merged_base_profiles: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Pre-inliner")]
+struct PreinlinerOptions {
+    /// Run the pre-inliner
+    #[arg(long, default_value = "1")]
+    csspgo_preinliner: bool,
+    /// Measure functions in bytes of code per context; with =0, in records
+    #[arg(long, default_value = "1")]
+    use_context_cost_for_preinliner: bool,
+    /// Inline what the recorded binary had inlined
+    #[arg(long)]
+    csspgo_replay_preinline: bool,
+    /// Scales the threshold of a call that the recorded binary had inlined
+    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().previous_inlining_multiplier)]
+    csspgo_preinliner_multiplier_for_previous_inlining: u32,
+    /// A hundredth of the size up to which the hottest calls are inlined
+    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().hot_threshold)]
+    sample_profile_hot_inline_threshold: u32,
+    /// The size below which cold calls are inlined
+    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().cold_threshold)]
+    sample_profile_cold_inline_threshold: u32,
+    /// A function stops inlining at this multiple of its size
+    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().growth_limit)]
+    sample_profile_inline_growth_limit: u32,
+    /// The lowest size at which a function stops inlining
+    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().limit_min)]
+    sample_profile_inline_limit_min: u32,
+    /// The highest size at which a function stops inlining
+    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().limit_max)]
+    sample_profile_inline_limit_max: u32,
+    /// Order mutually recursive functions by the weights of their calls
+    #[arg(long, default_value = "1")]
+    sort_profiled_scc_member: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Trimming")]
+struct TrimmingOptions {
+    /// Drop cold functions and contexts
+    #[arg(long)]
+    trim_cold_profile: bool,
+    /// Merge contexts that are not hot [default: only without the pre-inliner]
+    #[arg(long)]
+    csprof_merge_cold_context: Option<bool>,
+    /// The frames that a merged cold context keeps
+    #[arg(long, value_name = "N", default_value = "1")]
+    csprof_max_cold_context_depth: NonZeroUsize,
+    /// Hot records make up this share of all counts, in millionths
+    #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().hot_cutoff)]
+    profile_summary_cutoff_hot: u32,
+    /// Records that are not cold make up this share of all counts, in millionths
+    #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().cold_cutoff)]
+    profile_summary_cutoff_cold: u32,
+    /// The count from which a record is hot, instead of a share
+    #[arg(long, value_name = "N")]
+    profile_summary_hot_count: Option<u64>,
+    /// The count up to which a record is cold, instead of a share
+    #[arg(long, value_name = "N")]
+    profile_summary_cold_count: Option<u64>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Messages")]
+pub struct MessageOptions {
+    /// Print the density: the mean count of a record in the sparsest hot function
+    #[arg(long)]
+    pub show_density: bool,
+    /// Warn below this density
+    #[arg(long, value_name = "N", default_value_t = 50.0)]
+    pub profile_density_threshold: f64,
+    /// The share of counts that the density covers, in millionths
+    #[arg(long, value_name = "N", default_value_t = Job::default().density_cutoff)]
+    pub profile_density_cutoff_hot: u32,
+    /// Show every loss, however small, and every function without debug info
+    #[arg(long)]
+    pub show_detailed_warning: bool,
+    /// Print the addresses at which the binary was loaded
+    #[arg(long)]
+    pub show_mmap_events: bool,
+    /// Accepted for llvm-profgen's sake; messages have no colour
+    #[arg(long)]
+    color: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Disassembly")]
+pub struct ListingOptions {
+    /// Print the binary's instructions and stop
+    #[arg(long)]
+    pub show_disassembly_only: bool,
+    /// Print only these symbols
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    disassemble_functions: Vec<String>,
+    /// Add each instruction's inline frames
+    #[arg(long, requires_if("true", "show_disassembly_only"))]
+    show_source_locations: bool,
+    /// Add the pseudo probes
+    #[arg(long)]
+    show_pseudo_probe: bool,
+    /// Show and match names without .llvm.N and .part.N
+    #[arg(long)]
+    show_canonical_fname: bool,
+    /// The assembly syntax
+    #[arg(long, value_name = "SYNTAX", default_value = "att", value_parser = ["att", "intel"])]
+    x86_asm_syntax: String,
+}
+
+impl ListingOptions {
+    pub fn options(&self) -> disassembly::Options {
+        disassembly::Options {
+            functions: self.disassemble_functions.clone(),
+            source_locations: self.show_source_locations,
+            probes: self.show_pseudo_probe,
+            canonical_names: self.show_canonical_fname,
+            syntax: if self.x86_asm_syntax == "intel" { Syntax::Intel } else { Syntax::Att },
+        }
+    }
+}
+
+impl Arguments {
+    pub fn job(&self) -> Job {
+        let Self { input, output_options: output, contexts, preinliner, trimming, .. } = self;
+        let recordings = self.perf.iter().cloned().map(Source::PerfData);
+        Job {
+            binaries: self.binary.clone(),
+            recordings: recordings.chain(self.perfscript.iter().cloned().map(Source::PerfScript)).collect(),
+            partial_counts: self.counts.clone(),
+            unsymbolized_profile: input.unsymbolized_profile.clone(),
+            sample_profile: input.llvm_sample_profile.clone(),
+            data_access_trace: input.data_access_perftrace.clone(),
+            event: self.event.clone(),
+            pid: input.pid,
+            is_kernel: input.kernel,
+            debug: DebugOptions {
+                debug_binary: self.debug_binary.clone(),
+                dwp: input.dwp.clone(),
+                directories: input.debug_dir.clone(),
+            },
+            address_base: match (output.use_offset, output.use_first_loadable_segment_as_base) {
+                (false, _) => Base::Zero,
+                (true, false) => Base::Text,
+                (true, true) => Base::FirstLoaded,
+            },
+            context: context::Options {
+                ignore_stacks: input.ignore_stack_samples,
+                ignore_probes: input.use_dwarf_correlation,
+                functions_from_symbols: input.load_function_from_symbol,
+                duplication_factors: !output.enable_fs_discriminator,
+                zero_all_functions: output.fill_zero_for_all_funcs,
+                totals_from_records: output.update_total_samples,
+                max_recursion_length: contexts.compress_recursion,
+                max_context_depth: contexts.csprof_max_context_depth,
+                max_stack_depth: contexts.csprof_max_unsymbolized_context_depth,
+                max_tail_calls: contexts.infer_missing_frames.then_some(contexts.max_search_depth),
+            },
+            thresholds: ThresholdOptions {
+                hot_cutoff: trimming.profile_summary_cutoff_hot,
+                cold_cutoff: trimming.profile_summary_cutoff_cold,
+                hot_count: trimming.profile_summary_hot_count,
+                cold_count: trimming.profile_summary_cold_count,
+            },
+            preinliner: preinliner.csspgo_preinliner.then_some(preinline::Options {
+                byte_sizes: preinliner.use_context_cost_for_preinliner,
+                replay: preinliner.csspgo_replay_preinline,
+                previous_inlining_multiplier: preinliner.csspgo_preinliner_multiplier_for_previous_inlining,
+                hot_threshold: preinliner.sample_profile_hot_inline_threshold,
+                cold_threshold: preinliner.sample_profile_cold_inline_threshold,
+                growth_limit: preinliner.sample_profile_inline_growth_limit,
+                limit_min: preinliner.sample_profile_inline_limit_min,
+                limit_max: preinliner.sample_profile_inline_limit_max,
+                sort_scc_members: preinliner.sort_profiled_scc_member,
+            }),
+            finish: FinishOptions {
+                trim_cold: trimming.trim_cold_profile,
+                merge_cold_contexts: trimming.csprof_merge_cold_context,
+                max_cold_context_depth: trimming.csprof_max_cold_context_depth.get(),
+                nest: contexts.gen_cs_nested_profile,
+                merged_base_profiles: contexts.generate_merged_base_profiles,
+                mark_all_preinlined: output.mark_all_context_preinlined,
+            },
+            density_cutoff: self.messages.profile_density_cutoff_hot,
+            list_functions: output.populate_profile_symbol_list && self.format == FormatName::Extbinary,
+        }
+    }
+
+    pub fn write_options(&self) -> WriteOptions {
+        let output = &self.output_options;
+        WriteOptions {
+            format: match self.format {
+                FormatName::Extbinary => Format::ExtBinary,
+                FormatName::Text => Format::Text,
+                FormatName::Binary => Format::Binary,
+            },
+            md5_names: output.use_md5,
+            compress: output.compress_all_sections,
+            vtables: output.extbinary_write_vtable_type_prof,
+            symbol_list: Vec::new(),
+            summary_per_context: !output.profile_summary_contextless,
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! `profgen inspect`: what a recording holds.
+
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::Result;
+use profgen::recording::{self, EventInfo, Inspection, ObjectKind, ReadOptions, Source};
+
+use super::arguments::InspectArguments;
+use super::units::{Count, counted, percent, printable, quoted};
+
+const MAX_OBJECTS: usize = 20;
+
+pub fn run(arguments: &InspectArguments) -> Result<()> {
+    let inspection = recording::inspect(&Source::PerfData(arguments.perf.clone()), ReadOptions::default())?;
+    let command = command_for(&inspection, &arguments.perf);
+    let text = if arguments.json {
+        let mut json = serde_json::to_value(&inspection)?;
+        json["command"] = command.into();
+        format!("{json:#}\n")
+    } else {
+        describe(&inspection, &arguments.perf, command).iter().map(|line| printable(line) + "\n").collect()
+    };
+    Ok(io::stdout().write_all(text.as_bytes())?)
+}
+
+fn describe(
+    Inspection { overview, objects, unmapped_samples }: &Inspection,
+    path: &Path,
+    command: Option<String>,
+) -> Vec<String> {
+    let architecture = overview.architecture.as_ref().map(|name| format!(", {name}")).unwrap_or_default();
+    let (samples, lost) = (counted(overview.samples, "sample"), Count(overview.lost_samples));
+    let mut lines = vec![format!("{}: {samples}, {lost} lost{architecture}", path.display())];
+    lines.extend(overview.cut_short.then(|| "The file is cut short.".to_owned()));
+    lines.extend(overview.notes.iter().cloned());
+
+    let row = |samples: u64, text: String| {
+        format!("{:>13} {:>6}  {text}", Count(samples).to_string(), percent(samples, overview.samples))
+    };
+    lines.extend([String::new(), "Events".to_owned()]);
+    lines.extend(overview.events.iter().map(|event| row(event.samples, describe_event(event))));
+    lines.extend([String::new(), "Objects".to_owned()]);
+    let (listed, rest) = objects.split_at(objects.len().min(MAX_OBJECTS));
+    lines.extend(listed.iter().map(|entry| {
+        let build_id = entry.object.build_id.as_ref().map_or("no build id".to_owned(), |id| format!("build id {id}"));
+        row(entry.samples, format!("{} ({build_id})", String::from_utf8_lossy(&entry.object.path)))
+    }));
+    let others = rest.iter().map(|entry| entry.samples).sum();
+    lines.extend((others > 0).then(|| row(others, format!("{} more, which --json lists", rest.len()))));
+    lines.extend((*unmapped_samples > 0).then(|| row(*unmapped_samples, "outside all mappings".to_owned())));
+
+    lines.push(String::new());
+    lines.push(match command {
+        Some(command) => format!("To make a profile: {command}"),
+        None if has_branches(overview) => "No sample is in a file, so there is nothing to profile.".to_owned(),
+        None => "A profile needs samples with branch stacks: record with `perf record -b`.".to_owned(),
+    });
+    lines
+}
+
+fn describe_event(event: &EventInfo) -> String {
+    let branches = match &event.branch_filter {
+        Some(filter) => format!("no branch stacks (only {filter} records)"),
+        None if event.has_branch_stacks => "branch stacks".to_owned(),
+        None => "no branch stacks".to_owned(),
+    };
+    let calls = if event.has_call_stacks { "call stacks" } else { "no call stacks" };
+    format!("{}: {branches}, {calls}{}", event.name, if event.chosen { "; chosen" } else { "" })
+}
+
+fn has_branches(overview: &recording::Overview) -> bool {
+    overview.events.iter().any(|event| event.chosen && event.has_branch_stacks && event.samples > 0)
+}
+
+/// The command for the busiest program, or failing that for the kernel.
+fn command_for(inspection: &Inspection, recording: &Path) -> Option<String> {
+    let objects = inspection.objects.iter().map(|entry| &entry.object);
+    let program = objects.clone().find(|object| object.kind == ObjectKind::File).map(|object| &object.path[..]);
+    let kernel =
+        || objects.clone().any(|object| matches!(object.kind, ObjectKind::Kernel { .. })).then_some(&b"vmlinux"[..]);
+    let binary = Path::new(OsStr::from_bytes(program.or_else(kernel)?));
+    has_branches(&inspection.overview)
+        .then(|| format!("profgen --binary {} --perf {}", quoted(binary), quoted(recording)))
+}

@@ -1,0 +1,63 @@
+//! Rewrites LLVM's ways of spelling arguments into those that clap reads.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bstr::ByteSlice;
+
+/// Ends a file that includes itself.
+const MAX_RESPONSE_FILES: usize = 1000;
+
+/// llvm-profgen accepts the compiler's options too, without effect. Scripts that share flags pass these.
+const IGNORED_PREFIXES: [&str; 4] = ["sample-profile-", "profile-", "print-options", "print-all-options"];
+
+/// Expands `@file`, doubles the dash of `-name`, and takes out the options to ignore, which it returns too.
+pub fn normalize(
+    words: impl Iterator<Item = OsString>,
+    command: &clap::Command,
+) -> Result<(Vec<OsString>, Vec<String>)> {
+    let names = command
+        .get_arguments()
+        .flat_map(|argument| argument.get_long().into_iter().chain(argument.get_all_aliases().into_iter().flatten()));
+    let names: Vec<_> = names.chain(["version"]).collect();
+    let (mut kept, mut ignored) = (Vec::new(), Vec::new());
+    let mut words = expand_files(words.collect())?.into_iter().peekable();
+    kept.extend(words.next());
+    while let Some(word) = words.next() {
+        let option = word.as_bytes().strip_prefix(b"--").or(word.as_bytes().strip_prefix(b"-")).unwrap_or_default();
+        let name = option.split_once_str("=").map_or(option, |(name, _)| name).to_str_lossy();
+        if names.contains(&&*name) {
+            kept.push(OsString::from_vec([b"--", option].concat()));
+        } else if IGNORED_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
+            // There are no positional arguments, so a plain word after it is its value.
+            words.next_if(|next| !option.contains(&b'=') && !next.as_bytes().starts_with(b"-"));
+            ignored.push(format!("--{name}"));
+        } else {
+            kept.push(word);
+        }
+    }
+    Ok((kept, ignored))
+}
+
+fn expand_files(mut pending: Vec<OsString>) -> Result<Vec<OsString>> {
+    let (mut words, mut files) = (Vec::new(), 0);
+    pending.reverse();
+    while let Some(word) = pending.pop() {
+        let Some(path) = word.as_bytes().strip_prefix(b"@").map(|path| Path::new(OsStr::from_bytes(path))) else {
+            words.push(word);
+            continue;
+        };
+        let name = path.display();
+        files += 1;
+        ensure!(files <= MAX_RESPONSE_FILES, "the argument file {name} includes itself; take that line out");
+        let text = std::fs::read(path)
+            .map_err(|error| anyhow!("cannot read the argument file {name}: {error}; check the path"))?;
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).replace("\r\n", "\n");
+        let found = shlex::bytes::split(&text)
+            .with_context(|| format!("the argument file {name} has an unclosed quote; close it"))?;
+        pending.extend(found.into_iter().rev().map(OsString::from_vec));
+    }
+    Ok(words)
+}

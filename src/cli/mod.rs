@@ -1,0 +1,146 @@
+//! The command line: arguments, progress, messages, exit codes and output files.
+
+mod arguments;
+mod inspect;
+mod llvm_syntax;
+mod output;
+mod progress;
+mod stats;
+mod summary;
+mod units;
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{CommandFactory, Parser};
+use profgen::binary::{Binary, Storage};
+use profgen::job::{self, Generated, Job, Observer, Phase, Report};
+use profgen::profile::{self, WriteOptions};
+use profgen::report::disassembly;
+
+use arguments::{Arguments, Command};
+use output::Output;
+use progress::Progress;
+
+pub fn main() -> ExitCode {
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    if let Some(usage) = error.downcast_ref::<clap::Error>() {
+        _ = usage.print();
+        return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+    }
+    // The reader of a listing has seen enough, as `head` does.
+    if error.chain().count() == 1
+        && error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run() -> Result<()> {
+    let (words, ignored) = llvm_syntax::normalize(std::env::args_os(), &Arguments::command())?;
+    let arguments = Arguments::try_parse_from(words)?;
+    let threads = arguments.jobs.map_or(0, |jobs| jobs.get().into());
+    rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .use_current_thread()
+        .build_global()
+        .context("cannot start threads; lower --jobs")?;
+    match &arguments.command {
+        Some(Command::Inspect(arguments)) => inspect::run(arguments),
+        None if arguments.listing.show_disassembly_only => list_instructions(&arguments),
+        None => generate(&arguments, &ignored),
+    }
+}
+
+fn list_instructions(arguments: &Arguments) -> Result<()> {
+    let (job, storage, mut out) = (arguments.job(), Storage::default(), BufWriter::new(io::stdout().lock()));
+    for path in &job.binaries {
+        let binary = Binary::open(&storage, path, &job.debug, job.is_kernel)?;
+        disassembly::write(&binary, &arguments.listing.options(), &mut out)?;
+    }
+    Ok(out.flush()?)
+}
+
+fn generate(arguments: &Arguments, ignored: &[String]) -> Result<()> {
+    let job = arguments.job();
+    let paths = output_paths(arguments, &job)?;
+    for path in paths.iter().chain(&arguments.stats) {
+        output::check(path, &job)?;
+    }
+
+    let progress = Progress::new(&job);
+    let observer =
+        Observer { on_phase: Some(&|name| progress.start(name)), on_input: Some(&|bytes| progress.advance(bytes)) };
+    let (contents, mut report) = if arguments.save_counts.is_some() {
+        job::save_counts(&job, observer).map(|(bytes, report)| (vec![bytes], report))?
+    } else if arguments.output_options.skip_symbolization {
+        job::save_unsymbolized(&job, observer).map(|(bytes, report)| (vec![bytes], report))?
+    } else {
+        let (profiles, mut report) = job::generate(&job, observer)?;
+        let (contents, phase) =
+            Phase::time("encode", || encode(profiles, paths.len(), arguments.write_options(), &mut report));
+        report.phases.push(phase);
+        (contents?, report)
+    };
+    drop(progress);
+
+    // All files are complete before any replaces an old one.
+    let files: Vec<_> = paths.iter().map(PathBuf::as_path).zip(contents.iter().map(Vec::len)).collect();
+    let stage =
+        || paths.iter().zip(&contents).map(|(path, bytes)| Output::stage(path, bytes)).collect::<Result<Vec<_>>>();
+    let (outputs, phase) = Phase::time("write", stage);
+    report.phases.push(phase);
+    let mut outputs = outputs?;
+    let statistics =
+        arguments.stats.as_ref().map(|path| stats::encode(&report, &files).map(|json| (path, json))).transpose()?;
+    if let Some((path, json)) = &statistics {
+        outputs.push(Output::stage(path, json)?);
+    }
+    outputs.into_iter().try_for_each(Output::commit)?;
+    summary::print(arguments, &report, &files, ignored);
+    Ok(())
+}
+
+/// One path, or with `-o DIRECTORY` one for each binary.
+fn output_paths(arguments: &Arguments, job: &Job) -> Result<Vec<PathBuf>> {
+    let default_name =
+        |binary: &PathBuf| Path::new(binary.file_name().unwrap_or_default()).with_added_extension("prof");
+    match (&arguments.save_counts, &arguments.output) {
+        (Some(path), _) => Ok(vec![path.clone()]),
+        (None, Some(folder)) if folder.is_dir() || folder.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+            let paths: Vec<_> = job.binaries.iter().map(|binary| folder.join(default_name(binary))).collect();
+            let repeated = paths.iter().enumerate().find(|(index, path)| paths[..*index].contains(path));
+            ensure!(
+                repeated.is_none(),
+                "two binaries have one file name, so their profiles would too; rename one, or give -o a file"
+            );
+            Ok(paths)
+        }
+        (None, Some(path)) => Ok(vec![path.clone()]),
+        (None, None) => Ok(job.binaries.iter().take(1).map(default_name).collect()),
+    }
+}
+
+fn encode(
+    mut profiles: Vec<Generated>,
+    file_count: usize,
+    options: WriteOptions,
+    report: &mut Report,
+) -> Result<Vec<Vec<u8>>> {
+    if file_count < profiles.len() {
+        let (parts, functions): (Vec<_>, Vec<_>) =
+            profiles.into_iter().map(|part| (part.profile, part.functions)).unzip();
+        let (profile, losses) =
+            profile::merge(parts).context("the binaries cannot share one profile; give -o a directory")?;
+        report.binaries[0].losses += losses;
+        profiles = vec![Generated { profile, functions: functions.concat() }];
+    }
+    let encode = |Generated { profile, functions }| {
+        profile::encode(&profile, &WriteOptions { symbol_list: functions, ..options.clone() })
+    };
+    profiles.into_iter().map(encode).collect()
+}

@@ -1,0 +1,40 @@
+//! The JSON of `--stats`, which `docs/command-line.md` describes.
+
+use std::path::Path;
+
+use anyhow::Result;
+use profgen::job::{BinaryReport, RecordingReport, Report};
+use serde_json::{Value, json};
+
+pub fn encode(report: &Report, files: &[(&Path, usize)]) -> Result<Vec<u8>> {
+    let stats = json!({
+        "binaries": report.binaries.iter().map(binary).collect::<Value>(),
+        "recordings": report.recordings.iter().map(recording).collect::<Value>(),
+        "bytes_written": files.iter().map(|(_, bytes)| bytes).sum::<usize>(),
+        "phases": report.phases,
+    });
+    Ok(format!("{stats:#}\n").into_bytes())
+}
+
+fn recording(report: &RecordingReport) -> Value {
+    let mut value = json!(report.overview);
+    value["path"] = json!(report.path.to_string_lossy());
+    value
+}
+
+fn binary(report: &BinaryReport) -> Value {
+    let gaps = report.coverage.gaps.iter().map(|(gap, share)| json!({ "name": gap.to_string(), "share": share }));
+    json!({
+        "path": report.path.to_string_lossy(),
+        "build_id": report.build_id,
+        "mode": report.mode,
+        "samples": report.samples,
+        "without_debug_info": gaps.collect::<Value>(),
+        "functions": report.functions,
+        "contexts_before": report.contexts_before,
+        "contexts_after": report.contexts_after,
+        "preinliner": report.preinliner,
+        "losses": report.losses,
+        "density": report.density,
+    })
+}

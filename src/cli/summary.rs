@@ -1,0 +1,252 @@
+//! The summary on standard error: what was made, what was lost and why, and what to run next.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use profgen::binary::Compilers;
+use profgen::context::Gap;
+use profgen::counts::{Account, Reason};
+use profgen::job::{BinaryReport, Mode, RecordingReport, Report};
+
+use super::arguments::{Arguments, FormatName};
+use super::units::{Count, counted, percent, printable, quoted};
+
+/// Smaller losses are normal, and appear only in `--stats` or with `--show-detailed-warning`.
+const NOTABLE_SHARE: f64 = 0.05;
+/// Of a fleet's many notes, and of the functions without debug info.
+const MAX_LISTED: usize = 3;
+/// The last rustc whose `profile-sample-use` is unstable.
+const LAST_UNSTABLE_RUSTC: u32 = 95;
+
+pub fn print(arguments: &Arguments, report: &Report, files: &[(&Path, usize)], ignored: &[String]) {
+    let is_detailed = arguments.messages.show_detailed_warning;
+    let mut lines = option_warnings(arguments, ignored);
+    let notes: Vec<_> = report.recordings.iter().flat_map(recording_notes).collect();
+    let shown = if is_detailed || report.recordings.len() == 1 { notes.len() } else { notes.len().min(MAX_LISTED) };
+    lines.extend_from_slice(&notes[..shown]);
+    lines.extend(
+        (shown < notes.len()).then(|| format!("note: --stats has {} more about the recordings", notes.len() - shown)),
+    );
+
+    for (index, binary) in report.binaries.iter().enumerate() {
+        lines.extend(facts(binary));
+        lines.extend(sample_losses(binary, report, is_detailed));
+        lines.extend(profile_warnings(binary, arguments));
+        if files.len() == report.binaries.len() || index + 1 == report.binaries.len() {
+            let (path, bytes) = files[index.min(files.len() - 1)];
+            let name = if path == "-" { "standard output".into() } else { path.to_string_lossy() };
+            lines.push(field("wrote", &format!("{name} ({})", counted(bytes as u64, "byte"))));
+            lines.extend(
+                binary
+                    .mode
+                    .filter(|_| path != "-")
+                    .into_iter()
+                    .flat_map(|mode| next_steps(mode, binary.compilers, path)),
+            );
+        }
+    }
+    // The profile is written, so a closed stream is no reason to fail.
+    _ = io::stderr().write_all(lines.iter().map(|line| printable(line) + "\n").collect::<String>().as_bytes());
+    _ = print_requested(arguments, report);
+}
+
+fn field(name: &str, value: &str) -> String {
+    format!("  {name:10} {value}")
+}
+
+fn facts(binary: &BinaryReport) -> Vec<String> {
+    let mode = match binary.mode {
+        Some(Mode::FlatLine) => "flat profile by line",
+        Some(Mode::FlatProbe) => "flat profile by probe",
+        Some(Mode::ContextLine) => "context-sensitive profile by line",
+        Some(Mode::ContextProbe) => "context-sensitive profile by probe",
+        None => "counts",
+    };
+    let mut lines = vec![format!("{}: {mode}", binary.path.display())];
+    let Account { used, read, .. } = binary.samples;
+    lines.extend(
+        (read > 0).then(|| {
+            field("samples", &format!("{} used of {} read ({})", Count(used), Count(read), percent(used, read)))
+        }),
+    );
+    lines.extend(binary.mode.map(|_| field("functions", &Count(binary.functions as u64).to_string())));
+    if let (Some(before), Some(after)) = (binary.contexts_before, binary.contexts_after) {
+        let (before, after) = (Count(before as u64), Count(after as u64));
+        let step = if binary.preinliner.is_some() { "pre-inlining" } else { "merging" };
+        lines.push(field("contexts", &format!("{before} before {step}, {after} after")));
+    }
+    lines.extend(binary.preinliner.map(|statistics| {
+        let stopped = statistics.stopped_by_minimum + statistics.stopped_by_maximum + statistics.stopped_by_growth;
+        let (inlined, refused) = (counted(statistics.inlined, "call"), Count(statistics.refused));
+        field("inlined", &format!("{inlined}; {refused} refused; {} at a size limit", counted(stopped, "function")))
+    }));
+    let trimmed = binary.losses.trimmed_functions;
+    let counts = counted(binary.losses.trimmed_counts, "count");
+    lines.extend(
+        (trimmed > 0).then(|| field("trimmed", &format!("{} with {counts}", counted(trimmed, "cold profile")))),
+    );
+    lines
+}
+
+fn option_warnings(arguments: &Arguments, ignored: &[String]) -> Vec<String> {
+    let output = &arguments.output_options;
+    let extbinary_only = [
+        (output.use_md5, "--use-md5"),
+        (output.compress_all_sections, "--compress-all-sections"),
+        (output.populate_profile_symbol_list, "--populate-profile-symbol-list"),
+    ];
+    let unused =
+        extbinary_only.into_iter().filter(|&(is_given, _)| is_given && arguments.format != FormatName::Extbinary);
+    let unused = unused.map(|(_, name)| format!("warning: {name} has no effect without --format=extbinary"));
+    ignored
+        .iter()
+        .map(|name| format!("warning: {name} is not an option of profgen, and has no effect"))
+        .chain(unused)
+        .collect()
+}
+
+fn recording_notes(RecordingReport { path, overview }: &RecordingReport) -> Vec<String> {
+    let path = path.display();
+    let mut lines: Vec<_> = overview.notes.iter().map(|note| format!("note: {path}: {note}")).collect();
+    if overview.cut_short {
+        lines.push(format!(
+            "warning: {path} is cut short, as when `perf record` is killed; the samples that it has are used"
+        ));
+    }
+    if overview.other_event_samples > 0 {
+        let names = |chosen| {
+            let events = overview.events.iter().filter(|event| event.chosen == chosen && event.samples > 0);
+            events.map(|event| event.name.as_str()).collect::<Vec<_>>().join(", ")
+        };
+        lines.push(format!(
+            "note: {path}: using the event {}, not {}; --event chooses another",
+            names(true),
+            names(false)
+        ));
+    }
+    lines
+}
+
+fn sample_losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Vec<String> {
+    let account = &binary.samples;
+    let is_notable =
+        |samples: u64, whole: u64| samples > 0 && (is_detailed || samples as f64 >= NOTABLE_SHARE * whole as f64);
+    let mut lines = Vec::new();
+    for (&reason, &samples) in &account.unused {
+        let cause = match reason {
+            // The recording's note covers it.
+            Reason::OtherEvent => continue,
+            Reason::OtherBuild => {
+                let theirs = account.other_builds.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+                format!("of another build ({theirs}); make their profile with that binary")
+            }
+            _ if !is_notable(samples, account.read) => continue,
+            Reason::OtherProcess => "of other processes".to_owned(),
+            Reason::Malformed => "in damaged records; record again".to_owned(),
+            Reason::NoBranches => "without branch records".to_owned(),
+            Reason::CodeMismatch => {
+                "with branches that do not fit the code, so of another build; record this one".to_owned()
+            }
+            Reason::OtherObject if report.binaries.len() > 1 && !is_detailed => continue,
+            Reason::OtherObject => match account.busiest_other_object() {
+                Some((object, _)) if object.starts_with('/') => {
+                    format!("outside the binary, most in {object}; add that with --binary to profile it too")
+                }
+                Some((object, _)) => format!("outside the binary, most in {object}"),
+                None => "outside the binary".to_owned(),
+            },
+        };
+        lines.push(format!(
+            "note: left out {} ({}) {cause}",
+            counted(samples, "sample"),
+            percent(samples, account.read)
+        ));
+    }
+    if is_notable(account.lost, account.read) {
+        lines.push(format!(
+            "warning: the kernel lost {}; record with a longer period or a larger -m",
+            counted(account.lost, "sample")
+        ));
+    }
+    if is_notable(account.broken_stacks, account.used) {
+        lines.push(format!(
+            "warning: {} of the call stacks are broken, so their counts are kept under shorter contexts; \
+             build with -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer (rustc: -Cforce-frame-pointers=yes)",
+            percent(account.broken_stacks, account.used)
+        ));
+    }
+    lines
+}
+
+fn profile_warnings(binary: &BinaryReport, arguments: &Arguments) -> Vec<String> {
+    let (mut lines, messages) = (Vec::new(), &arguments.messages);
+    let share = binary.coverage.undescribed_share();
+    let has_missing_file = binary.coverage.gaps.iter().any(|(gap, _)| matches!(gap, Gap::MissingFile(_)));
+    if share >= 0.01 || (share > 0.0 && (messages.show_detailed_warning || has_missing_file)) {
+        let listed = if messages.show_detailed_warning { usize::MAX } else { MAX_LISTED };
+        let names: Vec<_> = binary.coverage.gaps.iter().take(listed).map(|(gap, _)| gap.to_string()).collect();
+        let what = if matches!(binary.mode, Some(Mode::FlatProbe | Mode::ContextProbe)) {
+            "pseudo probes"
+        } else {
+            "debug info"
+        };
+        lines.push(format!(
+            "note: {:.1}% of the sampled code has no {what}, and so no profile; most is in {}",
+            100.0 * share,
+            names.join(", ")
+        ));
+    }
+    if binary.losses.checksum_conflicts > 0 {
+        lines.push(format!(
+            "warning: left out {} of functions that share a name with a hotter one but differ in their code; \
+             build with -funique-internal-linkage-names",
+            counted(binary.losses.conflicting_counts, "count")
+        ));
+    }
+    if binary.mode.is_some() && binary.density > 0.0 && binary.density < messages.profile_density_threshold {
+        let factor = messages.profile_density_threshold / binary.density;
+        lines.push(format!(
+            "warning: the profile is thin (density {:.1}); record about {factor:.1} times as many samples",
+            binary.density
+        ));
+    }
+    lines
+}
+
+fn next_steps(mode: Mode, compilers: Compilers, profile: &Path) -> Vec<String> {
+    let by_probe = matches!(mode, Mode::FlatProbe | Mode::ContextProbe);
+    let mut lines = Vec::new();
+    if compilers.clang || compilers.rustc.is_none() || by_probe {
+        let probes = if by_probe { " -fpseudo-probe-for-profiling" } else { "" };
+        lines.push(field("next", &format!("clang{probes} -fprofile-sample-use={} ...", quoted(profile))));
+    }
+    if let Some(minor) = compilers.rustc.filter(|_| !by_probe) {
+        // Cargo runs rustc in each package's own directory.
+        let profile = quoted(&std::path::absolute(profile).unwrap_or_else(|_| profile.to_owned()));
+        let command = if minor <= LAST_UNSTABLE_RUSTC { "RUSTC_BOOTSTRAP=1 rustc -Z" } else { "rustc -C" };
+        lines.push(field("next", &format!("{command}profile-sample-use={profile} ...")));
+    }
+    lines
+}
+
+/// What llvm-profgen prints on standard output, in its words, since scripts read them.
+fn print_requested(arguments: &Arguments, report: &Report) -> io::Result<()> {
+    let is_stdout_taken =
+        [&arguments.output, &arguments.stats, &arguments.save_counts].into_iter().flatten().any(|path| path == "-");
+    let mut out: Box<dyn Write> = if is_stdout_taken { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+    let messages = &arguments.messages;
+    for binary in &report.binaries {
+        for address in binary.samples.load_addresses.iter().filter(|_| messages.show_mmap_events) {
+            writeln!(out, "Mmap: Binary {} loaded at {address:#x}: ", binary.path.display())?;
+        }
+        if messages.show_density && binary.mode.is_some() {
+            let share = f64::from(messages.profile_density_cutoff_hot) / 1e4;
+            writeln!(
+                out,
+                "Functions with density >= {:.1} account for {share:.2}% total sample counts.",
+                binary.density
+            )?;
+        }
+    }
+    Ok(())
+}

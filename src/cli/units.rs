@@ -1,0 +1,26 @@
+//! Numbers and paths as messages show them.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+pub use indicatif::HumanCount as Count;
+
+/// A count with its noun: `1 sample`, `2,048 samples`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", Count(count), if count == 1 { "" } else { "s" })
+}
+
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+/// A path as one word of a shell command.
+pub fn quoted(path: &Path) -> String {
+    let word = shlex::bytes::Quoter::new().allow_nul(true).quote(path.as_os_str().as_bytes()).unwrap_or_default();
+    String::from_utf8_lossy(&word).into_owned()
+}
+
+/// Text from a file, with nothing in it that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}

@@ -1,0 +1,258 @@
+//! Turns each node's facts into its records, by the rules of the four modes.
+//!
+//! | | By line | By probe |
+//! |---|---|---|
+//! | A location's count | the largest of its instructions' | the sum of its probe's copies |
+//! | A head | the calls that entered the function | the count of the entry probe |
+//! | A flat total | instruction counts times bytes, with inlinees | probe counts, with inlinees |
+//! | A context's total | instruction counts | block probe counts and calls |
+
+use super::Options;
+use super::collect::Fact;
+use super::map::{CodeMap, MarkKind};
+use super::routes::Routes;
+use crate::collections::{Forest, Groups, Member, NodeId, Rows, coalesce};
+use crate::profile::{Attributes, Entry, Frame, Header, Item, Layout, Location, settle};
+
+type Bodies = Rows<Option<Header>, Entry>;
+
+pub(super) struct Facts {
+    /// By node of the united tree.
+    pub members: Groups<Member>,
+    pub by_part: Vec<Groups<Fact>>,
+}
+
+impl Facts {
+    pub fn of(&self, node: NodeId) -> impl Iterator<Item = Fact> {
+        let members = self.members.get(node.index()).iter();
+        members.flat_map(|member| self.by_part[member.part as usize].get(member.node.index())).copied()
+    }
+}
+
+pub(super) fn build(
+    map: &CodeMap,
+    routes: &Routes,
+    layout: Layout,
+    options: &Options,
+    shape: &Forest<Frame>,
+    facts: Facts,
+) -> Bodies {
+    let builder = Builder { map, routes, is_flat: layout == Layout::Nested };
+    let mut bodies = Rows::build(shape.node_count(), Vec::new, |changes, node, entries| {
+        let node = NodeId::new(node);
+        let mut own = facts.of(node).peekable();
+        if node == NodeId::ROOT || (own.peek().is_none() && !builder.is_flat) {
+            return None;
+        }
+        let mut header = builder.body(own, changes, entries);
+        header.checksum = map.checksums[shape.label(node).name.index()];
+        if builder.is_flat {
+            if shape.parent(node) == NodeId::ROOT {
+                cover_targets(entries);
+            }
+            total_from_records(&mut header, entries, options);
+        }
+        Some(header)
+    });
+    drop(facts);
+
+    if builder.is_flat {
+        for node in shape.nodes().rev() {
+            let total = bodies.header(node.index()).map_or(0, |header| header.total);
+            if let Some(parent) = bodies.header_mut(shape.parent(node).index()) {
+                raise(&mut parent.total, total);
+            }
+        }
+    } else if !map.by_probe {
+        bodies = with_inferred_calls(shape, &bodies, options);
+    }
+    bodies
+}
+
+struct Builder<'b> {
+    map: &'b CodeMap,
+    routes: &'b Routes,
+    is_flat: bool,
+}
+
+/// At this mark, a run starts or ends.
+type Change = (u32, bool, u64);
+
+impl Builder<'_> {
+    fn body(&self, facts: impl Iterator<Item = Fact>, changes: &mut Vec<Change>, entries: &mut Vec<Entry>) -> Header {
+        let map = self.map;
+        let mut header = Header::default();
+        let mut was_inlined = false;
+        changes.clear();
+        for fact in facts {
+            match fact {
+                Fact::Run { first, length, count } => {
+                    changes.extend([(first, true, count), (first + u32::from(length), false, count)]);
+                    was_inlined |= map.scopes[map.marks[first as usize].scope as usize].is_inlined;
+                }
+                Fact::Head { count } => raise(&mut header.head, count),
+                Fact::Branch { edge, count } => {
+                    let branch = self.routes.branch(edge).unwrap_or_default();
+                    let Some((mark, scope)) = branch.source else { continue };
+                    was_inlined |= map.scopes[scope as usize].is_inlined;
+                    let own = map.marks[mark as usize].location;
+                    let probe = Location { discriminator: 0, ..own };
+                    if map.by_probe && !self.is_flat {
+                        entries.push(Entry { location: probe, item: Item::Record, count });
+                        raise(&mut header.total, count);
+                    }
+                    let location = if map.by_probe && self.is_flat { probe } else { own };
+                    entries.extend(
+                        branch.callee.into_iter().flat_map(|callee| call(location, Item::Call(callee), 0, count)),
+                    );
+                }
+                Fact::InlinedEntry { scope, count } => {
+                    let inlinee = &map.scopes[scope as usize];
+                    entries.extend(call(inlinee.site, Item::Call(inlinee.name), count, count));
+                    raise(&mut header.total, count);
+                }
+                Fact::Vtable { load, count } => {
+                    let (location, name) = map.vtables[load as usize];
+                    entries.push(Entry { location, item: Item::Vtable(name), count });
+                }
+            }
+        }
+        if was_inlined && !self.is_flat {
+            header.attributes.insert(Attributes::WAS_INLINED);
+        }
+
+        let first_of_runs = entries.len();
+        self.count_marks(changes, &mut header, entries);
+        if !map.by_probe {
+            coalesce(
+                entries,
+                first_of_runs,
+                |record| record.location,
+                |most, record| most.count = most.count.max(record.count),
+            );
+        }
+        if map.by_probe || first_of_runs > 0 {
+            settle(entries);
+        }
+        header
+    }
+
+    /// Sweeps over the runs, so that each mark is visited once, with the sum of the runs that cover it.
+    fn count_marks(&self, changes: &mut [Change], header: &mut Header, entries: &mut Vec<Entry>) {
+        changes.sort_unstable_by_key(|&(mark, ..)| mark);
+        let (mut open, mut sum, mut zeroed_scope) = (0i64, 0u128, None);
+        let first_of_runs = entries.len();
+        for pair in changes.windows(2) {
+            let [(start, opens, count), (end, ..)] = [pair[0], pair[1]];
+            (open, sum) = if opens {
+                (open + 1, sum.wrapping_add(count.into()))
+            } else {
+                (open - 1, sum.wrapping_sub(count.into()))
+            };
+            if open <= 0 {
+                continue;
+            }
+            let count = u64::try_from(sum).unwrap_or(u64::MAX);
+            for mark in &self.map.marks[start as usize..end as usize] {
+                let record = Entry { location: mark.location, item: Item::Record, count };
+                match mark.kind {
+                    MarkKind::Instruction { bytes, duplication_factor } => {
+                        raise(&mut header.total, if self.is_flat { count.saturating_mul(bytes.into()) } else { count });
+                        let count = count.saturating_mul(duplication_factor.into());
+                        match entries[first_of_runs..].last_mut().filter(|last| last.location == mark.location) {
+                            Some(last) => last.count = last.count.max(count),
+                            None => entries.push(Entry { count, ..record }),
+                        }
+                    }
+                    MarkKind::CallProbe if !self.is_flat => {}
+                    kind => {
+                        raise(&mut header.total, count);
+                        raise(&mut header.head, if kind == MarkKind::EntryProbe { count } else { 0 });
+                        entries.push(record);
+                        // The scope ran in this context, so those of its probes that have no count did not.
+                        if !self.is_flat && zeroed_scope.replace(mark.scope) != Some(mark.scope) {
+                            let location = self.map.zero_sets.get(mark.scope as usize)[0];
+                            entries.push(Entry { location, item: Item::Zeros(mark.scope), count: 0 });
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// A target, and the record that every target needs.
+fn call(location: Location, target: Item, executions: u64, count: u64) -> [Entry; 2] {
+    [Entry { location, item: Item::Record, count: executions }, Entry { location, item: target, count }]
+}
+
+/// By line, an inlined call leaves no branch. Its caller gets a call as frequent as the callee's first line.
+fn with_inferred_calls(shape: &Forest<Frame>, bodies: &Bodies, options: &Options) -> Bodies {
+    // Callees first, since an inferred call can be its caller's first line.
+    let mut inferred: Vec<Option<u64>> = vec![None; shape.node_count()];
+    let calls_in = |node, inferred: &[Option<u64>], found: &mut dyn FnMut(Frame, u64)| {
+        shape
+            .children(node)
+            .for_each(|child| inferred[child.index()].into_iter().for_each(|count| found(shape.label(child), count)));
+    };
+    for node in shape.nodes().rev().filter(|&node| shape.parent(node) != NodeId::ROOT) {
+        let header = bodies.header(node.index());
+        if header.is_some_and(|header| header.head > 0) {
+            continue;
+        }
+        let mut first = bodies.items(node.index()).first().map(|record| (record.location, record.count));
+        let mut total = header.map(|header| header.total);
+        calls_in(node, &inferred, &mut |Frame { site, .. }, count| {
+            raise(total.get_or_insert(0), count);
+            match &mut first {
+                Some((location, sum)) if *location == site => raise(sum, count),
+                Some((location, _)) if *location < site => {}
+                _ => first = Some((site, count)),
+            }
+        });
+        inferred[node.index()] = total.map(|total| first.map_or(1, |(_, count)| count.max(u64::from(total > 0))));
+    }
+
+    Rows::build(
+        shape.node_count(),
+        || (),
+        |(), node, entries| {
+            let mut header = *bodies.header(node);
+            entries.extend_from_slice(bodies.items(node));
+            let own = entries.len();
+            calls_in(NodeId::new(node), &inferred, &mut |Frame { site, name }, count| {
+                entries.extend(call(site, Item::Call(name), count, count));
+                raise(&mut header.get_or_insert_default().total, count);
+            });
+            if entries.len() > own {
+                settle(entries);
+            }
+            total_from_records(header.as_mut()?, entries, options);
+            cover_targets(entries);
+            header
+        },
+    )
+}
+
+/// A location ran at least as often as it made calls.
+fn cover_targets(entries: &mut [Entry]) {
+    for at_location in entries.chunk_by_mut(|a, b| a.location == b.location) {
+        let calls = sum_of(at_location, |item| matches!(item, Item::Call(_)));
+        at_location[0].count = at_location[0].count.max(calls);
+    }
+}
+
+fn total_from_records(header: &mut Header, entries: &[Entry], options: &Options) {
+    if options.totals_from_records {
+        header.total = sum_of(entries, |item| item == Item::Record);
+    }
+}
+
+fn sum_of(entries: &[Entry], is_wanted: impl Fn(Item) -> bool) -> u64 {
+    entries.iter().filter(|entry| is_wanted(entry.item)).fold(0, |sum, entry| sum.saturating_add(entry.count))
+}
+
+#[inline]
+fn raise(sum: &mut u64, amount: u64) {
+    *sum = sum.saturating_add(amount);
+}

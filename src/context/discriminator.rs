@@ -1,0 +1,76 @@
+//! How LLVM packs several numbers into a DWARF discriminator.
+
+use crate::profile::Location;
+
+/// How a line and its discriminator become a profile's location.
+#[derive(Clone, Copy, Debug)]
+pub struct Keying {
+    /// The whole discriminator counts, and holds no duplication factor.
+    pub flow_sensitive: bool,
+    pub duplication_factors: bool,
+}
+
+impl Keying {
+    pub fn location(self, line: u32, declaration_line: u32, discriminator: u32) -> Location {
+        let discriminator = if self.flow_sensitive { discriminator } else { base(discriminator) };
+        Location { offset: line_offset(line, declaration_line), discriminator }
+    }
+
+    /// How many executions of the source line one execution of the instruction stands for.
+    pub fn duplication_factor(self, discriminator: u32) -> u16 {
+        if self.flow_sensitive || !self.duplication_factors || is_probe(discriminator) {
+            return 1;
+        }
+        component(component(discriminator).1).0.max(1) as u16
+    }
+}
+
+pub fn line_offset(line: u32, declaration_line: u32) -> u32 {
+    line.wrapping_sub(declaration_line) & 0xffff
+}
+
+/// The index of the call probe that a call's discriminator carries.
+pub fn probe_index(discriminator: u32) -> u32 {
+    discriminator >> 3 & if has_original_base(discriminator) { 0x1fff } else { 0xffff }
+}
+
+fn base(discriminator: u32) -> u32 {
+    match (is_probe(discriminator), has_original_base(discriminator)) {
+        (true, true) => discriminator >> 16 & 7,
+        (true, false) => probe_index(discriminator),
+        (false, _) => component(discriminator).0,
+    }
+}
+
+fn is_probe(discriminator: u32) -> bool {
+    discriminator & 7 == 7 && discriminator != 7
+}
+
+fn has_original_base(discriminator: u32) -> bool {
+    discriminator & 1 << 28 != 0
+}
+
+/// The lowest component, which is 1, 7 or 14 bits wide, and the bits after it.
+fn component(bits: u32) -> (u32, u32) {
+    match (bits & 1, bits & 0x40) {
+        (1, _) => (0, bits >> 1),
+        (_, 0) => (bits >> 1 & 0x1f, bits >> 7),
+        _ => (bits >> 1 & 0x1f | (bits >> 7 & 0x7f) << 5, bits >> 14),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn components_are_unpacked() {
+        let keying = Keying { flow_sensitive: false, duplication_factors: true };
+        for (discriminator, expected) in
+            [(0, (0, 1)), (18, (9, 1)), (0x11, (0, 4)), (0xc2, (33, 1)), (455_082_031, (0, 1))]
+        {
+            assert_eq!((base(discriminator), keying.duplication_factor(discriminator)), expected, "{discriminator}");
+        }
+        assert_eq!(probe_index(455_082_031), 5);
+    }
+}

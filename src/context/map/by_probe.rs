@@ -1,0 +1,195 @@
+//! Marks from pseudo probes.
+
+use anyhow::{Context, Result};
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::selection::{Selection, Touch};
+use super::{Mark, MarkKind, Portion, Scope};
+use crate::binary::{
+    Anchor, Code, CodeAddress, Descriptor, Function, ProbeKind, ProbeRecord, ProbeSection, RecordId, suffix,
+};
+use crate::collections::coalesce;
+use crate::profile::{Guid, Location};
+
+/// The hashes by which probe records refer to a function.
+struct Hashes {
+    /// Of its name, and of the source names of the symbols at its code.
+    own: Vec<Guid>,
+    /// Of those symbols' full names, with their addresses.
+    symbols: Vec<(Guid, CodeAddress)>,
+}
+
+/// The records of the selected functions' code.
+struct Index<'i, 'a> {
+    code: &'i Code<'a>,
+    section: ProbeSection<'a>,
+    /// By the hash of a symbol name: the addresses of the symbols with that name, and the records that count from it.
+    by_symbol: HashMap<Guid, (Vec<CodeAddress>, Vec<RecordId>)>,
+    /// Records with absolute addresses, by function.
+    by_function: HashMap<usize, Vec<RecordId>>,
+    /// The functions that have counts of their own.
+    counted: HashSet<Guid>,
+}
+
+pub(super) fn portions<'a>(
+    code: &Code<'a>,
+    selection: &Selection<'a>,
+    section: ProbeSection<'a>,
+    records: &[RecordId],
+) -> Result<Vec<Portion<'a>>> {
+    let hashes: Vec<_> = selection.functions.par_iter().map(|function| hashes_of(code, function)).collect();
+    let mut index = Index {
+        code,
+        section,
+        by_symbol: HashMap::default(),
+        by_function: HashMap::default(),
+        counted: HashSet::default(),
+    };
+    for (hashes, &touch) in hashes.iter().zip(&selection.touches) {
+        hashes.symbols.iter().for_each(|&(symbol, address)| index.by_symbol.entry(symbol).or_default().0.push(address));
+        index.counted.extend(hashes.own.iter().filter(|_| touch >= Touch::Branch));
+    }
+    for &record in records {
+        match record.anchor {
+            Anchor::Symbol(symbol) => {
+                index.by_symbol.get_mut(&symbol).into_iter().for_each(|(_, found)| found.push(record))
+            }
+            Anchor::Absolute { first, .. } => {
+                let function = selection.function_at(code.layout.code_address(first));
+                function.into_iter().for_each(|function| index.by_function.entry(function).or_default().push(record));
+            }
+        }
+    }
+
+    let functions = selection.functions.par_iter().zip(&hashes).enumerate();
+    let (decoded, descriptors) = rayon::join(
+        || functions.map(|(number, (function, hashes))| index.records_of(number, function, hashes)).collect::<Vec<_>>(),
+        || section.descriptors(),
+    );
+    let descriptors = descriptors?;
+    let functions = selection.functions.par_iter().zip(decoded).zip(&hashes);
+    functions.map(|((function, records), hashes)| portion(code, function, hashes, &records, &descriptors)).collect()
+}
+
+fn hashes_of(code: &Code<'_>, function: &Function<'_>) -> Hashes {
+    let mut hashes = Hashes { own: vec![Guid::of(function.name())], symbols: Vec::new() };
+    for range in &function.ranges {
+        for symbol in code.symbols.at(range.start) {
+            let name = code.symbols.name(symbol);
+            hashes.symbols.push((if name == function.name() { hashes.own[0] } else { Guid::of(name) }, range.start));
+            if symbol.function_size > 0 && suffix::stem(name) != function.name() {
+                hashes.own.push(Guid::of(suffix::stem(name)));
+            }
+        }
+    }
+    hashes
+}
+
+impl Index<'_, '_> {
+    /// The records that lie in a function's code.
+    ///
+    /// Probes that lost their inline context form records of their own function inside another's code. They count
+    /// only if that function has counts anyway: on their own they would make a misleading profile of it.
+    fn records_of(&self, number: usize, function: &Function<'_>, hashes: &Hashes) -> Vec<ProbeRecord> {
+        let is_wanted =
+            |record: &&RecordId| hashes.own.contains(&record.function) || self.counted.contains(&record.function);
+        let decode = |record: &RecordId, address| {
+            self.section.decode(*record, self.code.layout.link_address(address), &self.code.layout)
+        };
+        let absolute = self.by_function.get(&number).into_iter().flatten().filter(is_wanted);
+        let mut decoded: Vec<_> = absolute.map(|record| decode(record, function.ranges[0].start)).collect();
+        for &(symbol, address) in &hashes.symbols {
+            let (namesakes, records) = &self.by_symbol[&symbol];
+            let wanted = records.iter().filter(is_wanted);
+            if namesakes.len() == 1 {
+                decoded.extend(wanted.map(|record| decode(record, address)));
+                continue;
+            }
+            // Local functions share this name. Records come in the order of their code, and must fit it.
+            let rank = namesakes.iter().filter(|&&other| other < address).count();
+            let mut functions: Vec<_> = wanted.map(|record| record.function).collect();
+            functions.sort_unstable();
+            functions.dedup();
+            for owner in functions {
+                let rivals: Vec<_> = records.iter().filter(|record| record.function == owner).collect();
+                let likeliest = rivals.get(rank).filter(|_| rivals.len() == namesakes.len());
+                let mut attempts = likeliest.into_iter().chain(&rivals).map(|record| decode(record, address));
+                decoded.extend(attempts.find(|record| self.fits(record, function)));
+            }
+        }
+        decoded
+    }
+
+    fn fits(&self, record: &ProbeRecord, function: &Function<'_>) -> bool {
+        record.probes.iter().all(|probe| {
+            let is_inside = function.ranges.iter().any(|range| range.contains(&probe.address));
+            let instruction = self.code.instruction_at(probe.address).filter(|_| is_inside);
+            match probe.kind {
+                ProbeKind::Block => {
+                    instruction.is_some() || function.ranges.iter().any(|range| range.end == probe.address)
+                }
+                _ => instruction.is_some_and(|call| call.flow.can_branch()),
+            }
+        })
+    }
+}
+
+fn portion<'a>(
+    code: &Code<'_>,
+    function: &Function<'a>,
+    hashes: &Hashes,
+    records: &[ProbeRecord],
+    descriptors: &HashMap<Guid, Descriptor<'a>>,
+) -> Result<Portion<'a>> {
+    let mut portion = Portion::default();
+    for record in records {
+        let base = portion.scopes.len() as u32;
+        let mut probes = &record.probes[..];
+        for (number, instance) in (0..).zip(&record.instances) {
+            let descriptor = descriptors.get(&instance.function);
+            let descriptor =
+                descriptor.context("a pseudo probe has no descriptor; rebuild, or use --use-dwarf-correlation")?;
+            // Index 0 means that the call's probe was lost.
+            let parent = instance.parent.filter(|_| instance.site != 0).map(|parent| base + parent);
+            let is_inlined = instance.parent.is_some();
+            portion.scopes.push(Scope {
+                name: descriptor.name,
+                parent,
+                site: Location { offset: instance.site, discriminator: 0 },
+                is_inlined,
+                is_detached: parent.map_or(is_inlined, |parent| portion.scopes[parent as usize].is_detached),
+                host: function.name(),
+            });
+            portion.checksums.push(descriptor.checksum);
+
+            let own;
+            (own, probes) = probes.split_at(probes.iter().take_while(|probe| probe.instance == number).count());
+            let location =
+                |probe: &crate::binary::Probe| Location { offset: probe.index, discriminator: probe.discriminator };
+            portion.zero_sets.push_with(|locations| {
+                let first = locations.len();
+                locations.extend(own.iter().map(location));
+                coalesce(locations, first, |location| *location, |_, _| ());
+            });
+            portion.marks.extend(own.iter().map(|probe| {
+                let kind = match (probe.kind, probe.index) {
+                    (ProbeKind::Block, 1) => MarkKind::EntryProbe,
+                    (ProbeKind::Block, _) => MarkKind::BlockProbe,
+                    _ => MarkKind::CallProbe,
+                };
+                (probe.address, Mark { scope: base + number, location: location(probe), kind })
+            }));
+        }
+    }
+    portion.marks.sort_by_key(|&(address, _)| address);
+
+    // Under an alias, such as a C++ constructor's, calls go by the name that the probes have.
+    let entry = function.ranges[0].start;
+    let first_probe = portion.marks.iter().find(|&&(address, _)| address >= entry).filter(|_| hashes.own.len() > 1);
+    let owner = first_probe
+        .and_then(|(_, mark)| portion.scopes[..=mark.scope as usize].iter().rfind(|scope| !scope.is_inlined));
+    let is_entered = !code.symbols.names_at(entry).any(suffix::is_split_part);
+    portion.callee = is_entered.then(|| suffix::canonical(owner.map_or(function.name(), |scope| scope.name)));
+    Ok(portion)
+}

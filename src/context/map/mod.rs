@@ -1,0 +1,190 @@
+//! The code map: what the sampled code stands for in the source.
+//!
+//! Lines and probes meet here. Either gives *marks*, the countable points of the code, each in a *scope*, which is
+//! a function or one inlined copy of it.
+
+mod assemble;
+mod by_line;
+mod by_probe;
+mod coverage;
+mod selection;
+mod sizes;
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+pub use coverage::{Coverage, Gap};
+pub use selection::function_names;
+pub use sizes::sizes_for;
+
+use super::discriminator::Keying;
+use super::{Input, Options};
+use crate::binary::{Binary, CodeAddress, Detail};
+use crate::collections::Groups;
+use crate::counts::VtableLoad;
+use crate::preinline::Instance;
+use crate::profile::{Layout, Location, NameId, Names};
+use selection::Selection;
+
+pub struct CodeMap {
+    pub by_probe: bool,
+    pub(super) flow_sensitive: bool,
+    pub coverage: Coverage,
+    /// The sizes of the functions in each place that they were inlined. Empty for a flat profile.
+    pub sizes: Vec<Instance>,
+    pub(super) names: Names,
+    /// The ids of the names in the input's named contexts, in order.
+    pub(super) input_names: Vec<NameId>,
+    /// By vtable load of the input: its location, and the vtable.
+    pub(super) vtables: Vec<(Location, NameId)>,
+    /// Those of one function are adjacent, in preorder.
+    pub(super) scopes: Vec<Scope>,
+    /// With probes: by scope, the locations of all its probes.
+    pub(super) zero_sets: Groups<Location>,
+    /// With probes: by name.
+    pub(super) checksums: Vec<u64>,
+    /// In address order.
+    pub(super) marks: Vec<Mark>,
+    /// By mark.
+    pub(super) addresses: Vec<CodeAddress>,
+    /// In address order.
+    pub(super) extents: Vec<Extent>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scope<Name = NameId> {
+    pub name: Name,
+    /// The scope that it was inlined into, and where.
+    pub parent: Option<u32>,
+    pub site: Location,
+    pub is_inlined: bool,
+    /// It or an ancestor was inlined at an unknown site, so its callers are unknown too.
+    pub is_detached: bool,
+    /// The function whose code it lies in.
+    pub host: Name,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mark {
+    pub scope: u32,
+    pub location: Location,
+    pub kind: MarkKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum MarkKind {
+    Instruction {
+        bytes: u8,
+        duplication_factor: u16,
+    },
+    /// The block probe with index 1.
+    EntryProbe,
+    BlockProbe,
+    CallProbe,
+}
+
+/// One contiguous part of a function's code.
+#[derive(Clone, Debug)]
+pub(super) struct Extent {
+    pub range: Range<CodeAddress>,
+    pub function: NameId,
+    /// The name for a call to its first instruction; `None` if calls do not enter here.
+    pub callee: Option<NameId>,
+    /// Whether a range of this function ran, so that its other marks are known not to have.
+    pub is_executed: bool,
+    pub marks: Range<u32>,
+}
+
+/// One function's share of the map, with its names still borrowed.
+#[derive(Default)]
+struct Portion<'a> {
+    scopes: Vec<Scope<&'a [u8]>>,
+    /// In address order.
+    marks: Vec<(CodeAddress, Mark)>,
+    /// With probes: by scope.
+    zero_sets: Groups<Location>,
+    checksums: Vec<u64>,
+    callee: Option<&'a [u8]>,
+}
+
+pub(super) fn build(binary: &Binary<'_>, input: &Input<'_>, options: &Options) -> Result<CodeMap> {
+    let mut with_probes = None;
+    if let Some(section) = binary.probe_section()?.filter(|_| !options.ignore_probes) {
+        let map = build_with(binary, input, options, Some(section))?;
+        if map.coverage.is_usable() {
+            return Ok(map);
+        }
+        // Only some library was built with probes.
+        with_probes = Some(map);
+    }
+    let map = build_with(binary, input, options, None)?;
+    Ok(with_probes.filter(|_| !map.coverage.is_usable()).unwrap_or(map))
+}
+
+fn build_with<'a>(
+    binary: &Binary<'a>,
+    input: &Input<'a>,
+    options: &Options,
+    probes: Option<crate::binary::ProbeSection<'a>>,
+) -> Result<CodeMap> {
+    let has_contexts = input.layout(options) == Layout::Contexts;
+    let detail = match (probes, has_contexts) {
+        (None, _) => Detail::Lines,
+        (Some(_), true) => Detail::Scopes,
+        (Some(_), false) => Detail::Ranges,
+    };
+    let from_symbols = probes.is_some() && options.functions_from_symbols;
+    let ((selection, flow_sensitive), records) = rayon::join(
+        || {
+            (
+                Selection::of_counts(binary, input, options, detail, from_symbols),
+                binary.has_flow_sensitive_discriminators(),
+            )
+        },
+        || probes.map(|section| section.records()).transpose(),
+    );
+    let (selection, records) = (selection?, records?);
+    let keying = Keying { flow_sensitive, duplication_factors: options.duplication_factors };
+    let probes = probes.zip(records.as_deref());
+    let (portions, sizes) = rayon::join(
+        || match probes {
+            Some((section, records)) => by_probe::portions(&binary.code, &selection, section, records),
+            None => Ok(by_line::portions(&selection, keying)),
+        },
+        || if has_contexts { sizes::instances(&binary.code, &selection, keying, probes) } else { Vec::new() },
+    );
+
+    let context_names = input.named_contexts.iter().flatten().map(|&(_, name)| name);
+    let input_names: Vec<_> = context_names.chain(input.vtable_loads.iter().map(|load| load.vtable)).collect();
+    let portions = portions?;
+    let (mut map, coverage) = rayon::join(
+        || assemble::assemble(&selection, &portions, &input_names),
+        || Coverage::of(&binary.code, &input.counts, &selection, &portions, probes.is_some()),
+    );
+    let vtable_names = map.input_names.split_off(input_names.len() - input.vtable_loads.len());
+    let location =
+        |load: &VtableLoad<'_>| map.call_mark(load.instruction).map(|mark| map.marks[mark as usize].location);
+    let vtables = input.vtable_loads.iter().map(|load| location(load).unwrap_or_default()).zip(vtable_names).collect();
+    Ok(CodeMap { by_probe: probes.is_some(), flow_sensitive, coverage, sizes, vtables, ..map })
+}
+
+impl CodeMap {
+    /// The marks of the instructions from `first` to `last`.
+    pub(super) fn marks_in(&self, first: CodeAddress, last: CodeAddress) -> Range<u32> {
+        let start = self.addresses.partition_point(|&address| address < first);
+        start as u32..(start + self.addresses[start..].iter().take_while(|&&address| address <= last).count()) as u32
+    }
+
+    /// The mark that stands for a call or branch at `address`: its instruction, or its call probe.
+    pub(super) fn call_mark(&self, address: CodeAddress) -> Option<u32> {
+        let is_call = |kind| matches!(kind, MarkKind::Instruction { .. } | MarkKind::CallProbe);
+        self.marks_in(address, address).find(|&mark| is_call(self.marks[mark as usize].kind))
+    }
+
+    pub(super) fn extent_at(&self, address: CodeAddress) -> Option<&Extent> {
+        let extent =
+            &self.extents[self.extents.partition_point(|extent| extent.range.start <= address).checked_sub(1)?];
+        (address < extent.range.end).then_some(extent)
+    }
+}

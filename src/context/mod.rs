@@ -1,0 +1,106 @@
+//! Counts into a profile: flat, or as the trie of calling contexts; by line, or by probe.
+//!
+//! 1. The [`map`] says what each piece of sampled code stands for in the source.
+//! 2. Each distinct range and branch is looked up in it once ([`routes`]).
+//! 3. Threads [`collect`] facts for the nodes of their own trees, following the stacks.
+//! 4. The trees are united, and each node's facts become its [`bodies`].
+
+mod bodies;
+mod collect;
+pub mod discriminator;
+mod map;
+mod path;
+mod recursion;
+mod routes;
+mod tail_calls;
+pub mod unsymbolized;
+mod walk;
+
+use anyhow::Result;
+
+pub use map::{CodeMap, Coverage, Gap, function_names, sizes_for};
+
+use crate::binary::Binary;
+use crate::collections::Forest;
+use crate::counts::{Counts, VtableLoad};
+use crate::profile::{Layout, Location, Profile, Traits};
+use routes::Routes;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Make a flat profile even from call stacks.
+    pub ignore_stacks: bool,
+    /// Correlate by line even if the binary has probes.
+    pub ignore_probes: bool,
+    /// With probes, take functions that have no debug info from the symbol table.
+    pub functions_from_symbols: bool,
+    /// Multiply the counts of unrolled and vectorized lines by their duplication factor.
+    pub duplication_factors: bool,
+    /// In a flat profile, give zero records to functions that have no samples too.
+    pub zero_all_functions: bool,
+    /// Make each total the sum of its records.
+    pub totals_from_records: bool,
+    /// The longest repeated sequence of frames that is folded into one.
+    pub max_recursion_length: usize,
+    /// The callers kept in a context, inlined ones included.
+    pub max_context_depth: usize,
+    /// With probes, the callers kept before inlined ones are added.
+    pub max_stack_depth: usize,
+    /// With probes, the longest chain of tail calls whose frames are restored; `None` restores none.
+    pub max_tail_calls: Option<usize>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            ignore_stacks: false,
+            ignore_probes: false,
+            functions_from_symbols: true,
+            duplication_factors: true,
+            zero_all_functions: false,
+            totals_from_records: false,
+            max_recursion_length: usize::MAX,
+            max_context_depth: usize::MAX,
+            max_stack_depth: usize::MAX,
+            max_tail_calls: Some(usize::MAX),
+        }
+    }
+}
+
+/// Everything counted for one binary.
+pub struct Input<'a> {
+    pub counts: Counts,
+    /// Contexts that came as text. If there are any, a stack's label is an index into them and not an address.
+    pub named_contexts: Vec<NamedContext<'a>>,
+    pub vtable_loads: Vec<VtableLoad<'a>>,
+}
+
+/// Each function from the outermost, with the site in the one before that calls it.
+pub type NamedContext<'a> = Vec<(Location, &'a [u8])>;
+
+impl Input<'_> {
+    pub fn layout(&self, options: &Options) -> Layout {
+        if self.counts.has_call_stacks() && !options.ignore_stacks { Layout::Contexts } else { Layout::Nested }
+    }
+}
+
+/// Reads what the binary says about the code that `input` touches.
+pub fn symbolize(binary: &Binary<'_>, input: &Input<'_>, options: &Options) -> Result<CodeMap> {
+    map::build(binary, input, options)
+}
+
+/// Builds the profile that `input` amounts to.
+pub fn build(binary: &Binary<'_>, mut map: CodeMap, input: Input<'_>, options: &Options) -> Profile {
+    let layout = input.layout(options);
+    let routes = Routes::new(&binary.code, &map, &input.counts.edges, layout);
+    let (forests, facts): (Vec<_>, Vec<_>) =
+        walk::collect(binary, &map, &routes, &input, options, false).into_iter().unzip();
+    drop(input);
+
+    let (shape, members) = Forest::unite(&forests, layout.sibling_order(&map.names));
+    drop(forests);
+    let bodies = bodies::build(&map, &routes, layout, options, &shape, bodies::Facts { members, by_part: facts });
+    let traits = Traits { probes: map.by_probe, flow_sensitive: map.flow_sensitive, preinlined: false };
+    let zero_sets = std::mem::take(&mut map.zero_sets);
+    Profile { layout, traits, names: map.names, shape, bodies, zero_sets }
+}

@@ -1,0 +1,83 @@
+//! What each distinct range and branch adds to the profile, whatever its context.
+
+use std::ops::Range;
+
+use super::map::{CodeMap, MarkKind};
+use crate::binary::Code;
+use crate::collections::Rows;
+use crate::counts::Edge;
+use crate::profile::{Layout, NameId};
+
+/// Consecutive marks of one scope.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub scope: u32,
+    pub first: u32,
+    pub length: u16,
+    pub entry_probes: u16,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct BranchRoute {
+    /// The mark at the source, and its scope.
+    pub source: Option<(u32, u32)>,
+    /// The function that the branch enters.
+    pub callee: Option<NameId>,
+}
+
+/// By edge: a branch's route, or a range's runs.
+pub(super) struct Routes(Rows<Option<BranchRoute>, Run>);
+
+impl Routes {
+    pub fn new(code: &Code<'_>, map: &CodeMap, edges: &[Edge], layout: Layout) -> Self {
+        Self(Rows::build(
+            edges.len(),
+            || (),
+            |(), edge, runs| match edges[edge] {
+                Edge::Range { first, last } => {
+                    split_by_scope(map, map.marks_in(first, last), runs);
+                    if layout == Layout::Contexts {
+                        // In a context, a call probe is counted by its branch.
+                        runs.retain(|run| run.marks().any(|mark| map.marks[mark].kind != MarkKind::CallProbe));
+                    }
+                    None
+                }
+                Edge::Branch { from, to } => {
+                    let entered = map.extent_at(to).filter(|extent| extent.range.start == to).filter(|extent| {
+                        // A loop may go back to the function's first instruction.
+                        let is_local = map.extent_at(from).is_some_and(|source| source.function == extent.function);
+                        !is_local || code.instruction_at(from).is_none_or(|source| source.flow.is_call())
+                    });
+                    let source = map.call_mark(from).map(|mark| (mark, map.marks[mark as usize].scope));
+                    Some(BranchRoute { source, callee: entered.and_then(|extent| extent.callee) })
+                }
+            },
+        ))
+    }
+
+    #[inline]
+    pub fn branch(&self, edge: u32) -> Option<BranchRoute> {
+        *self.0.header(edge as usize)
+    }
+
+    #[inline]
+    pub fn runs(&self, edge: u32) -> &[Run] {
+        self.0.items(edge as usize)
+    }
+}
+
+impl Run {
+    pub fn marks(self) -> Range<usize> {
+        self.first as usize..self.first as usize + usize::from(self.length)
+    }
+}
+
+pub(super) fn split_by_scope(map: &CodeMap, marks: Range<u32>, runs: &mut Vec<Run>) {
+    let mut first = marks.start;
+    let scopes = map.marks[marks.start as usize..marks.end as usize].chunk_by(|a, b| a.scope == b.scope);
+    for run in scopes.flat_map(|run| run.chunks(u16::MAX.into())) {
+        let entry_probes = run.iter().filter(|mark| mark.kind == MarkKind::EntryProbe).count() as u16;
+        runs.push(Run { scope: run[0].scope, first, length: run.len() as u16, entry_probes });
+        first += run.len() as u32;
+    }
+}

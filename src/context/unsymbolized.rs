@@ -1,0 +1,241 @@
+//! llvm-profgen's unsymbolized profile: ranges and branches as text, flat or by context.
+//!
+//! ```text
+//! [main:3 @ foo]        only with contexts; with probes they are call addresses, [0xa5c @ 0x962]
+//!   1                   the number of ranges
+//!   a15-a45:63
+//!   1                   the number of branches
+//!   a45->a10:63
+//! ```
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use anyhow::{Context, Result, bail, ensure};
+use bstr::ByteSlice;
+
+use super::bodies::Facts;
+use super::collect::Fact;
+use super::map::CodeMap;
+use super::routes::Routes;
+use super::{Input, NamedContext, Options, walk};
+use crate::binary::{Binary, CodeAddress, Layout as CodeLayout};
+use crate::collections::{Forest, Groups, NodeId, coalesce};
+use crate::counts::{Edge, Part, Tally};
+use crate::profile::{Layout, Location};
+
+/// How LLVM writes an address outside the binary, before the base is subtracted.
+const OUTSIDE: u64 = 1;
+const FRAME_SEPARATOR: &str = " @ ";
+
+/// What is subtracted from the addresses of ranges and branches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Base {
+    Zero,
+    /// The page of the first executable segment.
+    #[default]
+    Text,
+    /// The first page of a loaded segment that is not page 0.
+    FirstLoaded,
+}
+
+impl Base {
+    fn address(self, layout: &CodeLayout) -> u64 {
+        match self {
+            Self::Zero => 0,
+            Self::Text => layout.preferred_base(),
+            Self::FirstLoaded => layout.first_loaded_page(),
+        }
+    }
+}
+
+pub fn encode(binary: &Binary<'_>, input: &Input<'_>, options: &Options, base: Base) -> Result<Vec<u8>> {
+    let (counts, layout, mut text) = (&input.counts, &binary.code.layout, Vec::new());
+    if input.layout(options) == Layout::Nested {
+        let is_kept = |(edge, _): &(Edge, u64)| edge.ends()[1] != CodeAddress::OUTSIDE;
+        let edges = counts.edges.iter().copied().zip(counts.flat().iter().copied()).filter(is_kept).collect();
+        write_block(&mut text, "", edges, layout, base)?;
+        return Ok(text);
+    }
+    let map = &super::symbolize(binary, input, options)?;
+    let blocks = if map.by_probe {
+        blocks_by_address(input, layout, options)
+    } else {
+        blocks_by_line(binary, map, input, options)?
+    };
+    for (context, edges) in blocks.into_iter().filter(|(_, edges)| !edges.is_empty()) {
+        text.extend([b"[", &context[..], b"]\n"].concat());
+        write_block(&mut text, "  ", edges, layout, base)?;
+    }
+    Ok(text)
+}
+
+type Blocks = BTreeMap<Vec<u8>, Vec<(Edge, u64)>>;
+
+fn blocks_by_address(input: &Input<'_>, layout: &CodeLayout, options: &Options) -> Blocks {
+    let (counts, mut blocks) = (&input.counts, Blocks::new());
+    for stack in (0..counts.stacks.node_count()).map(NodeId::new) {
+        let ancestry = counts.stacks.ancestry(stack).filter(|&stack| !counts.is_stackless(stack));
+        let mut calls: Vec<_> = ancestry.map(|stack| counts.stacks.label(stack)).collect();
+        calls.reverse();
+        let calls = walk::shorten_for_probes(&mut calls, options)
+            .iter()
+            .map(|&call| format!("{:#x}", layout.link_address(call)));
+        let edges = counts.tallies(stack).map(|tally| (counts.edges[tally.edge as usize], tally.count));
+        blocks.entry(bstr::join(FRAME_SEPARATOR, calls)).or_default().extend(edges);
+    }
+    blocks
+}
+
+fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options: &Options) -> Result<Blocks> {
+    let routes = Routes::new(&binary.code, map, &input.counts.edges, Layout::Contexts);
+    let (forests, by_part): (Vec<_>, Vec<_>) =
+        walk::collect(binary, map, &routes, input, options, true).into_iter().unzip();
+    let (shape, members) = Forest::unite(&forests, |frame| frame);
+    let facts = Facts { members, by_part };
+    let edge_of = |fact| match fact {
+        Fact::Run { first, length, count } => {
+            let addresses = &map.addresses[first as usize..][..length.into()];
+            Some((Edge::Range { first: *addresses.first()?, last: *addresses.last()? }, count))
+        }
+        Fact::Branch { edge, count } => Some((input.counts.edges[edge as usize], count)),
+        _ => None,
+    };
+
+    let (mut blocks, mut context, mut lengths) = (Blocks::new(), Vec::new(), Vec::new());
+    for (node, depth) in shape.depth_first(NodeId::ROOT) {
+        lengths.truncate(depth);
+        context.truncate(lengths.last().copied().unwrap_or(0));
+        let frame = shape.label(node);
+        match (depth, frame.site) {
+            (0 | 1, _) => {}
+            (_, Location { offset, discriminator: 0 }) => write!(context, ":{offset}{FRAME_SEPARATOR}")?,
+            (_, Location { offset, discriminator }) => write!(context, ":{offset}.{discriminator}{FRAME_SEPARATOR}")?,
+        }
+        if depth > 0 {
+            context.extend(map.names.text(frame.name));
+        }
+        lengths.push(context.len());
+        let edges: Vec<_> = facts.of(node).filter_map(edge_of).collect();
+        if !edges.is_empty() {
+            blocks.insert(context.clone(), edges);
+        }
+    }
+    Ok(blocks)
+}
+
+fn write_block(
+    text: &mut Vec<u8>,
+    indent: &str,
+    mut edges: Vec<(Edge, u64)>,
+    layout: &CodeLayout,
+    base: Base,
+) -> Result<()> {
+    let address = |code| if code == CodeAddress::OUTSIDE { OUTSIDE } else { layout.link_address(code) };
+    let key =
+        |&(edge, _): &(Edge, u64)| (matches!(edge, Edge::Branch { .. }), edge.ends().map(|end| end.0.wrapping_add(1)));
+    coalesce(&mut edges, 0, key, |sum, (_, count)| sum.1 = sum.1.saturating_add(*count));
+    let (ranges, branches) = edges.split_at(edges.partition_point(|(edge, _)| matches!(edge, Edge::Range { .. })));
+    for (edges, separator) in [(ranges, "-"), (branches, "->")] {
+        writeln!(text, "{indent}{}", edges.len())?;
+        for (edge, count) in edges {
+            let [start, end] = edge.ends().map(|end| address(end).wrapping_sub(base.address(layout)));
+            writeln!(text, "{indent}{start:x}{separator}{end:x}:{count}")?;
+        }
+    }
+    Ok(())
+}
+
+/// The counts in `text`, and the contexts that it gives by name.
+pub fn decode<'a>(binary: &Binary<'_>, text: &'a [u8], base: Base) -> Result<(Part, Vec<NamedContext<'a>>)> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let layout = &binary.code.layout;
+    let mut reader =
+        Reader { layout, base: base.address(layout), part: Part::default(), named: Vec::new(), tallies: Vec::new() };
+    let mut lines = (1..).zip(text.lines().map(<[u8]>::trim_ascii)).filter(|(_, line)| !line.is_empty()).peekable();
+    ensure!(lines.peek().is_some(), "it is empty");
+    while lines.peek().is_some() {
+        let stack = match lines.next_if(|(_, line)| line.starts_with(b"[")) {
+            Some((number, line)) => reader.context(line).with_context(|| format!("line {number} is not a context"))?,
+            None => reader.part.stacks.child(NodeId::ROOT, Part::NO_STACK),
+        };
+        for is_branch in [false, true] {
+            let what = if is_branch { "branches" } else { "ranges" };
+            let mut next = || lines.next().with_context(|| format!("it ends before the last {what}"));
+            let (number, line) = next()?;
+            for _ in 0..integer(line, 10).with_context(|| format!("line {number} is not a number of {what}"))? {
+                let (number, line) = next()?;
+                reader
+                    .edge(stack, line, is_branch)
+                    .with_context(|| format!("line {number} is not one of the {what}"))?;
+            }
+        }
+    }
+    let Reader { mut part, named, tallies, .. } = reader;
+    let has_addresses =
+        (1..part.stacks.node_count()).any(|stack| part.stacks.label(NodeId::new(stack)).0 as usize >= named.len());
+    if !named.is_empty() && has_addresses {
+        bail!("it mixes contexts by name with other blocks");
+    }
+    part.tallies = Groups::collect(part.stacks.node_count(), tallies.iter().copied());
+    Ok((part, named))
+}
+
+struct Reader<'r, 'a> {
+    layout: &'r CodeLayout,
+    base: u64,
+    part: Part,
+    named: Vec<NamedContext<'a>>,
+    tallies: Vec<(usize, Tally)>,
+}
+
+impl<'a> Reader<'_, 'a> {
+    fn context(&mut self, line: &'a [u8]) -> Option<NodeId> {
+        let context = line.strip_prefix(b"[")?.strip_suffix(b"]")?;
+        let mut frames = context.split_str(FRAME_SEPARATOR).filter(|_| !context.is_empty()).peekable();
+        if frames.peek().is_none_or(|frame| frame.len() > 2 && frame[..2].eq_ignore_ascii_case(b"0x")) {
+            return frames.try_fold(NodeId::ROOT, |stack, frame| {
+                match self.layout.code_address(integer(frame.get(2..)?, 16)?) {
+                    CodeAddress::OUTSIDE => Some(NodeId::ROOT),
+                    call => Some(self.part.stacks.child(stack, call)),
+                }
+            });
+        }
+        let (mut named, mut site) = (Vec::new(), Location::default());
+        while let Some(frame) = frames.next() {
+            let (name, location) =
+                if frames.peek().is_some() { frame.rsplit_once_str(":")? } else { (frame, &b"0"[..]) };
+            named.push((site, name));
+            let (offset, discriminator) = location.split_once_str(".").unwrap_or((location, b"0"));
+            site = Location {
+                offset: integer(offset, 10)?.try_into().ok()?,
+                discriminator: integer(discriminator, 10)?.try_into().ok()?,
+            };
+        }
+        self.named.push(named);
+        Some(self.part.stacks.child(NodeId::ROOT, CodeAddress(self.named.len() as u32 - 1)))
+    }
+
+    fn edge(&mut self, stack: NodeId, line: &[u8], is_branch: bool) -> Option<()> {
+        let (ends, count) = line.split_once_str(":")?;
+        let (start, end) = ends.split_once_str(if is_branch { "->" } else { "-" })?;
+        let address = |digits| match integer(digits, 16)?.wrapping_add(self.base) {
+            OUTSIDE => Some(CodeAddress::OUTSIDE),
+            address => Some(self.layout.code_address(address)),
+        };
+        let (start, end, count) = (address(start)?, address(end)?, integer(count, 10)?);
+        if is_branch || (start <= end && end != CodeAddress::OUTSIDE) {
+            self.tallies.push((stack.index(), Tally { edge: self.part.edges.len() as u32, count }));
+            self.part.edges.push(if is_branch {
+                Edge::Branch { from: start, to: end }
+            } else {
+                Edge::Range { first: start, last: end }
+            });
+        }
+        Some(())
+    }
+}
+
+fn integer(digits: &[u8], radix: u32) -> Option<u64> {
+    u64::from_str_radix(digits.trim_ascii().to_str().ok()?, radix).ok()
+}

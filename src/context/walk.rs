@@ -1,0 +1,144 @@
+//! Shares the counts out among collectors, and leads each through its share.
+
+use rayon::prelude::*;
+
+use super::collect::{Call, Collected, Collector, Context, Fact, Rules};
+use super::map::CodeMap;
+use super::routes::{Routes, split_by_scope};
+use super::tail_calls::TailCalls;
+use super::{Input, Options, recursion};
+use crate::binary::{Binary, CodeAddress};
+use crate::collections::NodeId;
+use crate::counts::{Counts, Edge, Tally};
+use crate::profile::{Frame, Layout};
+
+/// Enough to even out the load. Every task repeats the nodes that lead to its own.
+const TASKS_PER_THREAD: usize = 8;
+/// Keeps a task's tree and facts in the cache.
+const MAX_TALLIES_PER_TASK: usize = 1 << 14;
+
+pub(super) fn collect(
+    binary: &Binary<'_>,
+    map: &CodeMap,
+    routes: &Routes,
+    input: &Input<'_>,
+    options: &Options,
+    keep_all_branches: bool,
+) -> Vec<Collected> {
+    let layout = input.layout(options);
+    let tail_calls = options.max_tail_calls.filter(|_| map.by_probe && layout == Layout::Contexts);
+    let tail_calls = tail_calls.map(|max_length| TailCalls::new(&binary.code, map, &input.counts.edges, max_length));
+    let rules = Rules { map, routes, layout, options, tail_calls: tail_calls.as_ref(), keep_all_branches };
+    match layout {
+        Layout::Nested => collect_flat(rules, input),
+        Layout::Contexts if input.named_contexts.is_empty() => collect_stacks(rules, &input.counts),
+        Layout::Contexts => vec![collect_named(rules, input)],
+    }
+}
+
+fn task_count() -> usize {
+    TASKS_PER_THREAD * rayon::current_num_threads()
+}
+
+/// Each task takes a stretch of the code.
+fn collect_flat(rules: Rules<'_>, input: &Input<'_>) -> Vec<Collected> {
+    let (map, edges, counts) = (rules.map, &input.counts.edges, input.counts.flat());
+    let first_branch = edges.partition_point(|edge| matches!(edge, Edge::Range { .. }));
+    let extents_per_task = map.extents.len() / task_count() + 1;
+    let collect = |(task, extents): (usize, &[super::map::Extent])| {
+        let start = if task == 0 { CodeAddress(0) } else { extents[0].range.start };
+        let end = map.extents.get((task + 1) * extents_per_task).map(|next| next.range.start);
+        let is_before_end = |address| end.is_none_or(|end| address < end);
+        let mut collector = Collector::new(rules);
+        for kind in [0..first_branch, first_branch..edges.len()] {
+            let first = kind.start + edges[kind.clone()].partition_point(|edge| edge.ends()[0] < start);
+            let ours = (first..kind.end).take_while(|&edge| is_before_end(edges[edge].ends()[0]));
+            ours.for_each(|edge| collector.add_tally(Tally { edge: edge as u32, count: counts[edge] }));
+        }
+        let mut runs = Vec::new();
+        extents
+            .iter()
+            .filter(|extent| extent.is_executed)
+            .for_each(|extent| split_by_scope(map, extent.marks.clone(), &mut runs));
+        runs.into_iter().for_each(|run| collector.add_run(run, 0));
+        for (number, load) in (0..)
+            .zip(&input.vtable_loads)
+            .filter(|(_, load)| start <= load.instruction && is_before_end(load.instruction))
+        {
+            if let Some(mark) = map.call_mark(load.instruction) {
+                collector.add_fact(map.marks[mark as usize].scope, Fact::Vtable { load: number, count: load.count });
+            }
+        }
+        collector.place(Context::Unknown);
+        collector.finish()
+    };
+    map.extents.par_chunks(extents_per_task).enumerate().with_max_len(1).map(collect).collect()
+}
+
+/// Each task takes a stretch of the stacks in depth-first order, where neighbours share most frames.
+fn collect_stacks(rules: Rules<'_>, counts: &Counts) -> Vec<Collected> {
+    let order: Vec<_> = counts.stacks.depth_first(NodeId::ROOT).map(|(stack, depth)| (stack, depth as u32)).collect();
+    let all: usize = order.iter().map(|&(stack, _)| counts.tallies(stack).len()).sum();
+    let (tallies_per_task, mut tallies) = ((all / task_count()).clamp(256, MAX_TALLIES_PER_TASK), 0);
+    let ends_task = |&(stack, _): &(NodeId, u32)| {
+        tallies += counts.tallies(stack).len();
+        let is_full = tallies >= tallies_per_task;
+        tallies *= usize::from(!is_full);
+        is_full
+    };
+    let tasks: Vec<_> = order.split_inclusive(ends_task).collect();
+
+    let collect = |stacks: &[(NodeId, u32)]| {
+        let mut collector = Collector::new(rules);
+        let call_of = |stack| Call::at(rules.map, counts.stacks.label(stack));
+        let mut calls: Vec<_> = counts.stacks.ancestry(stacks[0].0).map(call_of).collect();
+        calls.reverse();
+        let mut shortened = Vec::new();
+        for &(stack, depth) in stacks {
+            if stack != NodeId::ROOT {
+                calls.truncate(depth as usize - 1);
+                calls.push(call_of(stack));
+            }
+            if counts.tallies(stack).len() == 0 {
+                continue;
+            }
+            counts.tallies(stack).for_each(|tally| collector.add_tally(tally));
+            collector.place(if counts.is_stackless(stack) {
+                Context::Unknown
+            } else if rules.map.by_probe {
+                shortened.clone_from(&calls);
+                Context::Calls(shorten_for_probes(&mut shortened, rules.options))
+            } else {
+                Context::Calls(&calls)
+            });
+        }
+        collector.finish()
+    };
+    tasks.into_par_iter().with_max_len(1).map(collect).collect()
+}
+
+/// With probes, recursion is folded and depth is limited among the calls too, before their frames are known.
+pub(super) fn shorten_for_probes<'c, T: Copy + Eq>(calls: &'c mut Vec<T>, options: &Options) -> &'c [T] {
+    recursion::compress(calls, options.max_recursion_length);
+    &calls[calls.len().saturating_sub(options.max_stack_depth.min(options.max_context_depth))..]
+}
+
+fn collect_named(rules: Rules<'_>, input: &Input<'_>) -> Collected {
+    let mut collector = Collector::new(rules);
+    let mut names = rules.map.input_names.iter();
+    let mut node_of = |context: &super::NamedContext<'_>| {
+        let frames = context.iter().zip(names.by_ref()).map(|(&(site, _), &name)| Frame { site, name });
+        frames.fold(NodeId::ROOT, |parent, frame| collector.forest.child(parent, frame))
+    };
+    let nodes: Vec<_> = input.named_contexts.iter().map(&mut node_of).collect();
+    for stack in (0..input.counts.stacks.node_count()).map(NodeId::new) {
+        input.counts.tallies(stack).for_each(|tally| collector.add_tally(tally));
+        collector.place(match stack {
+            NodeId::ROOT => Context::Calls(&[]),
+            _ => nodes
+                .get(input.counts.stacks.label(stack).0 as usize)
+                .map_or(Context::Unknown, |&node| Context::Node(node)),
+        });
+    }
+    collector.finish()
+}

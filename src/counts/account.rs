@@ -1,0 +1,100 @@
+//! Where the samples went. Every sample is used, or counted under one reason.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::recording::EventKind;
+
+/// Why a sample added nothing to the profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// Of an event other than the chosen one.
+    OtherEvent,
+    /// Of a process other than the chosen one.
+    OtherProcess,
+    /// The record could not be parsed.
+    Malformed,
+    /// Its branch stack is empty.
+    NoBranches,
+    /// None of its branches touches the binary.
+    OtherObject,
+    /// In a file with the binary's name and another build id.
+    OtherBuild,
+    /// Its branches are not those of the binary's code.
+    CodeMismatch,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Account {
+    pub read: u64,
+    pub used: u64,
+    pub unused: BTreeMap<Reason, u64>,
+    /// The samples under [`Reason::OtherObject`], by the path of the object that they hit.
+    pub other_objects: BTreeMap<String, u64>,
+    /// The build ids behind [`Reason::OtherBuild`].
+    pub other_builds: BTreeSet<String>,
+    /// Used samples whose call stack was cut short, because the branches or the code contradict it.
+    pub broken_stacks: u64,
+    /// Samples that the kernel dropped. They are not among those read.
+    pub lost: u64,
+    /// What the used samples measure, if the recordings say.
+    pub event: Option<EventKind>,
+    /// The runtime addresses of the binary's first page of code.
+    #[serde(skip)]
+    pub load_addresses: BTreeSet<u64>,
+}
+
+impl Account {
+    /// Stands in [`Self::other_objects`] for addresses that no mapping covers.
+    pub const UNMAPPED: &str = "[unknown]";
+
+    pub fn unused(&self, reason: Reason) -> u64 {
+        self.unused.get(&reason).copied().unwrap_or(0)
+    }
+
+    pub(super) fn leave_out(&mut self, reason: Reason, samples: u64) {
+        if samples > 0 {
+            raise(self.unused.entry(reason).or_default(), samples);
+        }
+    }
+
+    /// Adds the account of the input at `path`, unless it measures something else.
+    pub fn add(&mut self, other: Self, path: &Path) -> Result<()> {
+        if let (Some(ours), Some(theirs)) = (self.event, other.event)
+            && ours != theirs
+        {
+            let [ours, theirs] = [ours, theirs].map(|kind| format!("{kind:?}").to_lowercase());
+            bail!(
+                "{} samples an event of the kind `{theirs}` and the inputs before it one of the kind `{ours}`, \
+                 which do not add up; record all with one event, or choose it with --event",
+                path.display()
+            );
+        }
+        self.event = self.event.or(other.event);
+        raise(&mut self.read, other.read);
+        raise(&mut self.used, other.used);
+        raise(&mut self.broken_stacks, other.broken_stacks);
+        raise(&mut self.lost, other.lost);
+        other.unused.into_iter().for_each(|(reason, samples)| self.leave_out(reason, samples));
+        for (object, samples) in other.other_objects {
+            raise(self.other_objects.entry(object).or_default(), samples);
+        }
+        self.other_builds.extend(other.other_builds);
+        self.load_addresses.extend(other.load_addresses);
+        Ok(())
+    }
+
+    /// The object other than the binary that has most samples.
+    pub fn busiest_other_object(&self) -> Option<(&str, u64)> {
+        self.other_objects.iter().map(|(path, &samples)| (path.as_str(), samples)).max_by_key(|&(_, samples)| samples)
+    }
+}
+
+#[inline]
+pub(super) fn raise(sum: &mut u64, amount: u64) {
+    *sum = sum.saturating_add(amount);
+}

@@ -1,0 +1,293 @@
+//! One thread's counts for one binary.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use hashbrown::HashTable;
+use rayon::prelude::*;
+
+use super::account::{Account, Reason, raise};
+use super::model::{Part, Scale, Tally};
+use super::placement::{Identity, Likeness, Placement, Window, translate};
+use super::steps::{StepId, Steps, mix};
+use super::unwind::{Recorded, Unwinder};
+use super::{Edge, noise};
+use crate::binary::{Binary, CodeAddress};
+use crate::collections::{Groups, NodeId};
+use crate::recording::{AddressSpace, BranchEntry, Object, ObjectKind, Overview, Sample, SampleSink};
+
+/// A file known only by its name is another build if more than one in so many of its samples do not fit the code.
+const MISMATCH_TOLERANCE: u64 = 20;
+
+/// Bounds the cache of placements in a recording of very many processes.
+const MAX_CACHED_SPACES: usize = 4096;
+
+pub(super) struct Counter<'b, 'a> {
+    identity: &'b Identity<'b, 'a>,
+    ignore_stacks: bool,
+    /// By revision of the address space: windows, and the index of their ledger.
+    placements: HashMap<u64, Vec<(Vec<Window>, usize)>>,
+    /// Files that only their name vouches for are counted apart, so that each can be left out whole.
+    ledgers: Vec<Ledger<'b, 'a>>,
+    ledger_of: HashMap<Option<Arc<Object>>, usize>,
+    without_branches: u64,
+    /// Samples outside the binary, by the address of the object that they hit.
+    elsewhere: HashMap<usize, (Option<Arc<Object>>, u64)>,
+    clean: Vec<BranchEntry>,
+    mapped: Vec<Window>,
+}
+
+impl SampleSink for Vec<Counter<'_, '_>> {
+    #[inline]
+    fn sample(&mut self, sample: &Sample<'_>, space: &AddressSpace) {
+        self.iter_mut().for_each(|counter| counter.count(sample, space));
+    }
+}
+
+impl<'b, 'a> Counter<'b, 'a> {
+    pub fn new(identity: &'b Identity<'b, 'a>, ignore_stacks: bool) -> Self {
+        Self {
+            identity,
+            ignore_stacks,
+            placements: HashMap::default(),
+            ledgers: Vec::new(),
+            ledger_of: HashMap::default(),
+            without_branches: 0,
+            elsewhere: HashMap::default(),
+            clean: Vec::new(),
+            mapped: Vec::new(),
+        }
+    }
+
+    fn count(&mut self, sample: &Sample<'_>, space: &AddressSpace) {
+        if sample.branches.is_empty() {
+            return raise(&mut self.without_branches, sample.weight);
+        }
+        let placements = match self.placements.get(&space.revision()) {
+            Some(known) => known,
+            None => {
+                self.place(space);
+                &self.placements[&space.revision()]
+            }
+        };
+        let in_kernel = self.identity.binary.kind.is_patched();
+        let mut entries = sample.branches;
+        if !in_kernel && !placements.is_empty() && noise::is_noisy(entries) {
+            noise::remove_excursions(entries, &mut self.clean);
+            entries = &self.clean;
+        }
+        let frames = if in_kernel { sample.kernel_stack } else { sample.user_stack };
+        let frames = (sample.has_call_stack && !self.ignore_stacks).then_some(frames);
+        for (windows, ledger) in placements {
+            self.mapped.clear();
+            self.mapped.extend(windows.iter().filter(|window| window.since <= sample.time));
+            if self.ledgers[*ledger].count(entries, frames, &self.mapped, sample.weight) {
+                return;
+            }
+        }
+
+        let address = if sample.ip.get() == 0 { sample.branches[0].to } else { sample.ip };
+        let object = space.mapping_at(address, sample.time).map(|mapping| &mapping.object);
+        let key = object.map_or(0, |object| Arc::as_ptr(object).addr());
+        raise(&mut self.elsewhere.entry(key).or_insert_with(|| (object.cloned(), 0)).1, sample.weight);
+    }
+
+    #[cold]
+    fn place(&mut self, space: &AddressSpace) {
+        let binary = self.identity.binary;
+        let with_ledger = |Placement { unverified, windows }: Placement| {
+            let ledger = *self.ledger_of.entry(unverified.clone()).or_insert_with(|| {
+                self.ledgers.push(Ledger::new(binary, unverified));
+                self.ledgers.len() - 1
+            });
+            self.ledgers[ledger].load_addresses.extend(windows.iter().filter_map(Window::load_address));
+            (windows, ledger)
+        };
+        let placements = self.identity.placements(space).into_iter().map(with_ledger).collect();
+        if self.placements.len() == MAX_CACHED_SPACES {
+            self.placements.clear();
+        }
+        self.placements.insert(space.revision(), placements);
+    }
+}
+
+/// Turns the counters of all threads into counts, and accounts for every sample of their recording.
+pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (Vec<Part>, Account) {
+    let mut account = Account { read: overview.samples, lost: overview.lost_samples, ..Account::default() };
+    account.leave_out(Reason::OtherEvent, overview.other_event_samples);
+    account.leave_out(Reason::OtherProcess, overview.other_process_samples);
+    account.leave_out(Reason::Malformed, overview.malformed_samples);
+    let leave_elsewhere = |account: &mut Account, object: Option<&Object>, samples| {
+        let path = object.filter(|object| !object.path.is_empty()).map(|object| String::from_utf8_lossy(&object.path));
+        raise(
+            account.other_objects.entry(path.map_or(Account::UNMAPPED.to_owned(), String::from)).or_default(),
+            samples,
+        );
+        account.leave_out(Reason::OtherObject, samples);
+    };
+
+    let mut by_file: HashMap<_, Vec<_>> = HashMap::default();
+    for counter in counters {
+        account.leave_out(Reason::NoBranches, counter.without_branches);
+        for (object, samples) in counter.elsewhere.into_values() {
+            match object.as_deref() {
+                Some(other) if counter.identity.likeness(other) == Likeness::OtherBuild => {
+                    account.other_builds.extend(other.build_id.as_ref().map(ToString::to_string));
+                    account.leave_out(Reason::OtherBuild, samples);
+                }
+                object => leave_elsewhere(&mut account, object, samples),
+            }
+        }
+        counter
+            .ledgers
+            .into_iter()
+            .for_each(|ledger| by_file.entry(ledger.unverified.clone()).or_default().push(ledger));
+    }
+
+    let mut accepted = Vec::new();
+    for (unverified, ledgers) in by_file {
+        let sum = |field: fn(&Ledger<'_, '_>) -> u64| ledgers.iter().map(field).fold(0, u64::saturating_add);
+        let (fitting, mismatched) = (sum(|ledger| ledger.fitting), sum(|ledger| ledger.mismatched));
+        let all = fitting.saturating_add(mismatched);
+        match unverified.filter(|_| mismatched > all / MISMATCH_TOLERANCE) {
+            Some(guess) if guess.kind == ObjectKind::Anonymous => leave_elsewhere(&mut account, None, all),
+            Some(_) => account.leave_out(Reason::CodeMismatch, all),
+            None => {
+                account.leave_out(Reason::CodeMismatch, mismatched);
+                raise(&mut account.used, fitting);
+                raise(&mut account.broken_stacks, sum(|ledger| ledger.broken_stacks));
+                account.load_addresses.extend(ledgers.iter().flat_map(|ledger| &ledger.load_addresses));
+                accepted.extend(ledgers.into_iter().filter(|ledger| ledger.fitting > 0));
+            }
+        }
+    }
+    account.event = overview.kind.filter(|_| account.used > 0);
+    let scale = overview.period.and_then(Scale::of_period);
+    (accepted.into_par_iter().map(|ledger| ledger.into_part(scale)).collect(), account)
+}
+
+/// The counts of the samples in one file.
+struct Ledger<'b, 'a> {
+    unverified: Option<Arc<Object>>,
+    steps: Steps<'b, 'a>,
+    unwinder: Unwinder<'b, 'a>,
+    /// The steps of the current sample.
+    history: Vec<StepId>,
+    /// By step, for samples without a call stack.
+    stackless: Vec<u64>,
+    /// By stack and step, in one word.
+    under_stacks: HashTable<(u64, u64)>,
+    fitting: u64,
+    mismatched: u64,
+    broken_stacks: u64,
+    load_addresses: Vec<u64>,
+}
+
+impl<'b, 'a> Ledger<'b, 'a> {
+    fn new(binary: &'b Binary<'a>, unverified: Option<Arc<Object>>) -> Self {
+        Self {
+            unverified,
+            steps: Steps::new(binary),
+            unwinder: Unwinder::new(binary),
+            history: Vec::new(),
+            stackless: Vec::new(),
+            under_stacks: HashTable::new(),
+            fitting: 0,
+            mismatched: 0,
+            broken_stacks: 0,
+            load_addresses: Vec::new(),
+        }
+    }
+
+    /// Returns whether the sample touches the file.
+    #[inline]
+    fn count(
+        &mut self,
+        entries: &[BranchEntry],
+        frames: Option<&[crate::recording::RuntimeAddress]>,
+        windows: &[Window],
+        weight: u64,
+    ) -> bool {
+        let flags = self.steps.identify(entries, windows, &mut self.history);
+        if !flags.has(StepId::INSIDE) {
+            return false;
+        }
+        // A stray misfit is noise, and costs only the ranges next to it.
+        let steps_with = |flag| self.history.iter().filter(|step| step.has(flag)).count();
+        if flags.has(StepId::MISFIT) && 4 * steps_with(StepId::MISFIT) > steps_with(StepId::INSIDE) {
+            raise(&mut self.mismatched, weight);
+            return true;
+        }
+        raise(&mut self.fitting, weight);
+
+        let Some(frames) = frames else {
+            self.stackless.resize(self.steps.steps.len(), 0);
+            self.history.iter().for_each(|step| raise(&mut self.stackless[step.index()], weight));
+            return true;
+        };
+        let recorded = Recorded { frames, position: translate(windows, entries[0].to.get()), windows };
+        let is_broken = self.unwinder.unwind(&self.history, &self.steps.links, recorded, |stack, step| {
+            let key = (stack.index() as u64) << 32 | u64::from(step.0);
+            match self.under_stacks.find_mut(mix(key), |&(known, _)| known == key) {
+                Some((_, count)) => raise(count, weight),
+                None => _ = self.under_stacks.insert_unique(mix(key), (key, weight), |&(key, _)| mix(key)),
+            }
+        });
+        raise(&mut self.broken_stacks, u64::from(is_broken) * weight);
+        true
+    }
+
+    fn into_part(self, scale: Option<Scale>) -> Part {
+        let mut part = Part { scale, ..Part::default() };
+        let mut stacks = self.unwinder.stacks;
+
+        // A context begins after the last outside frame.
+        let mut contexts = vec![NodeId::ROOT];
+        let mut context_of = |stacks: &super::unwind::Stacks<'_, '_>, stack: NodeId, part: &mut Part| {
+            for new in (contexts.len()..=stack.index()).map(NodeId::new) {
+                contexts.push(match stacks.forest.label(new) {
+                    CodeAddress::OUTSIDE => NodeId::ROOT,
+                    call => part.stacks.child(contexts[stacks.forest.parent(new).index()], call),
+                });
+            }
+            contexts[stack.index()]
+        };
+        // Two numbers for each step: those of its range and of its branch.
+        let mut numbers = vec![u32::MAX; 2 * self.steps.steps.len()];
+        let mut tallies = Vec::with_capacity(2 * (self.under_stacks.len() + self.stackless.len()));
+        let mut add = |part: &mut Part, context: NodeId, slot: usize, edge: Option<Edge>, count: u64| {
+            let Some(edge) = edge else { return };
+            if numbers[slot] == u32::MAX {
+                numbers[slot] = part.edges.len() as u32;
+                part.edges.push(edge);
+            }
+            tallies.push((context, numbers[slot], count));
+        };
+
+        for (index, (step, &count)) in
+            self.steps.steps.iter().zip(&self.stackless).enumerate().filter(|(_, (_, count))| **count > 0)
+        {
+            let context = part.stacks.child(NodeId::ROOT, Part::NO_STACK);
+            add(&mut part, context, 2 * index, step.range, count);
+            add(&mut part, context, 2 * index + 1, step.branch, count);
+        }
+        for (key, count) in self.under_stacks {
+            let (stack, id) = (NodeId::new((key >> 32) as usize), StepId(key as u32));
+            let step = self.steps.steps[id.index()];
+            let context = context_of(&stacks, stack, &mut part);
+            add(&mut part, context, 2 * id.index(), step.range, count);
+            // A branch belongs to the context of its source.
+            let context = match step.branch {
+                Some(Edge::Branch { from: CodeAddress::OUTSIDE, .. }) => NodeId::ROOT,
+                _ => {
+                    let before = stacks.undo(stack, id, self.steps.links[id.index()]);
+                    context_of(&stacks, before, &mut part)
+                }
+            };
+            add(&mut part, context, 2 * id.index() + 1, step.branch, count);
+        }
+        let by_context = tallies.iter().map(|&(context, edge, count)| (context.index(), Tally { edge, count }));
+        part.tallies = Groups::collect(part.stacks.node_count(), by_context);
+        part
+    }
+}

@@ -1,0 +1,36 @@
+//! Sampled loads of C++ vtables, which tell the compiler the types behind virtual calls.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::placement::{Identity, Likeness};
+use crate::binary::{Binary, CodeAddress};
+use crate::recording::{self, Place};
+
+#[derive(Clone, Copy, Debug)]
+pub struct VtableLoad<'a> {
+    pub instruction: CodeAddress,
+    pub vtable: &'a [u8],
+    pub count: u64,
+}
+
+/// Reads the text of `perf report -D`, and keeps the binary's loads from its own vtables.
+pub fn vtable_loads<'a>(binary: &Binary<'a>, trace: &Path, pid: Option<u32>) -> Result<Vec<VtableLoad<'a>>> {
+    let (identity, vtables, layout) = (Identity::of(binary), binary.vtables(), &binary.code.layout);
+    let link_address = |place: &Place| match place {
+        Place::Unmapped(address) => Some(*address),
+        Place::Mapped { object, file_offset } => {
+            let is_ours = matches!(identity.likeness(object), Likeness::SameBuild | Likeness::Plausible);
+            layout.address_of_file_offset(*file_offset).filter(|_| is_ours)
+        }
+    };
+    let accesses = recording::read_data_accesses(trace, pid)?;
+    let loads = accesses.iter().filter_map(|access| {
+        let (instruction, data) = (layout.code_address(link_address(&access.ip)?), link_address(&access.data)?);
+        let (range, vtable) = &vtables[vtables.partition_point(|(range, _)| range.start <= data).checked_sub(1)?];
+        let is_load = range.contains(&data) && instruction != CodeAddress::OUTSIDE;
+        is_load.then_some(VtableLoad { instruction, vtable, count: access.count })
+    });
+    Ok(loads.collect())
+}

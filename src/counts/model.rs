@@ -1,0 +1,207 @@
+//! Counts: how often each range ran and each branch was taken, under each call stack.
+
+use std::num::NonZeroU64;
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use super::account::raise;
+use crate::binary::CodeAddress;
+use crate::collections::{Forest, ForestBuilder, Groups, NodeId, Rows, coalesce};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Edge {
+    /// The instructions from `first` to `last`, inclusive, ran one after another.
+    Range { first: CodeAddress, last: CodeAddress },
+    /// One end may be [`CodeAddress::OUTSIDE`].
+    Branch { from: CodeAddress, to: CodeAddress },
+}
+
+impl Edge {
+    pub fn ends(self) -> [CodeAddress; 2] {
+        match self {
+            Self::Range { first, last } => [first, last],
+            Self::Branch { from, to } => [from, to],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tally {
+    /// An index into the edges.
+    pub edge: u32,
+    pub count: u64,
+}
+
+/// Counts in no particular order, as one thread or one file gives them.
+#[derive(Default)]
+pub struct Part {
+    /// Labelled with call instructions, outermost first.
+    pub stacks: ForestBuilder<CodeAddress>,
+    pub edges: Vec<Edge>,
+    /// By stack.
+    pub tallies: Groups<Tally>,
+    /// `None` if the sampling period is unknown.
+    pub scale: Option<Scale>,
+}
+
+impl Part {
+    /// The label of the stack that holds what was recorded without call stacks.
+    pub const NO_STACK: CodeAddress = CodeAddress::OUTSIDE;
+}
+
+/// How counts from recordings with different periods compare.
+///
+/// Counts are kept in a unit that divides every period, so adding up is exact in any order and grouping.
+/// They are rounded only at the end, to samples of the shortest period.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scale {
+    /// The events that a count of 1 stands for.
+    pub unit: NonZeroU64,
+    pub shortest_period: NonZeroU64,
+}
+
+impl Scale {
+    pub fn of_period(period: u64) -> Option<Self> {
+        NonZeroU64::new(period).map(|period| Self { unit: period, shortest_period: period })
+    }
+
+    fn common(self, other: Self) -> Self {
+        let (mut unit, mut rest) = (self.unit, other.unit.get());
+        while let Some(divisor) = NonZeroU64::new(rest) {
+            (unit, rest) = (divisor, unit.get() % divisor);
+        }
+        Self { unit, shortest_period: self.shortest_period.min(other.shortest_period) }
+    }
+
+    fn units_per_sample(self) -> u64 {
+        (self.shortest_period.get() / self.unit).max(1)
+    }
+}
+
+/// Counts in canonical order: equal sums are equal here, however they came about.
+pub struct Counts {
+    pub stacks: Forest<CodeAddress>,
+    /// Sorted, and each counted somewhere.
+    pub edges: Vec<Edge>,
+    /// By stack, each in edge order.
+    pub(super) tallies: Rows<(), Tally>,
+    pub(super) scale: Option<Scale>,
+    flat: OnceLock<Vec<u64>>,
+}
+
+impl Counts {
+    pub fn unite(parts: Vec<Part>) -> Self {
+        let scale = parts.iter().filter_map(|part| part.scale).reduce(Scale::common);
+        // A sample of unknown period weighs as much as one of the shortest.
+        let factor = |part: &Part| {
+            scale.map_or(1, |all| part.scale.map_or(all.units_per_sample(), |own| own.unit.get() / all.unit))
+        };
+        let factors: Vec<_> = parts.iter().map(factor).collect();
+        let (builders, rest): (Vec<_>, Vec<_>) =
+            parts.into_iter().map(|part| (part.stacks, (part.edges, part.tallies))).unzip();
+
+        let number_edges = || {
+            let mut all = Vec::new();
+            for (part, (edges, _)) in rest.iter().enumerate() {
+                all.extend(edges.iter().zip(0u32..).map(|(&edge, index)| (edge, part as u32, index)));
+            }
+            all.par_sort_unstable_by_key(|&(edge, ..)| edge.sort_key());
+            let mut numbers: Vec<_> = rest.iter().map(|(edges, _)| vec![0; edges.len()]).collect();
+            let mut edges = Vec::new();
+            for copies in all.chunk_by(|a, b| a.0 == b.0) {
+                copies.iter().for_each(|&(_, part, index)| numbers[part as usize][index as usize] = edges.len() as u32);
+                edges.push(copies[0].0);
+            }
+            (edges, numbers)
+        };
+        let ((stacks, members), (edges, numbers)) = rayon::join(|| Forest::unite(&builders, |call| call), number_edges);
+        drop(builders);
+
+        let tallies = Rows::build(
+            stacks.node_count(),
+            || (),
+            |(), stack, row| {
+                for member in members.get(stack) {
+                    let part = member.part as usize;
+                    row.extend(rest[part].1.get(member.node.index()).iter().map(|tally| Tally {
+                        edge: numbers[part][tally.edge as usize],
+                        count: tally.count.saturating_mul(factors[part]),
+                    }));
+                }
+                coalesce(row, 0, |tally| tally.edge, |sum, tally| raise(&mut sum.count, tally.count));
+            },
+        );
+        Self { stacks, edges, tallies, scale, flat: OnceLock::new() }
+    }
+
+    /// What was counted under exactly this stack, in samples.
+    pub fn tallies(&self, stack: NodeId) -> impl ExactSizeIterator<Item = Tally> {
+        let divisor = self.scale.map_or(1, Scale::units_per_sample);
+        self.tallies.items(stack.index()).iter().map(move |&tally| match divisor {
+            1 => tally,
+            _ => Tally { count: tally.count.saturating_add(divisor / 2) / divisor, ..tally },
+        })
+    }
+
+    /// The count of each edge, over all stacks.
+    pub fn flat(&self) -> &[u64] {
+        self.flat.get_or_init(|| {
+            let mut counts = vec![0; self.edges.len()];
+            for stack in (0..self.stacks.node_count()).map(NodeId::new) {
+                self.tallies(stack).for_each(|tally| raise(&mut counts[tally.edge as usize], tally.count));
+            }
+            counts
+        })
+    }
+
+    /// Whether `stack` holds what was recorded without call stacks.
+    pub fn is_stackless(&self, stack: NodeId) -> bool {
+        stack != NodeId::ROOT && self.stacks.label(stack) == Part::NO_STACK
+    }
+
+    pub fn has_call_stacks(&self) -> bool {
+        self.tallies(NodeId::ROOT).len() > 0 || self.stacks.nodes().any(|stack| !self.is_stackless(stack))
+    }
+
+    fn into_part(self) -> Part {
+        let mut part = Part { edges: self.edges, scale: self.scale, ..Part::default() };
+        part.tallies.push(self.tallies.items(0).iter().copied());
+        for stack in self.stacks.nodes() {
+            part.stacks.child(self.stacks.parent(stack), self.stacks.label(stack));
+            part.tallies.push(self.tallies.items(stack.index()).iter().copied());
+        }
+        part
+    }
+}
+
+impl Edge {
+    /// Orders as the derived comparison does, but without branches.
+    fn sort_key(self) -> u128 {
+        let [start, end] = self.ends();
+        u128::from(matches!(self, Self::Branch { .. })) << 64 | u128::from(u64::from(start.0) << 32 | u64::from(end.0))
+    }
+}
+
+/// Parts being added up. Its memory follows the distinct keys, however many parts arrive.
+#[derive(Default)]
+pub struct Sum {
+    parts: Vec<Part>,
+}
+
+impl Sum {
+    pub fn add(&mut self, parts: Vec<Part>) {
+        // Waiting until the newer parts outweigh the first keeps the total work linear.
+        let size = |part: &Part| part.tallies.item_count() + part.stacks.node_count();
+        if let [first, newer @ ..] = &self.parts[..]
+            && newer.iter().map(size).sum::<usize>() > (2 * size(first)).max(1 << 20)
+        {
+            self.parts = vec![Counts::unite(std::mem::take(&mut self.parts)).into_part()];
+        }
+        self.parts.extend(parts);
+    }
+
+    pub fn finish(self) -> Counts {
+        Counts::unite(self.parts)
+    }
+}

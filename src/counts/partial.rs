@@ -1,0 +1,176 @@
+//! Partial counts: a file of raw tallies, to be added to others later. `docs/fleet.md` gives the format.
+
+use std::io::Read;
+use std::num::NonZeroU64;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use gimli::leb128;
+use md5::{Digest, Md5};
+use serde::{Deserialize, Serialize};
+
+use super::model::Scale;
+use super::{Account, Counts, Edge, Part, Tally, Total};
+use crate::binary::{Binary, CodeAddress};
+use crate::collections::NodeId;
+use crate::hex::Hex;
+
+const MAGIC: &[u8] = b"profgen counts ";
+const VERSION: &[u8] = b"1\n";
+
+/// Real files unpack to about five times their size.
+const MAX_COMPRESSION_RATIO: u64 = 1000;
+
+type Bytes<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    /// The build id, or a hash of the code.
+    build: String,
+    samples: Account,
+    /// The events that a count of 1 stands for, and the shortest sampling period.
+    scale: Option<(NonZeroU64, NonZeroU64)>,
+}
+
+pub fn encode<'r, 'a: 'r>(
+    sections: impl Iterator<Item = (&'r Binary<'a>, &'r Counts, &'r Account)>,
+) -> Result<Vec<u8>> {
+    let mut plain = Vec::new();
+    for (binary, counts, account) in sections {
+        let scale = counts.scale.map(|scale| (scale.unit, scale.shortest_period));
+        let header = serde_json::to_vec(&Header { build: build_of(binary), samples: account.clone(), scale })?;
+        let body = encode_counts(binary, counts)?;
+        for field in [header, body] {
+            leb128::write::unsigned(&mut plain, field.len() as u64)?;
+            plain.extend(field);
+        }
+    }
+    let mut encoder = zstd::Encoder::new([MAGIC, VERSION].concat(), 1)?;
+    encoder.include_checksum(true)?;
+    std::io::Write::write_all(&mut encoder, &plain)?;
+    Ok(encoder.finish()?)
+}
+
+fn encode_counts(binary: &Binary<'_>, counts: &Counts) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut put = |number: u64| leb128::write::unsigned(&mut bytes, number).map(drop);
+    let address =
+        |code| if code == CodeAddress::OUTSIDE { 0 } else { binary.code.layout.link_address(code).wrapping_add(1) };
+    put(counts.edges.len() as u64)?;
+    for edge in &counts.edges {
+        put(matches!(edge, Edge::Branch { .. }).into())?;
+        edge.ends().into_iter().try_for_each(|end| put(address(end)))?;
+    }
+    for stack in (0..counts.stacks.node_count()).map(NodeId::new) {
+        if stack != NodeId::ROOT {
+            put(counts.stacks.parent(stack).index() as u64)?;
+            put(address(counts.stacks.label(stack)))?;
+        }
+        let tallies = counts.tallies.items(stack.index());
+        put(tallies.len() as u64)?;
+        let mut previous = 0;
+        for tally in tallies {
+            put(u64::from(tally.edge - previous))?;
+            put(tally.count)?;
+            previous = tally.edge;
+        }
+    }
+    Ok(bytes)
+}
+
+/// Adds the counts in the files at `paths` to the totals of their binaries.
+pub fn add(paths: &[std::path::PathBuf], binaries: &[Binary<'_>], totals: &mut [Total]) -> Result<()> {
+    let builds: Vec<_> = if paths.is_empty() { Vec::new() } else { binaries.iter().map(build_of).collect() };
+    for path in paths {
+        let damaged = || format!("{} is damaged or cut short; save the counts again", path.display());
+        let plain = unpack(path, damaged)?;
+        let sections = split_sections(&plain).with_context(damaged)?;
+        for ((binary, build), total) in binaries.iter().zip(&builds).zip(totals.iter_mut()) {
+            let Some((header, body)) = sections.iter().find(|(header, _)| header.build == *build) else {
+                let theirs: Vec<_> = sections.iter().map(|(header, _)| header.build.as_str()).collect();
+                bail!(
+                    "{} holds counts of another build ({}) than {} ({build}); give the binary that they were saved for",
+                    path.display(),
+                    theirs.join(", "),
+                    binary.path().display()
+                );
+            };
+            let mut part = decode_counts(*body, binary).with_context(damaged)?;
+            part.scale = header.scale.map(|(unit, shortest_period)| Scale { unit, shortest_period });
+            total.account.add(header.samples.clone(), path)?;
+            total.counts.add(vec![part]);
+        }
+    }
+    Ok(())
+}
+
+fn unpack(path: &Path, damaged: impl Fn() -> String) -> Result<Vec<u8>> {
+    let name = path.display();
+    let bytes = std::fs::read(path).map_err(|error| anyhow!("cannot read {name}: {error}; check the path"))?;
+    let rest = bytes
+        .strip_prefix(MAGIC)
+        .with_context(|| format!("{name} holds no counts; give a file written by --save-counts"))?;
+    let packed =
+        rest.strip_prefix(VERSION).with_context(|| format!("{name} is from a newer profgen; upgrade this one"))?;
+    let (mut plain, limit) = (Vec::new(), MAX_COMPRESSION_RATIO * packed.len() as u64);
+    zstd::Decoder::with_buffer(packed)?.take(limit).read_to_end(&mut plain).with_context(&damaged)?;
+    ensure!((plain.len() as u64) < limit, damaged());
+    Ok(plain)
+}
+
+fn split_sections(plain: &[u8]) -> Result<Vec<(Header, Bytes<'_>)>> {
+    use gimli::Reader;
+    let (mut bytes, mut sections) = (Bytes::new(plain, gimli::LittleEndian), Vec::new());
+    while !bytes.is_empty() {
+        let mut field = || bytes.read_uleb128().and_then(|length| bytes.split(length as usize));
+        sections.push((serde_json::from_slice(field()?.slice())?, field()?));
+    }
+    Ok(sections)
+}
+
+fn decode_counts(mut bytes: Bytes<'_>, binary: &Binary<'_>) -> Result<Part> {
+    let address = |number: u64| match number.checked_sub(1).map(|address| binary.code.layout.code_address(address)) {
+        Some(CodeAddress::OUTSIDE) => Err(anyhow!("an address is not in the binary")),
+        code => Ok(code.unwrap_or(CodeAddress::OUTSIDE)),
+    };
+    let number = leb128::read::unsigned;
+    let mut part = Part::default();
+    for _ in 0..number(&mut bytes)? {
+        let (is_branch, start, end) =
+            (number(&mut bytes)? == 1, address(number(&mut bytes)?)?, address(number(&mut bytes)?)?);
+        ensure!(is_branch || (start <= end && end != CodeAddress::OUTSIDE), "a range runs backwards");
+        part.edges.push(if is_branch {
+            Edge::Branch { from: start, to: end }
+        } else {
+            Edge::Range { first: start, last: end }
+        });
+    }
+    let mut tallies = Vec::new();
+    loop {
+        let mut edge = 0u64;
+        for _ in 0..number(&mut bytes)? {
+            edge = edge.saturating_add(number(&mut bytes)?);
+            ensure!(edge < part.edges.len() as u64, "a tally has no edge");
+            tallies.push(Tally { edge: edge as u32, count: number(&mut bytes)? });
+        }
+        part.tallies.push(tallies.drain(..));
+        if bytes.is_empty() {
+            return Ok(part);
+        }
+        let (parent, call) = (number(&mut bytes)? as usize, address(number(&mut bytes)?)?);
+        ensure!(parent < part.tallies.len(), "a stack has no parent");
+        ensure!(part.stacks.child(NodeId::new(parent), call).index() == part.tallies.len(), "a stack is repeated");
+    }
+}
+
+fn build_of(binary: &Binary<'_>) -> String {
+    if let Some(id) = binary.build_id {
+        return Hex(id).to_string();
+    }
+    let mut hash = Md5::new();
+    for section in &binary.code.sections {
+        hash.update(binary.code.layout.link_address(section.range.start).to_le_bytes());
+        hash.update(binary.code.bytes(section.range.clone()));
+    }
+    format!("code-{}", Hex(&hash.finalize()))
+}

@@ -1,0 +1,230 @@
+//! Recognizes the binary among a process's mappings, and maps runtime addresses into its code.
+//!
+//! One mapping of the file gives the distance between runtime and link-time addresses, and that places all its
+//! segments. So it does not matter that the kernel maps whole pages, or that text was moved onto huge pages.
+
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use crate::binary::{Binary, CodeAddress, Kind, Segment};
+use crate::recording::{AddressSpace, Mapping, Object, ObjectKind};
+
+/// What the binary can be recognized by.
+pub(super) struct Identity<'b, 'a> {
+    pub binary: &'b Binary<'a>,
+    /// The file name as given, and with links resolved.
+    names: Vec<Vec<u8>>,
+    /// The link-time addresses of `_text` and `_stext`, for a kernel.
+    kernel_anchors: [Option<u64>; 2],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Likeness {
+    SameBuild,
+    /// Only the name or the address says so, and the code must bear it out.
+    Plausible,
+    OtherBuild,
+    Unrelated,
+}
+
+/// Runtime addresses that hold consecutive bytes of the binary's code.
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    start: u64,
+    size: u64,
+    code: CodeAddress,
+    /// The time from which it is mapped.
+    pub since: u64,
+}
+
+impl Window {
+    /// The page that it starts in, if it is the start of the code.
+    pub fn load_address(&self) -> Option<u64> {
+        (self.code == CodeAddress(0)).then_some(self.start / 4096 * 4096)
+    }
+}
+
+/// Where a process has one file that is, or may be, the binary.
+pub(super) struct Placement {
+    /// `None` if the build id vouches for it.
+    pub unverified: Option<Arc<Object>>,
+    pub windows: Vec<Window>,
+}
+
+#[inline]
+pub(super) fn translate(windows: &[Window], address: u64) -> CodeAddress {
+    windows.iter().fold(CodeAddress::OUTSIDE, |found, window| {
+        let offset = address.wrapping_sub(window.start);
+        std::hint::select_unpredictable(
+            offset < window.size,
+            CodeAddress(window.code.0.wrapping_add(offset as u32)),
+            found,
+        )
+    })
+}
+
+impl<'b, 'a> Identity<'b, 'a> {
+    pub fn of(binary: &'b Binary<'a>) -> Self {
+        let paths = [Some(binary.path().to_owned()), binary.path().canonicalize().ok()];
+        let names = paths.iter().flatten().filter_map(|path| path.file_name()).map(|name| name.as_bytes().to_vec());
+        let anchor = |name: &[u8]| (binary.kind == Kind::Kernel).then(|| binary.symbol_address(name)).flatten();
+        Self { binary, names: names.collect(), kernel_anchors: [anchor(b"_text"), anchor(b"_stext")] }
+    }
+
+    pub fn likeness(&self, object: &Object) -> Likeness {
+        let name = object.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let has_our_name = match (&object.kind, self.binary.kind) {
+            (ObjectKind::Kernel { .. }, kind) => kind == Kind::Kernel,
+            (ObjectKind::Module, Kind::Module) => self.names.iter().any(|ours| module_name(ours).eq(module_name(name))),
+            (ObjectKind::File, _) => self.names.iter().any(|ours| ours == name),
+            _ => false,
+        };
+        match (&object.build_id, self.binary.build_id) {
+            (Some(theirs), Some(ours)) if theirs.matches(ours) => Likeness::SameBuild,
+            (Some(_), Some(_)) if has_our_name => Likeness::OtherBuild,
+            _ if has_our_name => Likeness::Plausible,
+            _ => Likeness::Unrelated,
+        }
+    }
+
+    pub fn placements(&self, space: &AddressSpace) -> Vec<Placement> {
+        let mut by_object: Vec<(Option<Arc<Object>>, Vec<&Mapping>)> = Vec::new();
+        for mapping in space.mappings() {
+            let unverified = match self.likeness(&mapping.object) {
+                Likeness::SameBuild => None,
+                Likeness::Plausible => Some(Arc::clone(&mapping.object)),
+                Likeness::OtherBuild | Likeness::Unrelated => continue,
+            };
+            match by_object.iter_mut().find(|(known, _)| *known == unverified) {
+                Some((_, mappings)) => mappings.push(mapping),
+                None => by_object.push((unverified, vec![mapping])),
+            }
+        }
+        if by_object.is_empty() {
+            return self.unnamed_placement(space).into_iter().collect();
+        }
+        let place = |(unverified, mappings): (_, Vec<&Mapping>)| {
+            let mut windows: Vec<_> =
+                self.loads(&mappings).into_iter().flat_map(|(bias, since)| self.windows(bias, since)).collect();
+            if !self.binary.kind.is_patched() {
+                // Unmapping is not recorded, so an unloaded library shows only by what was mapped over it.
+                let is_other = |other: &&Mapping| {
+                    other.object.kind == ObjectKind::File && !mappings.iter().any(|own| own.object == other.object)
+                };
+                space.mappings().filter(is_other).for_each(|other| cut_out(&mut windows, other));
+            }
+            Placement { unverified, windows }
+        };
+        by_object.into_iter().map(place).collect()
+    }
+
+    /// For when no mapping names the binary: script text without mmap lines, or text that was all moved to
+    /// anonymous memory before recording began.
+    fn unnamed_placement(&self, space: &AddressSpace) -> Option<Placement> {
+        let anonymous = || Arc::new(Object { path: Vec::new(), build_id: None, inode: 0, kind: ObjectKind::Anonymous });
+        let (text, _) = self.binary.code.layout.executable_segments()[0];
+        let page = self.binary.code.layout.preferred_base();
+        let bias_if_text = |mapping: &Mapping| match self.binary.kind {
+            _ if mapping.object.kind != ObjectKind::Anonymous => None,
+            Kind::Fixed => (mapping.start < text.address + text.size && text.address < mapping.end).then_some(0),
+            Kind::Movable => {
+                let length = (text.address - page + text.size).next_multiple_of(4096);
+                (mapping.end - mapping.start == length).then(|| mapping.start.wrapping_sub(page))
+            }
+            Kind::Kernel | Kind::Module => None,
+        };
+        let bias = if space.mappings().next().is_none() { 0 } else { space.mappings().find_map(bias_if_text)? };
+        Some(Placement { unverified: Some(anonymous()), windows: self.windows(bias, 0).collect() })
+    }
+
+    /// Each load of the file: its runtime address minus its link-time address, and its time.
+    fn loads(&self, mappings: &[&Mapping]) -> Vec<(u64, u64)> {
+        let mut candidates: Vec<Vec<(u64, u64)>> = mappings.iter().map(|mapping| self.biases(mapping)).collect();
+        let mut loads = Vec::new();
+        // Small segments share a page of the file, so one mapping can fit several. Take the reading that
+        // explains most mappings, then most bytes.
+        loop {
+            let support = |bias: u64| {
+                let agreeing = candidates.iter().flatten().filter(|candidate| candidate.0 == bias);
+                agreeing
+                    .fold((0, 0u64), |(mappings, bytes), candidate| (mappings + 1, bytes.saturating_add(candidate.1)))
+            };
+            let Some(first) = candidates.iter().find(|biases| !biases.is_empty()) else { return loads };
+            let bias = first.iter().map(|&(bias, _)| bias).max_by_key(|&bias| support(bias)).expect("not empty");
+            let mut since = u64::MAX;
+            for (biases, mapping) in candidates.iter_mut().zip(mappings) {
+                if biases.iter().any(|candidate| candidate.0 == bias) {
+                    since = since.min(mapping.since);
+                    biases.clear();
+                }
+            }
+            loads.push((bias, since));
+        }
+    }
+
+    /// The biases that a mapping may mean, each with the bytes of code that it would cover.
+    fn biases(&self, mapping: &Mapping) -> Vec<(u64, u64)> {
+        let segments = self.binary.code.layout.executable_segments();
+        let text = segments[0].0.address;
+        match (&mapping.object.kind, self.binary.kind) {
+            (ObjectKind::Kernel { anchor_symbol }, _) => {
+                let [text_symbol, stext_symbol] = self.kernel_anchors;
+                let linked = if anchor_symbol == b"_stext" {
+                    stext_symbol.or(text_symbol)
+                } else {
+                    text_symbol.or(stext_symbol)
+                };
+                // perf puts the anchor's runtime address in the offset field; old versions leave the start at 0.
+                let running = if mapping.file_offset >> 63 == 1 { mapping.file_offset } else { mapping.start };
+                vec![(running.wrapping_sub(linked.unwrap_or(text)), 0)]
+            }
+            (_, Kind::Module) => vec![(mapping.start.wrapping_sub(text), 0)],
+            _ => {
+                let mapped_end = mapping.file_offset.saturating_add(mapping.end - mapping.start);
+                let bias = |(segment, _): &(Segment, _)| {
+                    let end = segment.file_offset.saturating_add(segment.size).min(mapped_end);
+                    let bytes =
+                        end.checked_sub(segment.file_offset.max(mapping.file_offset)).filter(|&bytes| bytes > 0)?;
+                    let running = mapping.start.wrapping_add(segment.file_offset).wrapping_sub(mapping.file_offset);
+                    Some((running.wrapping_sub(segment.address), bytes))
+                };
+                let mut biases: Vec<_> = segments.iter().filter_map(bias).collect();
+                if self.binary.kind == Kind::Fixed && biases.iter().any(|&(bias, _)| bias == 0) {
+                    biases.retain(|&(bias, _)| bias == 0);
+                }
+                biases
+            }
+        }
+    }
+
+    fn windows(&self, bias: u64, since: u64) -> impl Iterator<Item = Window> {
+        let segments = self.binary.code.layout.executable_segments().iter();
+        segments.map(move |&(segment, code)| Window {
+            start: segment.address.wrapping_add(bias),
+            size: segment.size,
+            code,
+            since,
+        })
+    }
+}
+
+fn cut_out(windows: &mut Vec<Window>, mapping: &Mapping) {
+    for index in 0..windows.len() {
+        let window = windows[index];
+        let end = window.start.saturating_add(window.size);
+        if mapping.start < end && window.start < mapping.end {
+            windows[index].size = mapping.start.saturating_sub(window.start);
+            if mapping.end < end {
+                let code = CodeAddress(window.code.0 + (mapping.end - window.start) as u32);
+                windows.push(Window { start: mapping.end, size: end - mapping.end, code, ..window });
+            }
+        }
+    }
+    windows.retain(|window| window.size > 0);
+}
+
+/// `snd_hda` for `snd-hda.ko.xz` and for `[snd_hda]`.
+fn module_name(file_name: &[u8]) -> impl Iterator<Item = u8> {
+    let name = file_name.iter().skip_while(|&&byte| byte == b'[').take_while(|&&byte| byte != b'.' && byte != b']');
+    name.map(|&byte| if byte == b'-' { b'_' } else { byte })
+}

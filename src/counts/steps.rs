@@ -1,0 +1,221 @@
+//! Steps: a taken branch together with the straight run of code that followed it.
+//!
+//! A recording has millions of branch entries but only thousands of distinct steps, so all checking against
+//! the code happens here, once for each.
+
+use hashbrown::HashTable;
+
+use super::Edge;
+use super::placement::{Window, translate};
+use crate::binary::{Binary, Code, CodeAddress, Flow, Instruction};
+use crate::recording::BranchEntry;
+
+const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
+/// As the end of a step: its branch is the newest, so what ran after it is unknown.
+const NEWEST: CodeAddress = CodeAddress(u32::MAX - 1);
+/// As the end of a step: the next entry is the same as its own.
+const REPEATED: CodeAddress = CodeAddress(u32::MAX - 2);
+
+/// A step's index, and in the low bits what the hot loops need to know of it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct StepId(pub u32);
+
+impl StepId {
+    /// It touches the binary.
+    pub const INSIDE: u32 = 1;
+    /// The code has no such branch.
+    pub const MISFIT: u32 = 2;
+    /// Its run cannot have happened, so the history is interrupted between it and the newer step.
+    pub const GAP: u32 = 4;
+    pub const CALL: u32 = 8;
+    pub const RETURN: u32 = 16;
+    const FLAG_BITS: u32 = 5;
+
+    #[inline]
+    pub fn has(self, flags: u32) -> bool {
+        self.0 & flags != 0
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        (self.0 >> Self::FLAG_BITS) as usize
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Step {
+    pub range: Option<Edge>,
+    pub branch: Option<Edge>,
+}
+
+/// The frame that a call made or a return ended.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Link {
+    /// The call instruction.
+    pub site: CodeAddress,
+    pub return_address: CodeAddress,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Key {
+    /// The source and the target.
+    branch: [CodeAddress; 2],
+    /// The source of the next branch.
+    end: CodeAddress,
+}
+
+impl Key {
+    #[inline]
+    fn hash(self) -> u64 {
+        let branch = u64::from(self.branch[0].0) | u64::from(self.branch[1].0) << 32;
+        mix(branch ^ u64::from(self.end.0).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+}
+
+/// A hash of one word, by a single multiplication.
+#[inline]
+pub(super) fn mix(word: u64) -> u64 {
+    let product = u128::from(word) * 0xd6e8_feb8_6659_fd93;
+    product as u64 ^ (product >> 64) as u64
+}
+
+pub(super) struct Steps<'b, 'a> {
+    code: &'b Code<'a>,
+    is_patched: bool,
+    ids: HashTable<(Key, StepId)>,
+    /// By [`StepId::index`].
+    pub steps: Vec<Step>,
+    pub links: Vec<Link>,
+}
+
+impl<'b, 'a> Steps<'b, 'a> {
+    pub fn new(binary: &'b Binary<'a>) -> Self {
+        let is_patched = binary.kind.is_patched();
+        Self { code: &binary.code, is_patched, ids: HashTable::new(), steps: Vec::new(), links: Vec::new() }
+    }
+
+    /// Puts the step of each entry in `ids`, and returns the union of their flags.
+    #[inline]
+    pub fn identify(&mut self, entries: &[BranchEntry], windows: &[Window], ids: &mut Vec<StepId>) -> StepId {
+        ids.resize(entries.len(), StepId::default());
+        let (mut newer, mut flags) = ([NEWEST; 2], 0);
+        for (entry, id) in entries.iter().zip(ids) {
+            let branch = [translate(windows, entry.from.get()), translate(windows, entry.to.get())];
+            let key = Key { branch, end: std::hint::select_unpredictable(branch == newer, REPEATED, newer[0]) };
+            *id = match self.ids.find(key.hash(), |(known, _)| *known == key) {
+                Some(&(_, id)) => id,
+                None => self.add(key),
+            };
+            flags |= id.0;
+            newer = branch;
+        }
+        StepId(flags)
+    }
+
+    #[cold]
+    fn add(&mut self, key: Key) -> StepId {
+        let (step, link, flags) = self.examine(key);
+        let id = StepId((self.steps.len() as u32) << StepId::FLAG_BITS | flags);
+        self.steps.push(step);
+        self.links.push(link);
+        self.ids.insert_unique(key.hash(), (key, id), |(key, _)| key.hash());
+        id
+    }
+
+    fn examine(&self, Key { branch: [from, to], end }: Key) -> (Step, Link, u32) {
+        let nothing = |flags| (Step::default(), Link::default(), flags);
+        let (source, run) = (self.code.instruction_around(from), self.code.instructions_from(to));
+        let target = run.map(|run| run[0]);
+        let fits = |source: Instruction| {
+            source.address == from && source.flow.can_branch() && (!source.flow.is_direct() || source.target == to)
+        };
+        if !self.is_patched && !(source.is_none_or(fits) && target.is_none_or(|target| target.address == to)) {
+            return nothing(StepId::INSIDE | StepId::MISFIT | StepId::GAP);
+        }
+
+        let last = if end == REPEATED { from } else { end };
+        let range = run.filter(|_| end != NEWEST).and_then(|run| self.range(run, to, last, end == REPEATED));
+        if end == REPEATED && range.is_none() {
+            // No loop, so the hardware wrote one branch twice.
+            return nothing(0);
+        }
+        let is_elsewhere = || target.is_none() && self.code.span_at(end).is_none();
+        let gap = if range.is_some() || end == NEWEST || is_elsewhere() { 0 } else { StepId::GAP };
+        if source.is_none() && target.is_none() {
+            return nothing(gap);
+        }
+        let [source_address, target_address] = [source, target].map(|end| end.map_or(OUTSIDE, |end| end.address));
+        let step = Step { range, branch: Some(Edge::Branch { from: source_address, to: target_address }) };
+        let (link, kind) = self.link(source, if target.is_some() { to } else { OUTSIDE });
+        (step, link, StepId::INSIDE | gap | kind)
+    }
+
+    /// The range from `first`, which lies in `run[0]`, to the branch at `last`, if execution could have gone so.
+    fn range(&self, run: &[Instruction], first: CodeAddress, last: CodeAddress, is_repeat: bool) -> Option<Edge> {
+        if first > last {
+            return None;
+        }
+        // Assembly can run on from one symbol into the next.
+        let span_end = run[run.len() - 1].end();
+        let beyond =
+            std::iter::once_with(|| self.code.instructions_in(span_end..CodeAddress(last.0.saturating_add(1))));
+        let mut start = None;
+        for instruction in run.iter().chain(beyond.flatten()) {
+            if last < instruction.end() {
+                let is_branch = instruction.address == last && instruction.flow.can_branch();
+                let first = start.unwrap_or(instruction.address);
+                return (is_branch || (self.is_patched && instruction.address <= last))
+                    .then_some(Edge::Range { first, last: instruction.address });
+            }
+            if instruction.address < first {
+                // A patch made this a shorter call, and its return landed in the rest.
+                continue;
+            }
+            start.get_or_insert(instruction.address);
+            // The kernel turns calls and jumps into no-ops: for tracing, static keys and CPU features.
+            let may_be_patched_out = self.is_patched
+                && !is_repeat
+                && last < span_end
+                && !matches!(instruction.flow, Flow::Return | Flow::IndirectJump);
+            if instruction.flow.always_branches() && !may_be_patched_out {
+                return None;
+            }
+        }
+        None
+    }
+
+    /// Whether a branch is a call or a return, and of which frame. `source` is `None` outside the binary.
+    fn link(&self, source: Option<Instruction>, to: CodeAddress) -> (Link, u32) {
+        let is_symbol = || self.code.span_at(to).is_some_and(|span| self.code.span_range(span).start == to);
+        let site = || {
+            if to == OUTSIDE {
+                Some(OUTSIDE)
+            } else {
+                call_before(self.code, to, self.is_patched).map(|call| call.address)
+            }
+        };
+        // A return that follows no call gets a site that no call has, and so ends the known history.
+        let returned = || (Link { site: site().unwrap_or(NEWEST), return_address: to }, StepId::RETURN);
+        let is_patched_return = |jump: Instruction| {
+            // `jmp __x86_return_thunk` runs as `ret` on most CPUs.
+            let is_local = jump.target == to && self.code.span_at(jump.address) == self.code.span_at(to);
+            self.is_patched && !is_local && to != OUTSIDE && !is_symbol() && site().is_some()
+        };
+        match source {
+            Some(call) if call.flow.is_call() => {
+                (Link { site: call.address, return_address: call.end() }, StepId::CALL)
+            }
+            Some(source) if source.flow == Flow::Return => returned(),
+            Some(jump) if jump.flow == Flow::Jump && is_patched_return(jump) => returned(),
+            Some(_) => (Link::default(), 0),
+            None if is_symbol() => (Link { site: OUTSIDE, return_address: OUTSIDE }, StepId::CALL),
+            None => returned(),
+        }
+    }
+}
+
+/// The call that returns to `return_address`.
+pub(super) fn call_before(code: &Code<'_>, return_address: CodeAddress, is_patched: bool) -> Option<Instruction> {
+    let call = code.instruction_around(CodeAddress(return_address.0.checked_sub(1)?))?;
+    (call.flow.is_call() && (is_patched || call.end() == return_address)).then_some(call)
+}

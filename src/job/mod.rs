@@ -1,0 +1,242 @@
+//! Runs the stages in order: recordings and binaries in, profiles and a report out.
+
+mod checks;
+mod phases;
+mod report;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+pub use phases::{Observer, Phase};
+pub use report::{BinaryReport, Mode, RecordingReport, Report};
+
+use crate::binary::{Binary, DebugOptions, Storage};
+use crate::context::{self, Input, unsymbolized};
+use crate::counts::{self, Account, CountOptions, Total, partial};
+use crate::preinline::{self, Instance};
+use crate::profile::{self, FinishOptions, Layout, Profile, ThresholdOptions, Thresholds};
+use crate::recording::{ReadOptions, Source};
+use phases::Phases;
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub binaries: Vec<PathBuf>,
+    /// These and `partial_counts` add up.
+    pub recordings: Vec<Source>,
+    /// Files written by [`save_counts`].
+    pub partial_counts: Vec<PathBuf>,
+    /// An unsymbolized profile, in place of recordings.
+    pub unsymbolized_profile: Option<PathBuf>,
+    /// A sample profile to pre-inline and trim, in place of recordings.
+    pub sample_profile: Option<PathBuf>,
+    /// The text of `perf report -D`, for vtable counts.
+    pub data_access_trace: Option<PathBuf>,
+    /// The event to read, instead of the most suitable one.
+    pub event: Option<String>,
+    /// The only process to read.
+    pub pid: Option<u32>,
+    /// The binary is a Linux kernel, whatever its addresses suggest.
+    pub is_kernel: bool,
+    pub debug: DebugOptions,
+    /// What the addresses of unsymbolized profiles count from.
+    pub address_base: unsymbolized::Base,
+    pub context: context::Options,
+    pub thresholds: ThresholdOptions,
+    /// `None` turns the pre-inliner off.
+    pub preinliner: Option<preinline::Options>,
+    pub finish: FinishOptions,
+    /// The share of counts, in millionths, that the reported density covers.
+    pub density_cutoff: u32,
+    /// Fill [`Generated::functions`].
+    pub list_functions: bool,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self {
+            binaries: Vec::new(),
+            recordings: Vec::new(),
+            partial_counts: Vec::new(),
+            unsymbolized_profile: None,
+            sample_profile: None,
+            data_access_trace: None,
+            event: None,
+            pid: None,
+            is_kernel: false,
+            debug: DebugOptions::default(),
+            address_base: unsymbolized::Base::default(),
+            context: context::Options::default(),
+            thresholds: ThresholdOptions::default(),
+            preinliner: Some(preinline::Options::default()),
+            finish: FinishOptions::default(),
+            density_cutoff: 990_000,
+            list_functions: false,
+        }
+    }
+}
+
+pub struct Generated {
+    pub profile: Profile,
+    /// The names of all functions in the binary, sampled or not, if the job asked for them.
+    pub functions: Vec<Vec<u8>>,
+}
+
+/// Makes a profile for each binary. Work is done on the current rayon pool.
+pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Report)> {
+    let storage = Storage::default();
+    let mut run = Run::start(job, &storage, observer)?;
+    let mut profiles = Vec::new();
+    if let Some(path) = &job.sample_profile {
+        profiles.push(run.refine_existing(path)?);
+    } else {
+        for (index, input) in run.count()?.into_iter().enumerate() {
+            let mut map = run.symbolize(index, &input)?;
+            let sizes = std::mem::take(&mut map.sizes);
+            let raw =
+                run.phases.time("build contexts", || context::build(&run.binaries[index], map, input, &job.context));
+            profiles.push(run.refine(index, raw, sizes)?);
+        }
+    }
+    Ok((profiles, run.finish()))
+}
+
+/// Counts the recordings, and returns the contents of a file for [`Job::partial_counts`].
+pub fn save_counts(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report)> {
+    let storage = Storage::default();
+    let mut run = Run::start(job, &storage, observer)?;
+    let inputs = run.count()?;
+    let sections = run.binaries.iter().zip(&inputs).zip(&run.report.binaries);
+    let sections = sections.map(|((binary, input), report)| (binary, &input.counts, &report.samples));
+    let bytes = run.phases.time("encode", || partial::encode(sections))?;
+    Ok((bytes, run.finish()))
+}
+
+/// Counts the recordings, and returns the text of an unsymbolized profile.
+pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report)> {
+    ensure!(job.binaries.len() == 1, "an unsymbolized profile is of one binary; give --binary once");
+    let storage = Storage::default();
+    let mut run = Run::start(job, &storage, observer)?;
+    let input = run.count()?.remove(0);
+    checks::require_samples(job, &run.binaries[0], &input, &run.report.binaries[0].samples)?;
+    let text =
+        run.phases.time("encode", || unsymbolized::encode(&run.binaries[0], &input, &job.context, job.address_base))?;
+    Ok((text, run.finish()))
+}
+
+/// A job under way.
+struct Run<'a> {
+    job: &'a Job,
+    storage: &'a Storage,
+    binaries: Vec<Binary<'a>>,
+    phases: Phases<'a>,
+    report: Report,
+}
+
+impl<'a> Run<'a> {
+    fn start(job: &'a Job, storage: &'a Storage, observer: Observer<'a>) -> Result<Self> {
+        checks::require_consistent_inputs(job)?;
+        let mut phases = Phases::new(observer);
+        let open = |path: &PathBuf| Binary::open(storage, path, &job.debug, job.is_kernel);
+        let binaries: Vec<_> = phases.time("open binary", || job.binaries.iter().map(open).collect::<Result<_>>())?;
+        checks::require_distinct(&binaries)?;
+        let report = Report { binaries: binaries.iter().map(BinaryReport::new).collect(), ..Report::default() };
+        Ok(Self { job, storage, binaries, phases, report })
+    }
+
+    fn finish(self) -> Report {
+        Report { phases: self.phases.into_list(), ..self.report }
+    }
+
+    /// Everything counted for each binary.
+    fn count(&mut self) -> Result<Vec<Input<'a>>> {
+        let (job, binaries) = (self.job, &self.binaries);
+        let mut totals: Vec<_> = binaries.iter().map(|_| Total::default()).collect();
+        let mut named_contexts = Vec::new();
+        let read = ReadOptions { event: job.event.as_deref(), pid: job.pid, progress: self.phases.observer.on_input };
+        let overviews = self.phases.time("count samples", || {
+            if let Some(path) = &job.unsymbolized_profile {
+                let text = self
+                    .storage
+                    .read(path)
+                    .map_err(|error| anyhow!("cannot read {}: {error}; check the path", path.display()))?;
+                let (part, named) = unsymbolized::decode(&binaries[0], text, job.address_base).with_context(|| {
+                    format!("{} is not an unsymbolized profile, as --skip-symbolization writes", path.display())
+                })?;
+                totals[0].counts.add(vec![part]);
+                named_contexts = named;
+            }
+            partial::add(&job.partial_counts, binaries, &mut totals)?;
+            counts::count(
+                binaries,
+                &job.recordings,
+                CountOptions { read, ignore_stacks: job.context.ignore_stacks },
+                &mut totals,
+            )
+        })?;
+        let recordings = job.recordings.iter().zip(overviews);
+        self.report.recordings =
+            recordings.map(|(source, overview)| RecordingReport { path: source.path().to_owned(), overview }).collect();
+
+        let (sums, accounts): (Vec<_>, Vec<Account>) =
+            totals.into_iter().map(|total| (total.counts, total.account)).unzip();
+        self.report.binaries.iter_mut().zip(accounts).for_each(|(report, account)| report.samples = account);
+        let input_of = |(binary, sum): (&Binary<'a>, counts::Sum)| {
+            let vtable_loads = job.data_access_trace.as_ref().map(|trace| counts::vtable_loads(binary, trace, job.pid));
+            let vtable_loads = vtable_loads.transpose()?.unwrap_or_default();
+            Ok(Input { counts: sum.finish(), named_contexts: std::mem::take(&mut named_contexts), vtable_loads })
+        };
+        self.phases.time("merge counts", || binaries.iter().zip(sums).map(input_of).collect())
+    }
+
+    fn symbolize(&mut self, index: usize, input: &Input<'a>) -> Result<context::CodeMap> {
+        let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
+        checks::require_samples(job, binary, input, &report.samples)?;
+        let map = self.phases.time("symbolize", || context::symbolize(binary, input, &job.context))?;
+        checks::require_debug_info(binary, &map.coverage)?;
+        ensure!(
+            job.data_access_trace.is_none() || (!map.by_probe && input.layout(&job.context) == Layout::Nested),
+            "vtable counts need a flat profile by line; add --ignore-stack-samples and --use-dwarf-correlation"
+        );
+        report.coverage = map.coverage.clone();
+        Ok(map)
+    }
+
+    fn refine_existing(&mut self, path: &Path) -> Result<Generated> {
+        let (raw, losses) = self.phases.time("read profile", || profile::read(path))?;
+        ensure!(raw.has_counts(), "the profile {} has no counts; make it again from a recording", path.display());
+        self.report.binaries[0].losses += losses;
+        let needs_sizes =
+            raw.layout == Layout::Contexts && self.job.preinliner.is_some_and(|options| options.byte_sizes);
+        let sizes = needs_sizes.then(|| self.phases.time("symbolize", || context::sizes_for(&self.binaries[0], &raw)));
+        self.refine(0, raw, sizes.transpose()?.unwrap_or_default())
+    }
+
+    /// Pre-inlines, trims and nests.
+    fn refine(&mut self, index: usize, mut profile: Profile, sizes: Vec<Instance>) -> Result<Generated> {
+        let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
+        let has_contexts = profile.layout == Layout::Contexts;
+        report.mode = Some(Mode::of(&profile));
+        let thresholds = self.phases.time("thresholds", || {
+            report.contexts_before = has_contexts.then(|| profile.context_count());
+            Thresholds::of(&profile, &job.thresholds)
+        });
+        if let Some(options) = job.preinliner.filter(|_| has_contexts) {
+            let (preinlined, statistics, losses) =
+                self.phases.time("pre-inline", move || preinline::preinline(profile, &sizes, &thresholds, &options));
+            (profile, report.preinliner) = (preinlined, Some(statistics));
+            report.losses += losses;
+        }
+        self.phases.time("trim and nest", || {
+            let (profile, losses) = profile::finish(profile, &thresholds, &job.finish);
+            report.losses += losses;
+            checks::require_counts(binary, &profile, &report.losses)?;
+            report.contexts_after = has_contexts.then(|| profile.context_count());
+            report.functions = profile.function_count();
+            report.density = profile::density(&profile, job.density_cutoff);
+            let functions =
+                job.list_functions.then(|| context::function_names(binary, profile.traits.probes, &job.context));
+            Ok(Generated { functions: functions.transpose()?.unwrap_or_default(), profile })
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! What a job found and did.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::Phase;
+use crate::binary::{Binary, Compilers};
+use crate::context::Coverage;
+use crate::counts::Account;
+use crate::hex::Hex;
+use crate::preinline::Statistics;
+use crate::profile::{Layout, Losses, Profile};
+use crate::recording::Overview;
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub recordings: Vec<RecordingReport>,
+    /// In the job's order.
+    pub binaries: Vec<BinaryReport>,
+    pub phases: Vec<Phase>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RecordingReport {
+    pub path: PathBuf,
+    pub overview: Overview,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct BinaryReport {
+    pub path: PathBuf,
+    pub build_id: Option<String>,
+    pub compilers: Compilers,
+    /// `None` if no profile was made.
+    pub mode: Option<Mode>,
+    pub samples: Account,
+    pub coverage: Coverage,
+    /// Top-level profiles.
+    pub functions: usize,
+    /// As sampled, and as written. `None` for a flat profile.
+    pub contexts_before: Option<usize>,
+    pub contexts_after: Option<usize>,
+    pub preinliner: Option<Statistics>,
+    pub losses: Losses,
+    /// The mean count of a record, in the sparsest of the hot functions.
+    pub density: f64,
+}
+
+impl BinaryReport {
+    pub(super) fn new(binary: &Binary<'_>) -> Self {
+        let build_id = binary.build_id.map(|id| Hex(id).to_string());
+        Self { path: binary.path().to_owned(), build_id, compilers: binary.compilers(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    FlatLine,
+    FlatProbe,
+    ContextLine,
+    ContextProbe,
+}
+
+impl Mode {
+    pub(super) fn of(raw: &Profile) -> Self {
+        match (raw.layout, raw.traits.probes) {
+            (Layout::Nested, false) => Self::FlatLine,
+            (Layout::Nested, true) => Self::FlatProbe,
+            (Layout::Contexts, false) => Self::ContextLine,
+            (Layout::Contexts, true) => Self::ContextProbe,
+        }
+    }
+}

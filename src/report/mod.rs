@@ -1,0 +1,3 @@
+//! Text for people to read, other than the profile itself.
+
+pub mod disassembly;
