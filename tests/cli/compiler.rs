@@ -1,0 +1,106 @@
+//! clang finds and applies the counts, whatever the build did to the functions.
+
+use crate::support::{Case, FLAT};
+
+/// Those called directly: clang gives no entry count to an indirect callee whose profile is nested in its caller's.
+const HOT: &[&str] = &["shared", "from_left", "pick", "descend"];
+const FS: &str = "$LINE -mllvm -enable-fs-discriminator";
+/// A profile that makes the compiler move a part of `shared` to `shared.cold`.
+const SPLIT: &str = r"printf 'shared:90000:900\n 1: 900\n 2: 9000\n 3: 9000\n 5: 0\n 6: 0\n 8: 900\n' > old.prof
+    $CC $LINE -fprofile-sample-use=old.prof -fprofile-sample-accurate -fsplit-machine-functions \
+        -mllvm -mfs-psi-cutoff=0 -mllvm -mfs-count-threshold=5 calls.c -o app";
+
+cases! { applied:
+    by_line("$LINE calls.c", "main", HOT);
+    by_probe("$PROBE calls.c", "main", HOT);
+    tail_called_functions_by_line("$LINE calls.c", "main", &["tail_second", "tail_target"]);
+    tail_called_functions_by_probe("$PROBE calls.c", "main", &["tail_second", "tail_target"]);
+    on_aarch64("$ARM $PROBE calls.c", "main", HOT);
+    full_lto("$LINE -flto calls.c", "main", HOT);
+    full_lto_by_probe("$PROBE -flto calls.c", "main", HOT);
+    thin_lto("$LINE -flto=thin calls.c", "main", HOT);
+    thin_lto_by_probe("$PROBE -flto=thin calls.c", "main", HOT);
+    fs_discriminators(&format!("{FS} calls.c"), "__llvm_fs_discriminator__", HOT);
+    functions_in_many_sections("$LINE -fbasic-block-sections=all calls.c", "shared.__part.", HOT);
+    virtual_functions("$LINE -fno-rtti shapes.cpp", "main", &["measure"]);
+    coroutine_parts("$LINE -std=c++20 -fno-exceptions -lstdc++ coroutine.cpp", "counter.resume", &["counter"]);
+    coroutine_parts_by_probe("$PROBE -std=c++20 -fno-exceptions -lstdc++ coroutine.cpp", "counter.resume", &["counter"]);
+}
+
+fn applied(arguments: &str, symbol: &str, functions: &[&str]) {
+    check(&Case::new(&format!("$CC {arguments} -o app")), arguments, symbol, functions);
+}
+
+cases! { two_units:
+    promoted_local_functions("$LINE -flto=thin", "helper.llvm.", "helper");
+    promoted_local_functions_by_probe("$PROBE -flto=thin", ".llvm.", "_ZL6helper");
+    local_functions_that_share_a_name("$LINE", "helper", "helper");
+    local_functions_with_unique_names("$LINE -funique-internal-linkage-names", ".__uniq.", "_ZL6helper");
+}
+
+fn two_units(flags: &str, symbol: &str, function: &str) {
+    let case = Case::new(&format!(
+        "cp locals.c second.c; $CC {flags} -DSECOND -c second.c; $CC {flags} locals.c second.o -o app"
+    ));
+    check(&case, &format!("{flags} locals.c"), symbol, &[function]);
+    check(&case, &format!("{flags} -DSECOND second.c"), symbol, &[function]);
+}
+
+#[test]
+fn cold_parts() {
+    let case = Case::new(SPLIT);
+    check(&case, "$LINE calls.c", "shared.cold", HOT);
+    let profile = case.clean(FLAT);
+    assert!(
+        !profile.text.contains(".cold")
+            && profile.by_function().keys().any(|(name, line)| name == "shared" && line.starts_with('6'))
+    );
+}
+
+cases! { folded:
+    identical_code_folding("$LINE");
+    identical_code_folding_by_probe("$PROBE");
+}
+
+fn folded(flags: &str) {
+    let case = Case::new(&format!("$CC {flags} -ffunction-sections -Wl,--icf=all twins.c -o app"));
+    assert_eq!(case.run("nm app | grep twin_ | cut -d ' ' -f 1 | uniq | wc -l"), "1\n");
+    // The samples cannot tell the twins apart, so either may get them.
+    check(&case, &format!("{flags} twins.c"), "twin_b", &["both", "twin_"]);
+}
+
+/// `symbol` shows that the build has the shape under test. `functions` are parts of names.
+fn check(case: &Case, arguments: &str, symbol: &str, functions: &[&str]) {
+    assert!(case.run("llvm-nm-22 app").contains(symbol), "no {symbol} in the binary");
+    for options in ["", FLAT, "--use-md5 --compress-all-sections"] {
+        case.run(&format!("profgen --binary app --perf perf.data {options}"));
+        let code = case.run(&format!("$CC {arguments} -fprofile-sample-use=app.prof -S -emit-llvm -o -"));
+        for function in functions {
+            assert!(
+                entry_count(&code, function) > 10,
+                "no counts for {function} with `{options}`:\n{}",
+                case.load("app.prof").text
+            );
+        }
+        assert!(code.contains("branch_weights"));
+    }
+}
+
+fn entry_count(code: &str, function: &str) -> i64 {
+    let definitions = code.lines().filter(|line| line.starts_with("define") && line.contains(function));
+    let counts = definitions.filter_map(|definition| {
+        let node = definition.split_once("!prof ")?.1.split(' ').next()?;
+        let rest = code.split_once(&format!("\n{node} = !{{!\"function_entry_count\", i64 "))?.1;
+        rest.split([',', '}']).next()?.parse().ok()
+    });
+    counts.max().unwrap_or(0)
+}
+
+#[test]
+fn rustc_applies_the_counts() {
+    let rustc = "RUSTC_BOOTSTRAP=1 rustc --edition=2024 -O -g -Cforce-frame-pointers=yes -Cpanic=abort collatz.rs -Zdebug-info-for-profiling";
+    let case = Case::new(&format!("{rustc} -o app"));
+    case.run("profgen --binary app --perf perf.data");
+    let code = case.run(&format!("{rustc} -Zprofile-sample-use=app.prof --emit=llvm-ir -o -"));
+    assert!(entry_count(&code, "7collatz5steps(") > 10, "{}", case.load("app.prof").text);
+}

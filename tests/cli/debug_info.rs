@@ -1,0 +1,109 @@
+//! Debug info that is elsewhere, packed, or from another compiler.
+
+use crate::support::{Aspect, BY_LINE, BY_PROBE, Case, FLAT, RAW};
+
+const STRIP: &str = "objcopy --only-keep-debug app app.debug; strip app";
+const LINK: &str = "objcopy --add-gnu-debuglink=app.debug app";
+const GCC: &str = "$GCC calls.c -o app";
+
+cases! { repacked:
+    stripped_with_debug_binary(BY_LINE, STRIP, "--debug-binary app.debug");
+    stripped_probes_with_debug_binary(BY_PROBE, STRIP, "--debug-binary app.debug");
+    stripped_with_the_unstripped_file(BY_LINE, "cp app whole; strip app", "--debug-binary whole");
+    debuglink_beside_the_binary(BY_LINE, &format!("{STRIP}; {LINK}"), "");
+    debuglink_in_the_debug_folder(BY_LINE, &format!("{STRIP}; {LINK}; mkdir .debug; mv app.debug .debug"), "");
+    build_id_folder(
+        BY_LINE,
+        &format!(r"{STRIP}; to=debug/.build-id/$(readelf -n app | sed -nE 's|.*Build ID: (..)(.*)|\1/\2|p').debug; install -D app.debug $to; rm app.debug"),
+        "--debug-dir nowhere --debug-dir debug",
+    );
+    zlib_sections(BY_LINE, "objcopy --compress-debug-sections=zlib app", "");
+    old_style_zlib_sections(BY_LINE, "objcopy --compress-debug-sections=zlib-gnu app", "");
+    zstd_sections(BY_LINE, "objcopy --compress-debug-sections=zstd app", "");
+    without_address_ranges(GCC, "objcopy --remove-section=.debug_aranges app", "");
+    shrunk_by_dwz(GCC, "dwz app", "");
+    shared_with_a_sibling_by_dwz(GCC, "cp app sibling; dwz -m common.debug app sibling; test -f common.debug", "");
+}
+
+fn repacked(build: &str, repack: &str, options: &str) {
+    let case = Case::new(build);
+    let clean = [FLAT, RAW].map(|mode| case.clean(mode));
+    case.run(repack);
+    for (mode, clean) in [FLAT, RAW].iter().zip(&clean) {
+        case.clean(&format!("{mode} {options}")).assert_same(clean);
+    }
+}
+
+cases! { same_code:
+    split_dwarf_5("$CC $LINE -gsplit-dwarf -c calls.c; $CC calls.o -o app", BY_LINE);
+    split_dwarf_4("$CC $LINE -gdwarf-4 -gsplit-dwarf -c calls.c; $CC calls.o -o app", BY_LINE);
+    split_dwarf_with_probes("$CC $PROBE -gsplit-dwarf -c calls.c; $CC calls.o -o app", BY_PROBE);
+    split_dwarf_from_gcc("$GCC -gsplit-dwarf -c calls.c; $GCC calls.o -o app", GCC);
+    a_dwarf_package("$CC $LINE -gsplit-dwarf -c calls.c; $CC calls.o -o app; llvm-dwp-22 -e app -o app.dwp; rm calls.dwo", BY_LINE);
+    a_dwarf_4_package("$CC $LINE -gdwarf-4 -gsplit-dwarf -c calls.c; $CC calls.o -o app; llvm-dwp-22 -e app -o app.dwp; rm calls.dwo", BY_LINE);
+    dwarf_64("$CC $LINE -gdwarf64 calls.c -o app", BY_LINE);
+    mixed_dwarf_versions(
+        "$CC $LINE -gdwarf-4 -c relay.c; $CC $LINE -gdwarf-5 -Dmain=work calls.c relay.o -o app",
+        "$CC $LINE -c relay.c; $CC $LINE -Dmain=work calls.c relay.o -o app",
+    );
+}
+
+/// Debug options leave the code alone, so the plain build's samples fit both.
+fn same_code(build: &str, plain_build: &str) {
+    let (case, plain) = (Case::new(build), Case::new(plain_build));
+    let (here, there) = (case.code().instructions[0].address, plain.code().instructions[0].address);
+    assert_eq!(here, there);
+    for mode in [FLAT, RAW] {
+        case.ours(&plain.recording.without_build_ids(), mode).assert_same(&plain.clean(mode));
+    }
+}
+
+#[test]
+fn a_package_can_be_named() {
+    let case = Case::new(
+        "$CC $LINE -gsplit-dwarf -c calls.c; $CC calls.o -o app; llvm-dwp-22 -e app -o elsewhere.dwp; rm calls.dwo",
+    );
+    assert!(case.clean("--dwp elsewhere.dwp --ignore-stack-samples").sum_in("mix", Aspect::Body) > 0);
+    case.assert_error("profgen --binary app --perf perf.data", &["calls.dwo"]);
+    case.assert_error("profgen --binary app --perf perf.data --dwp missing.dwp", &["missing.dwp"]);
+}
+
+#[test]
+fn a_missing_dwo_of_code_that_never_ran_is_no_error() {
+    let case = Case::new(
+        "$CC $LINE -gsplit-dwarf -Dmain=unused -Dwork=main -c relay.c; $CC $LINE calls.c relay.o -o app; rm relay.dwo",
+    );
+    assert!(case.clean(FLAT).sum_in("shared", Aspect::Body) > 0);
+}
+
+#[test]
+fn a_missing_debug_file_is_named() {
+    let case = Case::new(BY_LINE);
+    case.run(&format!("{STRIP}; {LINK}; rm app.debug"));
+    case.assert_error("profgen --binary app --perf perf.data", &["app.debug"]);
+}
+
+#[test]
+fn a_missing_dwz_file_is_named() {
+    let case = Case::new(GCC);
+    case.run("cp app sibling; dwz -m common.debug app sibling; rm common.debug");
+    case.assert_error("profgen --binary app --perf perf.data", &["common.debug"]);
+}
+
+#[test]
+fn the_debug_file_of_another_build_is_refused() {
+    let case = Case::new(BY_LINE);
+    case.run("$CC -O1 calls.c -o other; strip app");
+    case.assert_error("profgen --binary app --perf perf.data --debug-binary other", &["other", "build"]);
+}
+
+cases! { gcc:
+    gcc_dwarf_5(GCC);
+    gcc_dwarf_4("$GCC -gdwarf-4 calls.c -o app");
+}
+
+fn gcc(build: &str) {
+    let case = Case::new(build);
+    let recording = case.recording.without_stacks();
+    case.ours(&recording, "").assert_same(&case.llvms(&recording, ""));
+}

@@ -1,0 +1,50 @@
+//! An emulated kernel and module: a static program's samples, moved to kernel addresses, against files
+//! that hold the code as it was before being patched at boot.
+
+use crate::support::{Aspect, Case, FLAT, KERNEL_FRAMES, Mapping, Profile, RAW, Record, Recording, build_id};
+
+const PROGRAM_TEXT: u64 = 0x100_0000;
+const KERNEL_TEXT: u64 = 0xffff_ffff_8100_0000;
+const RANDOMIZED: u64 = KERNEL_TEXT + 0x1b20_0000;
+const MODULE_TEXT: u64 = 0xffff_ffff_c012_3000;
+const MODULE: &str = "/lib/modules/6.12.0/kernel/work.ko";
+
+cases! { same_counts:
+    a_kernel_at_its_link_address("$LINE", "vmlinux", "[kernel.kallsyms]_text", KERNEL_TEXT, "");
+    a_randomized_kernel("$LINE", "vmlinux", "[kernel.kallsyms]_text", RANDOMIZED, "");
+    a_randomized_kernel_located_by_stext("$LINE", "vmlinux", "[kernel.kallsyms]_stext", RANDOMIZED, "");
+    a_kernel_with_the_kernel_option("$LINE", "vmlinux", "[kernel.kallsyms]_text", RANDOMIZED, "--kernel");
+    a_kernel_by_probe("$PROBE", "vmlinux", "[kernel.kallsyms]_text", RANDOMIZED, "");
+    a_module("$LINE", "work.ko", MODULE, MODULE_TEXT, "");
+    a_module_with_dwarf_4("$LINE -gdwarf-4", "work.ko", MODULE, MODULE_TEXT, "");
+    a_module_by_probe("$PROBE", "work.ko", MODULE, MODULE_TEXT, "");
+    a_module_named_in_brackets("$LINE", "work.ko", "[work]", MODULE_TEXT, "");
+}
+
+fn same_counts(flags: &str, file: &str, path: &str, start: u64, options: &str) {
+    let case = Case::new(&format!("./build-kernel {flags}"));
+    let recording = in_kernel(&case, file, path, start);
+    case.save("with-ids.data", &recording);
+    case.save("without-ids.data", &recording.without_build_ids());
+    // Totals count bytes, and a return is shorter than the jump that it replaced.
+    let counts = |profile: Profile| profile.without(Aspect::Total);
+    for data in ["with-ids.data", "without-ids.data"] {
+        counts(case.profile(&format!("--binary {file} --perf {data} {options} {FLAT}")))
+            .assert_same(&counts(case.clean(FLAT)));
+    }
+    let contexts = case.profile(&format!("--binary {file} --perf with-ids.data {options} {RAW}"));
+    assert!(contexts.call_paths().contains("kernel_main key_turned_on"), "{}", contexts.text);
+    assert_eq!(contexts.by_function(), case.clean(RAW).by_function());
+}
+
+fn in_kernel(case: &Case, file: &str, path: &str, start: u64) -> Recording {
+    let is_kernel = file == "vmlinux";
+    // For the kernel, perf puts the address of the symbol that ends the name where the offset would be.
+    let offset = if is_kernel { start } else { 0 };
+    let mapping =
+        Mapping { pid: u32::MAX, start, length: 0x1000, offset, executable: true, path: path.into(), build_id: None };
+    let samples =
+        case.recording.only_samples().moved(start - PROGRAM_TEXT).edit_samples(|it| it.stack[0] = KERNEL_FRAMES);
+    let build_ids = vec![(if is_kernel { "[kernel.kallsyms]" } else { path }.into(), build_id(case, file))];
+    Recording { records: vec![Record::Map(mapping)], build_ids, ..samples.clone() }.then(&samples)
+}

@@ -1,0 +1,20 @@
+//! End-to-end tests. Each builds a small program from `tests/programs`, records it under QEMU, and runs
+//! `profgen` on the recording or on an edited copy. `scripts/test` installs the tools that they need.
+
+#[macro_use]
+mod support;
+
+mod against_llvm;
+mod binaries;
+mod compiler;
+mod contexts;
+mod debug_info;
+mod departures;
+mod drop_in;
+mod errors;
+mod kernel;
+mod noise;
+mod partial_counts;
+mod processes;
+mod recordings;
+mod reports;

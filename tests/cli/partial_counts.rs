@@ -1,0 +1,56 @@
+//! Counts saved per recording add up to the bytes of one run over all.
+
+use crate::support::{BY_LINE, BY_PROBE, Case, FLAT, Recording};
+
+cases! { add_up:
+    flat_by_line(BY_LINE, FLAT, |_| {});
+    flat_by_probe(BY_PROBE, FLAT, |_| {});
+    contexts_by_line(BY_LINE, "", |_| {});
+    contexts_by_probe(BY_PROBE, "", |_| {});
+    at_different_periods(BY_PROBE, "", |parts| (parts[0].events[0].period, parts[2].events[0].period) = (1009, 211));
+    with_and_without_stacks(BY_PROBE, "", |parts| parts[0] = parts[0].without_stacks());
+    at_different_addresses(BY_LINE, "", |parts| parts[1] = parts[1].moved(0x10_0000));
+}
+
+fn add_up(build: &str, options: &str, vary: fn(&mut [Recording; 3])) {
+    let case = Case::new(build);
+    let mut parts = case.recording.split();
+    vary(&mut parts);
+    let profgen = format!("profgen --binary app {options}");
+    for (name, part) in ["a", "b", "c"].into_iter().zip(&parts) {
+        case.save(name, part);
+        case.run(&format!("{profgen} --perf {name} --save-counts {name}.counts"));
+    }
+    assert!(!case.path("app.prof").exists());
+    case.run(&format!(
+        "{profgen} --perf a --perf b --perf c; {profgen} --counts c.counts --counts a.counts --save-counts ca.counts"
+    ));
+    for inputs in [
+        "--counts a.counts --counts b.counts --counts c.counts",
+        "--counts b.counts --counts ca.counts",
+        "--counts ca.counts --perf b",
+    ] {
+        case.run(&format!("{profgen} {inputs} -o sum.prof"));
+        assert!(case.read("sum.prof") == case.read("app.prof"), "{inputs}");
+    }
+}
+
+cases! { another_build:
+    counts_of_another_build_are_refused("");
+    counts_of_another_build_without_ids_are_refused("-Wl,--build-id=none");
+}
+
+fn another_build(flags: &str) {
+    let case = Case::new(&format!("$CC $LINE {flags} calls.c -o app"));
+    case.run(&format!(
+        "profgen --binary app --perf perf.data --save-counts old.counts; $CC $LINE {flags} -O1 calls.c -o app"
+    ));
+    case.assert_error("profgen --binary app --counts old.counts", &["old.counts", "build"]);
+}
+
+#[test]
+fn counts_cut_short_are_refused() {
+    let case = Case::new(BY_PROBE);
+    case.run("profgen --binary app --perf perf.data --save-counts all.counts; head -c -9 all.counts > cut.counts");
+    case.assert_error("profgen --binary app --counts cut.counts", &["cut.counts"]);
+}

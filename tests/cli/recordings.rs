@@ -1,0 +1,154 @@
+//! The forms in which samples arrive: events, several files, pipes, script text, and files cut short.
+
+use crate::support::{Aspect, BY_LINE, BY_PROBE, Case, Event, FLAT, RAW, Recording};
+
+const SCRIPT: &str = "perf script --show-mmap-events -i perf.data";
+
+cases! { same_as_clean:
+    perfdata_is_another_name_for_perf("profgen --perfdata perf.data");
+    a_file_on_standard_input("profgen --perf - < perf.data");
+    pipe_mode_on_standard_input("cat pipe.data | profgen --perf -");
+    pipe_mode_saved_to_a_file("profgen --perf pipe.data");
+    pipe_mode_from_a_named_pipe("profgen --perf <(cat pipe.data)");
+    pipe_mode_as_perf_writes_it("perf inject -i pipe.data -o - | profgen --perf -");
+    script_text(&format!("{SCRIPT} -F ip,brstack > script; profgen --perfscript script"));
+    script_from_a_pipe(&format!("profgen --perfscript <({SCRIPT} -F ip,brstack)"));
+    script_on_standard_input(&format!("{SCRIPT} -F ip,brstack | profgen --perfscript -"));
+    script_with_pids_and_names(&format!("{SCRIPT} -F comm,pid,tid,ip,brstack | profgen --perfscript -"));
+    script_with_times_and_symbols(&format!("{SCRIPT} -F comm,pid,time,event,ip,sym,dso,brstack | profgen --perfscript -"));
+    script_with_a_header(&format!("{SCRIPT} --header -F ip,brstack | profgen --perfscript -"));
+    script_with_crlf(&format!(r"{SCRIPT} -F ip,brstack | sed 's/$/\r/' | profgen --perfscript -"));
+    script_with_a_byte_order_mark(&format!(r"(printf '\xef\xbb\xbf'; {SCRIPT} -F ip,brstack) | profgen --perfscript -"));
+    script_with_a_deleted_binary(&format!("{SCRIPT} -F ip,brstack | sed 's|/opt/app$|& (deleted)|' | profgen --perfscript -"));
+}
+
+fn same_as_clean(command: &str) {
+    let case = Case::new(BY_PROBE);
+    case.write("pipe.data", case.recording.to_pipe());
+    case.run(&format!("{command} --binary app -o out.prof; profgen --binary app --perf perf.data"));
+    case.load("out.prof").assert_same(&case.load("app.prof"));
+}
+
+#[test]
+fn script_counts_weigh_their_samples() {
+    let case = Case::new(BY_LINE);
+    case.save("flat.data", &case.recording.without_stacks());
+    case.run(r"perf script --show-mmap-events -F brstack -i flat.data | sed '/MMAP/!s/^/3\n/' > script");
+    let thrice = case.profile("--binary app --perf flat.data --perf flat.data --perf flat.data");
+    case.profile("--binary app --perfscript script").assert_same(&thrice);
+}
+
+#[test]
+fn recordings_and_scripts_add_up() {
+    let case = Case::new(BY_PROBE);
+    for (name, part) in ["a", "b", "c"].into_iter().zip(case.recording.split::<3>()) {
+        case.save(name, &part);
+        case.run(&format!("perf script --show-mmap-events -F ip,brstack -i {name} > {name}.script"));
+    }
+    for inputs in ["--perf c --perf a --perf b", "--perfscript a.script --perfscript b.script --perfscript c.script"] {
+        case.profile(&format!("--binary app {inputs}")).assert_same(&case.clean(""));
+    }
+}
+
+#[test]
+fn recordings_with_and_without_stacks_add_up() {
+    let case = Case::new(BY_PROBE);
+    let [with, without] = case.recording.split();
+    case.save("with", &with);
+    case.save("without", &without.without_stacks());
+    let [first, second] = ["--perf with --perf without", "--perf without --perf with"]
+        .map(|inputs| case.profile(&format!("--binary app {inputs} {RAW}")));
+    first.assert_same(&second);
+    case.assert_blocks_sum_to(&first, &case.clean(FLAT));
+    assert!(first.call_paths().contains("main from_left shared"));
+}
+
+#[test]
+fn a_sample_at_three_times_the_period_weighs_three_times_as_much() {
+    let case = Case::new(BY_PROBE);
+    let code = case.code();
+    let [dense, mut sparse] =
+        [true, false].map(|side| case.recording.filtered(|it| code.is_in("shared", it.ip) == side));
+    case.save("dense", &dense);
+    case.save("same", &sparse);
+    sparse.events[0].period *= 3;
+    case.save("sparse", &sparse);
+    let [weighed, repeated] = ["--perf sparse", "--perf same --perf same --perf same"]
+        .map(|inputs| case.profile(&format!("--binary app --perf dense {inputs} {FLAT}")));
+    // The unit of the counts is free; their proportions are not.
+    let scale = repeated.sum(Aspect::Body) as f64 / weighed.sum(Aspect::Body) as f64;
+    let counts = weighed.by_function();
+    for (place, expected) in repeated.by_function() {
+        let count = counts[&place] as f64 * scale;
+        assert!((count - expected as f64).abs() <= 3.0 + expected as f64 / 200.0, "{place:?}: {count}, not {expected}");
+    }
+}
+
+fn with_event(recording: &Recording, event: Event, samples: &Recording) -> Recording {
+    let mut both = recording.then(&samples.only_samples().edit_samples(|sample| sample.event = 1));
+    both.events.push(event);
+    both
+}
+
+#[test]
+fn different_events_are_never_added() {
+    let case = Case::new(BY_PROBE);
+    let [taken, missed] = case.recording.split();
+    let event = Event { name: "branch-misses", kind: 0, config: 5, ..taken.events[0].clone() };
+    let both = with_event(&taken, event, &missed);
+    case.ours(&both, "").assert_same(&case.ours(&taken, ""));
+    case.ours(&both, "--event branch-misses").assert_same(&case.ours(&missed, ""));
+    assert_eq!(case.sample_stats(&both, "")["unused"]["other_event"], missed.sample_count());
+    assert!(case.messages("profgen --binary app --perf edited.data").contains("br_inst_retired.near_taken"));
+    case.assert_error("profgen --binary app --perf edited.data --event nonsense", &["nonsense", "branch-misses"]);
+}
+
+#[test]
+fn branch_samples_are_chosen_over_timer_samples() {
+    let case = Case::new(BY_PROBE);
+    case.assert_same_as_clean(&with_event(&case.recording, Event::timer(), &case.recording));
+}
+
+#[test]
+fn a_hybrid_cpus_twin_events_add_up() {
+    let case = Case::new(BY_PROBE);
+    let [mut core, atom] = case.recording.split();
+    core.events[0] = Event { name: "cpu_core/cycles/", kind: 0, config: 4 << 32, ..core.events[0].clone() };
+    let twin = Event { name: "cpu_atom/cycles/", config: 8 << 32, ..core.events[0].clone() };
+    case.assert_same_as_clean(&with_event(&core, twin, &atom));
+}
+
+#[test]
+fn timer_and_branch_recordings_do_not_mix() {
+    let case = Case::new(BY_PROBE);
+    case.save("timer.data", &Recording { events: vec![Event::timer()], ..case.recording.clone() });
+    case.assert_error("profgen --binary app --perf perf.data --perf timer.data", &["timer.data", "branch"]);
+}
+
+#[test]
+fn call_stack_lbr_is_not_a_branch_history() {
+    let case = Case::new(BY_PROBE);
+    let mut recording = case.recording.clone();
+    let (user, call_stack) = (1, 1 << 11);
+    recording.events[0].branch_filter = user | call_stack;
+    case.save("stacks.data", &recording);
+    case.assert_error("profgen --binary app --perf stacks.data", &["stacks.data", "--call-graph"]);
+}
+
+cases! { cut_short:
+    a_recording_cut_short(|_| {});
+    a_recording_whose_size_was_never_written(|file| file[48..56].fill(0));
+}
+
+fn cut_short(damage: fn(&mut Vec<u8>)) {
+    let case = Case::new(BY_PROBE);
+    let [kept, _] = case.recording.split();
+    let mut file = case.recording.to_file();
+    let data_start = u64::from_le_bytes(file[40..48].try_into().unwrap()) as usize;
+    file.truncate(data_start + kept.encoded_records().concat().len() + 100);
+    damage(&mut file);
+    case.write("cut.data", file);
+    case.profile("--binary app --perf cut.data").assert_same(&case.ours(&kept, ""));
+    let messages = case.messages("profgen --binary app --perf cut.data");
+    assert!(messages.lines().any(|line| line.starts_with("warning: ") && line.contains("cut.data")), "{messages}");
+}

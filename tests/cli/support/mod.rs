@@ -1,0 +1,26 @@
+//! Building, recording and running.
+
+mod case;
+mod code;
+mod perf_data;
+mod profile;
+mod recording;
+
+pub use case::Case;
+pub use code::{Code, build_id};
+pub use profile::{Aspect, Profile};
+pub use recording::{Event, KERNEL_FRAMES, Mapping, Record, Recording, Sample};
+
+pub const BY_LINE: &str = "$CC $LINE calls.c -o app";
+pub const BY_PROBE: &str = "$CC $PROBE calls.c -o app";
+
+pub const FLAT: &str = "--ignore-stack-samples";
+/// The contexts as sampled: not pre-inlined, merged or nested.
+pub const RAW: &str = "--csspgo-preinliner=0 --csprof-merge-cold-context=0 --gen-cs-nested-profile=0";
+
+/// A table of tests: each row is a test's name and the arguments of `$check`.
+macro_rules! cases {
+    ($check:ident: $($name:ident($($argument:expr),* $(,)?);)+) => {
+        $(#[test] fn $name() { $check($($argument),*) })+
+    };
+}
