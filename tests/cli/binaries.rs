@@ -3,7 +3,7 @@
 use crate::support::{Aspect, BY_LINE, BY_PROBE, Case, FLAT, Mapping, Record, Recording, build_id};
 
 const TWO_BUILDS: &str =
-    "mkdir old; $CC $PROBE -O1 calls.c -o old/app; $RECORD -o old.data -- old/app; $CC $PROBE calls.c -o app";
+    "mkdir old; $CC $PROBE -Os calls.c -o old/app; $RECORD -o old.data -- old/app; $CC $PROBE calls.c -o app";
 const LIBRARY: &str = "$CC $LINE -Dmain=work -fPIC -shared -Wl,-Bsymbolic calls.c -o libwork.so";
 
 cases! { found:
@@ -55,7 +55,9 @@ fn several_executable_segments() {
     for function in ["shared", "from_left", "main"] {
         assert!(profile.sum_in(function, Aspect::Body) > 0, "{function}");
     }
-    assert_eq!(profile.sum_in("shared", Aspect::Head), profile.calls_to("shared"));
+    // The code after a sample's newest branch is not counted, so there are a few more calls than entries.
+    let entered = profile.sum_in("shared", Aspect::Head) as f64 / profile.calls_to("shared") as f64;
+    assert!((0.9..=1.0).contains(&entered), "{entered}");
     case.assert_blocks_sum_to(&case.clean(""), &profile);
 }
 

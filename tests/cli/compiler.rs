@@ -38,12 +38,20 @@ cases! { two_units:
     local_functions_with_unique_names("$LINE -funique-internal-linkage-names", ".__uniq.", "_ZL6helper");
 }
 
+fn build_two_units(flags: &str) -> Case {
+    Case::new(&format!("cp locals.c second.c; $CC {flags} -DSECOND -c second.c; $CC {flags} locals.c second.o -o app"))
+}
+
 fn two_units(flags: &str, symbol: &str, function: &str) {
-    let case = Case::new(&format!(
-        "cp locals.c second.c; $CC {flags} -DSECOND -c second.c; $CC {flags} locals.c second.o -o app"
-    ));
+    let case = build_two_units(flags);
     check(&case, &format!("{flags} locals.c"), symbol, &[function]);
-    check(&case, &format!("{flags} -DSECOND second.c"), symbol, &[function]);
+    check_profile(&case, FLAT, &format!("{flags} -DSECOND second.c"), &[function]);
+}
+
+/// Without LTO the compiler cannot inline across units, nor see a profile nested in another unit's function.
+#[test]
+fn functions_called_only_from_another_unit() {
+    check_profile(&build_two_units("$PROBE"), "", "$PROBE -DSECOND second.c", &["second", "helper"]);
 }
 
 #[test]
@@ -73,17 +81,18 @@ fn folded(flags: &str) {
 fn check(case: &Case, arguments: &str, symbol: &str, functions: &[&str]) {
     assert!(case.run("llvm-nm-22 app").contains(symbol), "no {symbol} in the binary");
     for options in ["", FLAT, "--use-md5 --compress-all-sections"] {
-        case.run(&format!("profgen --binary app --perf perf.data {options}"));
-        let code = case.run(&format!("$CC {arguments} -fprofile-sample-use=app.prof -S -emit-llvm -o -"));
-        for function in functions {
-            assert!(
-                entry_count(&code, function) > 10,
-                "no counts for {function} with `{options}`:\n{}",
-                case.load("app.prof").text
-            );
-        }
-        assert!(code.contains("branch_weights"));
+        check_profile(case, options, arguments, functions);
     }
+}
+
+fn check_profile(case: &Case, options: &str, arguments: &str, functions: &[&str]) {
+    case.run(&format!("profgen --binary app --perf perf.data {options}"));
+    let code = case.run(&format!("$CC {arguments} -fprofile-sample-use=app.prof -S -emit-llvm -o -"));
+    for function in functions {
+        let count = entry_count(&code, function);
+        assert!(count > 10, "{function} is entered {count} times with `{options}`:\n{}", case.load("app.prof").text);
+    }
+    assert!(code.contains("branch_weights"));
 }
 
 fn entry_count(code: &str, function: &str) -> i64 {

@@ -93,7 +93,7 @@ fn a_missing_dwz_file_is_named() {
 #[test]
 fn the_debug_file_of_another_build_is_refused() {
     let case = Case::new(BY_LINE);
-    case.run("$CC -O1 calls.c -o other; strip app");
+    case.run("$CC -Os calls.c -o other; strip app");
     case.assert_error("profgen --binary app --perf perf.data --debug-binary other", &["other", "build"]);
 }
 

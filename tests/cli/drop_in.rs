@@ -95,7 +95,8 @@ fn llvms_unsymbolized(build: &str, options: &str) {
     let case = Case::new(build);
     case.run(&format!("llvm-profgen-22 --binary app --perfdata perf.data --skip-symbolization -o ranges {options}"));
     let arguments = format!("--binary app --unsymbolized-profile ranges {options}");
-    case.profile(&arguments).assert_same(&case.llvm_profile(&arguments));
+    // We recover from the binary which contexts were inlined; llvm-profgen does not.
+    case.profile(&arguments).without(Aspect::Attributes).assert_same(&case.llvm_profile(&arguments));
 }
 
 cases! { unsymbolized_contexts:

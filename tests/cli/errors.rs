@@ -11,7 +11,7 @@ cases! { refused:
     a_folder_without_a_recording("mkdir folder", "--binary app --perf folder", &["folder"]);
     source_code_for_a_binary("", "--binary calls.c --perf perf.data", &["calls.c", "ELF"]);
     swapped_arguments("", "--binary perf.data --perf app", &["perf.data"]);
-    a_binary_for_a_recording("cp app program", "--binary app --perf program", &["program", "perf"]);
+    a_binary_for_a_recording("cp app program", "--binary app --perf program", &["program", "--binary"]);
     a_script_for_a_recording("perf script -F ip,brstack > text", "--binary app --perf text", &["text", "--perfscript"]);
     a_recording_for_a_script("", "--binary app --perfscript perf.data", &["perf.data", "--perf"]);
     source_code_for_a_profile("", "--binary app --llvm-sample-profile calls.c", &["calls.c"]);

@@ -43,7 +43,7 @@ cases! { another_build:
 fn another_build(flags: &str) {
     let case = Case::new(&format!("$CC $LINE {flags} calls.c -o app"));
     case.run(&format!(
-        "profgen --binary app --perf perf.data --save-counts old.counts; $CC $LINE {flags} -O1 calls.c -o app"
+        "profgen --binary app --perf perf.data --save-counts old.counts; $CC $LINE {flags} -Os calls.c -o app"
     ));
     case.assert_error("profgen --binary app --counts old.counts", &["old.counts", "build"]);
 }

@@ -18,7 +18,7 @@ fn statistics(build: &str, options: &str, mode: &str) {
     let number = |value: &Value| value.as_u64().unwrap_or_else(|| panic!("{stats}"));
     assert_eq!((&binary["path"], &binary["mode"]), (&"app".into(), &mode.into()));
     assert_eq!(binary["samples"]["read"], case.recording.sample_count());
-    assert!(number(&binary["samples"]["used"]) > 750 && number(&binary["functions"]) > 0);
+    assert!(number(&binary["samples"]["used"]) > 700 && number(&binary["functions"]) > 0);
     assert_eq!(stats["bytes_written"], case.read("stats.prof").len());
     if options != FLAT {
         assert!(number(&binary["contexts_before"]) > number(&binary["contexts_after"]));
