@@ -21,7 +21,12 @@ fn statistics(build: &str, options: &str, mode: &str) {
     assert!(number(&binary["samples"]["used"]) > 700 && number(&binary["functions"]) > 0);
     assert_eq!(stats["bytes_written"], case.read("stats.prof").len());
     if options != FLAT {
-        assert!(number(&binary["contexts_before"]) > number(&binary["contexts_after"]));
+        // With no call hot enough to inline, one context is left for each function.
+        let refusing = case.stats("--binary app --perf perf.data --profile-summary-cold-count=1000000");
+        let refusing = &refusing["binaries"][0];
+        assert_eq!(refusing["contexts_before"], binary["contexts_before"]);
+        assert_eq!(refusing["contexts_after"], refusing["functions"]);
+        assert!(number(&refusing["contexts_after"]) < number(&binary["contexts_after"]));
         assert!(binary["preinliner"].as_object().unwrap().values().any(|count| count.as_u64() > Some(0)));
     }
     let phases = stats["phases"].as_array().unwrap();
