@@ -243,7 +243,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
 
         // A context begins after the last outside frame.
         let mut contexts = vec![NodeId::ROOT];
-        let mut context_of = |stacks: &super::unwind::Stacks<'_, '_>, stack: NodeId, part: &mut Part| {
+        let mut context_of = |stacks: &super::stacks::Stacks<'_, '_>, stack: NodeId, part: &mut Part| {
             for new in (contexts.len()..=stack.index()).map(NodeId::new) {
                 contexts.push(match stacks.forest.label(new) {
                     CodeAddress::OUTSIDE => NodeId::ROOT,

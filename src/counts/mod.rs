@@ -11,6 +11,7 @@ mod noise;
 pub mod partial;
 mod placement;
 mod reach;
+mod stacks;
 mod steps;
 mod unwind;
 

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::binary::{Code, CodeAddress, Flow, SpanId, suffix};
+use crate::binary::{Code, CodeAddress, Flow, Instruction, SpanId, suffix};
 
 /// Past so many functions joined by tail calls, any destination is believed.
 const MAX_VISITED: usize = 64;
@@ -56,6 +56,15 @@ impl<'b, 'a> TailJumps<'b, 'a> {
         let is_part = || code.symbols.names_at(code.span_range(destination).start).any(suffix::is_split_part);
         if anywhere || next == MAX_VISITED || is_part() { Reach::Possible } else { Reach::Impossible }
     }
+}
+
+/// The call in the function at `caller` to the one that holds `destination`, if it can make no other call there.
+pub(super) fn only_call(code: &Code<'_>, caller: CodeAddress, destination: CodeAddress) -> Option<Instruction> {
+    let entry = code.span_range(code.span_at(destination)?).start;
+    let instructions = code.instructions(code.span_at(caller)?).iter();
+    let mut calls = instructions
+        .filter(|call| call.flow == Flow::IndirectCall || (call.flow == Flow::Call && call.target == entry));
+    calls.next().filter(|call| call.flow == Flow::Call && calls.next().is_none()).copied()
 }
 
 fn exits_of(code: &Code<'_>, span: SpanId) -> Exits {

@@ -129,12 +129,15 @@ impl<'b, 'a> Steps<'b, 'a> {
         let fits = |source: Instruction| {
             source.address == from && source.flow.can_branch() && (!source.flow.is_direct() || source.target == to)
         };
-        if !self.is_patched && !(source.is_none_or(fits) && target.is_none_or(|target| target.address == to)) {
-            return nothing(StepId::INSIDE | StepId::MISFIT | StepId::GAP);
-        }
+        let lands_well = self.is_patched || target.is_none_or(|target| target.address == to);
+        let run = run.filter(|_| lands_well);
 
         let last = if end == REPEATED { from } else { end };
         let range = run.filter(|_| end != NEWEST).and_then(|run| self.range(run, to, last, end == REPEATED));
+        if !lands_well || !(self.is_patched || source.is_none_or(fits)) {
+            let gap = if range.is_some() { 0 } else { StepId::GAP };
+            return (Step { range, branch: None }, Link::default(), StepId::INSIDE | StepId::MISFIT | gap);
+        }
         if end == REPEATED && range.is_none() {
             // No loop, so the hardware wrote one branch twice.
             return nothing(0);

@@ -15,20 +15,14 @@
 //! calls that the branches show to be still open are certain. They form the top of the stack, and the recorded
 //! frames go below them as far as the code allows each to have led to the next.
 
-use foldhash::HashMap;
-use hashbrown::HashTable;
-
 use super::placement::{Window, translate};
-use super::reach::{Reach, TailJumps};
-use super::steps::{Link, StepId, call_before, mix};
-use crate::binary::{Binary, Code, CodeAddress, Flow};
-use crate::collections::{ForestBuilder, NodeId};
+use super::stacks::{Innermost, Stacks};
+use super::steps::{Link, StepId};
+use crate::binary::{Binary, CodeAddress};
+use crate::collections::NodeId;
 use crate::recording::RuntimeAddress;
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
-
-/// `endbr64; push rbp` takes five bytes, and only the next instruction sets the frame pointer.
-const PROLOGUE_BYTES: u32 = 5;
 
 /// The call stack of one sample, as recorded.
 #[derive(Clone, Copy)]
@@ -176,124 +170,15 @@ impl<'b, 'a> Unwinder<'b, 'a> {
             }
             self.callers.push(call.return_address);
         }
-        if self.callers.is_empty() && rest.first().is_some_and(|&caller| !self.stacks.may_be_caller(caller, top)) {
-            rest = &[];
+        while let (true, Some((&frame, outer))) = (self.callers.is_empty(), rest.split_first()) {
+            match self.stacks.judge_innermost(frame, top) {
+                Innermost::Caller => break,
+                Innermost::CallersCaller(return_address) => self.callers.push(return_address),
+                Innermost::Stale => rest = outer,
+                Innermost::Unrelated => rest = &[],
+            }
         }
         self.callers.extend_from_slice(rest);
         missing > excused || (self.frames.len() < 2 && leaf != OUTSIDE)
-    }
-}
-
-/// Interned call stacks, labelled with call instructions and with [`OUTSIDE`] for other objects' frames.
-pub(super) struct Stacks<'b, 'a> {
-    code: &'b Code<'a>,
-    is_patched: bool,
-    tail_jumps: TailJumps<'b, 'a>,
-    pub forest: ForestBuilder<CodeAddress>,
-    /// What pushing a return address on a stack gives.
-    pushed: HashTable<(u64, NodeId)>,
-    /// Whether a return address may lie directly below a sampled instruction.
-    leaves: HashMap<(CodeAddress, CodeAddress), bool>,
-    /// The last stack interned, outermost first: return address, stack, and whether it was cut since the last
-    /// outside frame. Neighbouring samples share most frames.
-    latest: Vec<(CodeAddress, NodeId, bool)>,
-}
-
-impl<'b, 'a> Stacks<'b, 'a> {
-    fn new(binary: &'b Binary<'a>) -> Self {
-        Self {
-            code: &binary.code,
-            is_patched: binary.kind.is_patched(),
-            tail_jumps: TailJumps::new(&binary.code),
-            forest: ForestBuilder::default(),
-            pushed: HashTable::new(),
-            leaves: HashMap::default(),
-            latest: Vec::new(),
-        }
-    }
-
-    /// The stack that held before the branch of `step` was taken.
-    #[inline]
-    pub fn undo(&mut self, stack: NodeId, step: StepId, link: Link) -> NodeId {
-        if step.has(StepId::RETURN) {
-            self.push(stack, link.return_address)
-        } else if step.has(StepId::CALL) && self.forest.label(stack) == link.site {
-            self.forest.parent(stack)
-        } else {
-            stack
-        }
-    }
-
-    /// The stack of these return addresses, innermost first, and whether outer ones had to be left out.
-    fn of(&mut self, callers: &[CodeAddress]) -> (NodeId, bool) {
-        let shared =
-            self.latest.iter().zip(callers.iter().rev()).take_while(|(known, caller)| known.0 == **caller).count();
-        self.latest.truncate(shared);
-        let (mut stack, mut was_cut) =
-            self.latest.last().map_or((NodeId::ROOT, false), |&(_, stack, was_cut)| (stack, was_cut));
-        for &caller in callers.iter().rev().skip(shared) {
-            let outer = stack;
-            stack = self.push(outer, caller);
-            was_cut = caller != OUTSIDE && (was_cut || stack == NodeId::ROOT || self.forest.parent(stack) != outer);
-            self.latest.push((caller, stack, was_cut));
-        }
-        (stack, was_cut)
-    }
-
-    #[inline]
-    fn push(&mut self, stack: NodeId, return_address: CodeAddress) -> NodeId {
-        let key = (stack.index() as u64) << 32 | u64::from(return_address.0);
-        match self.pushed.find(mix(key), |&(known, _)| known == key) {
-            Some(&(_, pushed)) => pushed,
-            None => {
-                let pushed = self.check_and_push(stack, return_address);
-                self.pushed.insert_unique(mix(key), (key, pushed), |&(key, _)| mix(key));
-                pushed
-            }
-        }
-    }
-
-    #[cold]
-    fn check_and_push(&mut self, stack: NodeId, return_address: CodeAddress) -> NodeId {
-        match call_before(self.code, return_address, self.is_patched) {
-            Some(call) => {
-                let is_credible =
-                    stack == NodeId::ROOT || self.reach(self.forest.label(stack), call.address) != Reach::Impossible;
-                self.forest.child(if is_credible { stack } else { NodeId::ROOT }, call.address)
-            }
-            None if self.code.span_at(return_address).is_none() => self.forest.child(stack, OUTSIDE),
-            None => NodeId::ROOT,
-        }
-    }
-
-    /// Whether the frame with this return address can be the caller of the function that `leaf` is in.
-    fn may_be_caller(&mut self, return_address: CodeAddress, leaf: CodeAddress) -> bool {
-        if let Some(&known) = self.leaves.get(&(return_address, leaf)) {
-            return known;
-        }
-        let code = self.code;
-        let has_no_frame = || {
-            code.span_at(leaf).is_some_and(|span| leaf.0 - code.span_range(span).start.0 <= PROLOGUE_BYTES)
-                || code.instruction_at(leaf).is_some_and(|instruction| instruction.flow == Flow::Return)
-        };
-        let verdict = call_before(code, return_address, self.is_patched).is_none_or(|call| {
-            match self.reach(call.address, leaf) {
-                Reach::Direct => true,
-                // Where the walk skips the true caller, only a direct call proves that this is the one.
-                Reach::Possible => !has_no_frame(),
-                Reach::Impossible => false,
-            }
-        });
-        self.leaves.insert((return_address, leaf), verdict);
-        verdict
-    }
-
-    fn reach(&mut self, site: CodeAddress, destination: CodeAddress) -> Reach {
-        if self.is_patched { Reach::Possible } else { self.tail_jumps.reach(site, destination) }
-    }
-
-    /// Whether a return address belongs to a call that a patch has shortened.
-    fn is_patched_return(&self, return_address: CodeAddress, site: CodeAddress) -> bool {
-        self.is_patched && call_before(self.code, return_address, true).is_some_and(|call| call.address == site)
     }
 }

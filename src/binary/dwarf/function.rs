@@ -122,7 +122,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         let mut enclosing: Vec<(isize, Option<u32>)> = Vec::new();
         let mut cursor = self.skimmer.subtree(offset)?;
         while let Some(stop) = cursor.next(Role::InlinedCall)? {
-            while enclosing.pop_if(|&mut (depth, _)| depth >= stop.depth).is_some() {}
+            while enclosing.pop_if(|&mut (depth, _)| depth >= stop.shallowest).is_some() {}
             let (Role::InlinedCall, Some(&(_, Some(parent)))) = (stop.role, enclosing.last()) else {
                 enclosing.push((stop.depth, (stop.depth == 0).then_some(0)));
                 continue;

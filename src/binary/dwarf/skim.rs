@@ -39,6 +39,8 @@ pub(super) struct Stop {
     pub role: Role,
     /// Below the entry where the cursor started.
     pub depth: isize,
+    /// The least depth since the last stop. Entries that deep or deeper have ended.
+    pub shallowest: isize,
 }
 
 impl<'u, 'a> Skimmer<'u, 'a> {
@@ -58,6 +60,7 @@ impl Cursor<'_, '_> {
     #[inline]
     pub fn next(&mut self, role: Role) -> gimli::Result<Option<Stop>> {
         let Skimmer { unit, shapes } = self.skimmer;
+        let mut shallowest = self.depth;
         while !self.rest.is_empty() {
             let offset = UnitOffset(unit.header.length_including_self() - self.rest.len());
             let depth = self.depth;
@@ -65,6 +68,7 @@ impl Cursor<'_, '_> {
             let mut found = Role::Other;
             if code == 0 {
                 self.depth -= 1;
+                shallowest = shallowest.min(self.depth);
             } else {
                 let abbreviation = || unit.abbreviations.get(code).ok_or(gimli::Error::InvalidAbbreviationCode(code));
                 let shape = match shapes.get(code as usize - 1) {
@@ -88,7 +92,7 @@ impl Cursor<'_, '_> {
                 self.rest.empty();
             }
             if found == role || found == Role::Subprogram {
-                return Ok(Some(Stop { offset, role: found, depth }));
+                return Ok(Some(Stop { offset, role: found, depth, shallowest }));
             }
         }
         Ok(None)

@@ -1,0 +1,142 @@
+//! Call stacks as integers. A frame is checked against the code when it is first pushed on a stack.
+
+use foldhash::HashMap;
+use hashbrown::HashTable;
+
+use super::reach::{Reach, TailJumps, only_call};
+use super::steps::{Link, StepId, call_before, mix};
+use crate::binary::{Binary, Code, CodeAddress, Flow};
+use crate::collections::{ForestBuilder, NodeId};
+
+const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
+
+/// `endbr64; push rbp` takes five bytes, and only the next instruction sets the frame pointer.
+const PROLOGUE_BYTES: u32 = 5;
+
+#[derive(Clone, Copy)]
+pub(super) enum Innermost {
+    Caller,
+    /// The walk skipped the caller, whose return address can only be this one.
+    CallersCaller(CodeAddress),
+    /// An earlier call from the sampled function itself, which has returned.
+    Stale,
+    Unrelated,
+}
+
+/// Interned call stacks, labelled with call instructions and with [`OUTSIDE`] for other objects' frames.
+pub(super) struct Stacks<'b, 'a> {
+    pub code: &'b Code<'a>,
+    is_patched: bool,
+    tail_jumps: TailJumps<'b, 'a>,
+    pub forest: ForestBuilder<CodeAddress>,
+    /// What pushing a return address on a stack gives.
+    pushed: HashTable<(u64, NodeId)>,
+    /// By return address and sampled instruction.
+    innermost: HashMap<(CodeAddress, CodeAddress), Innermost>,
+    /// The last stack interned, outermost first: return address, stack, and whether it was cut since the last
+    /// outside frame. Neighbouring samples share most frames.
+    latest: Vec<(CodeAddress, NodeId, bool)>,
+}
+
+impl<'b, 'a> Stacks<'b, 'a> {
+    pub fn new(binary: &'b Binary<'a>) -> Self {
+        Self {
+            code: &binary.code,
+            is_patched: binary.kind.is_patched(),
+            tail_jumps: TailJumps::new(&binary.code),
+            forest: ForestBuilder::default(),
+            pushed: HashTable::new(),
+            innermost: HashMap::default(),
+            latest: Vec::new(),
+        }
+    }
+
+    /// The stack that held before the branch of `step` was taken.
+    #[inline]
+    pub fn undo(&mut self, stack: NodeId, step: StepId, link: Link) -> NodeId {
+        if step.has(StepId::RETURN) {
+            self.push(stack, link.return_address)
+        } else if step.has(StepId::CALL) && self.forest.label(stack) == link.site {
+            self.forest.parent(stack)
+        } else {
+            stack
+        }
+    }
+
+    /// The stack of these return addresses, innermost first, and whether outer ones had to be left out.
+    pub fn of(&mut self, callers: &[CodeAddress]) -> (NodeId, bool) {
+        let shared =
+            self.latest.iter().zip(callers.iter().rev()).take_while(|(known, caller)| known.0 == **caller).count();
+        self.latest.truncate(shared);
+        let (mut stack, mut was_cut) =
+            self.latest.last().map_or((NodeId::ROOT, false), |&(_, stack, was_cut)| (stack, was_cut));
+        for &caller in callers.iter().rev().skip(shared) {
+            let outer = stack;
+            stack = self.push(outer, caller);
+            was_cut = caller != OUTSIDE
+                && (was_cut
+                    || stack == NodeId::ROOT
+                    || (outer != NodeId::ROOT && self.forest.parent(stack) == NodeId::ROOT));
+            self.latest.push((caller, stack, was_cut));
+        }
+        (stack, was_cut)
+    }
+
+    #[inline]
+    fn push(&mut self, stack: NodeId, return_address: CodeAddress) -> NodeId {
+        let key = (stack.index() as u64) << 32 | u64::from(return_address.0);
+        match self.pushed.find(mix(key), |&(known, _)| known == key) {
+            Some(&(_, pushed)) => pushed,
+            None => {
+                let pushed = self.check_and_push(stack, return_address);
+                self.pushed.insert_unique(mix(key), (key, pushed), |&(key, _)| mix(key));
+                pushed
+            }
+        }
+    }
+
+    #[cold]
+    fn check_and_push(&mut self, mut stack: NodeId, return_address: CodeAddress) -> NodeId {
+        let Some(call) = call_before(self.code, return_address, self.is_patched) else {
+            let is_outside = self.code.span_at(return_address).is_none();
+            return if is_outside { self.forest.child(stack, OUTSIDE) } else { NodeId::ROOT };
+        };
+        while stack != NodeId::ROOT && self.reach(self.forest.label(stack), call.address) == Reach::Impossible {
+            let is_stale = self.code.span_at(self.forest.label(stack)) == self.code.span_at(call.address);
+            stack = if is_stale { self.forest.parent(stack) } else { NodeId::ROOT };
+        }
+        self.forest.child(stack, call.address)
+    }
+
+    /// How the innermost recorded frame relates to the sampled instruction, when no branch record tells.
+    pub fn judge_innermost(&mut self, return_address: CodeAddress, leaf: CodeAddress) -> Innermost {
+        if let Some(&known) = self.innermost.get(&(return_address, leaf)) {
+            return known;
+        }
+        let code = self.code;
+        let has_no_frame = || {
+            code.span_at(leaf).is_some_and(|span| leaf.0 - code.span_range(span).start.0 <= PROLOGUE_BYTES)
+                || code.instruction_at(leaf).is_some_and(|instruction| instruction.flow == Flow::Return)
+        };
+        let call = call_before(code, return_address, self.is_patched);
+        let verdict = call.map_or(Innermost::Caller, |call| match self.reach(call.address, leaf) {
+            Reach::Direct => Innermost::Caller,
+            // Where the walk skips the true caller, only a direct call proves that this is the one.
+            Reach::Possible if !has_no_frame() => Innermost::Caller,
+            _ if let Some(skipped) = only_call(code, call.target, leaf) => Innermost::CallersCaller(skipped.end()),
+            _ if code.span_at(call.address) == code.span_at(leaf) => Innermost::Stale,
+            _ => Innermost::Unrelated,
+        });
+        self.innermost.insert((return_address, leaf), verdict);
+        verdict
+    }
+
+    fn reach(&mut self, site: CodeAddress, destination: CodeAddress) -> Reach {
+        if self.is_patched { Reach::Possible } else { self.tail_jumps.reach(site, destination) }
+    }
+
+    /// Whether a return address belongs to a call that a patch has shortened.
+    pub fn is_patched_return(&self, return_address: CodeAddress, site: CodeAddress) -> bool {
+        self.is_patched && call_before(self.code, return_address, true).is_some_and(|call| call.address == site)
+    }
+}
