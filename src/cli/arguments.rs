@@ -220,9 +220,9 @@ struct ContextOptions {
     /// With probes, the callers to keep before inlined ones are added; -1 for all
     #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
     csprof_max_unsymbolized_context_depth: usize,
-    /// With probes, restore the frames that tail calls removed
-    #[arg(long, default_value = "1")]
-    infer_missing_frames: bool,
+    /// Restore the frames that tail calls removed [default: 1, but 0 for line contexts that are not pre-inlined]
+    #[arg(long)]
+    infer_missing_frames: Option<bool>,
     /// The longest chain of tail calls to restore; -1 for any
     #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
     max_search_depth: usize,
@@ -356,6 +356,7 @@ impl ListingOptions {
 impl Arguments {
     pub fn job(&self) -> Job {
         let Self { input, output_options: output, contexts, preinliner, trimming, .. } = self;
+        let is_preinlined = preinliner.csspgo_preinliner && !output.skip_symbolization;
         let recordings = self.perf.iter().cloned().map(Source::PerfData);
         Job {
             binaries: self.binary.clone(),
@@ -387,7 +388,8 @@ impl Arguments {
                 max_recursion_length: contexts.compress_recursion,
                 max_context_depth: contexts.csprof_max_context_depth,
                 max_stack_depth: contexts.csprof_max_unsymbolized_context_depth,
-                max_tail_calls: contexts.infer_missing_frames.then_some(contexts.max_search_depth),
+                restore_tail_calls: contexts.infer_missing_frames.or(is_preinlined.then_some(true)),
+                max_tail_calls: contexts.max_search_depth,
             },
             thresholds: ThresholdOptions {
                 hot_cutoff: trimming.profile_summary_cutoff_hot,

@@ -46,8 +46,10 @@ pub struct Options {
     pub max_context_depth: usize,
     /// With probes, the callers kept before inlined ones are added.
     pub max_stack_depth: usize,
-    /// With probes, the longest chain of tail calls whose frames are restored; `None` restores none.
-    pub max_tail_calls: Option<usize>,
+    /// Whether to restore the frames that tail calls removed. `None` does so with probes only, as LLVM does.
+    pub restore_tail_calls: Option<bool>,
+    /// The longest chain of tail calls that is restored.
+    pub max_tail_calls: usize,
 }
 
 impl Default for Options {
@@ -62,7 +64,8 @@ impl Default for Options {
             max_recursion_length: usize::MAX,
             max_context_depth: usize::MAX,
             max_stack_depth: usize::MAX,
-            max_tail_calls: Some(usize::MAX),
+            restore_tail_calls: Some(true),
+            max_tail_calls: usize::MAX,
         }
     }
 }

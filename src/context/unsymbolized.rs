@@ -28,7 +28,7 @@ use crate::profile::{Layout, Location};
 const OUTSIDE: u64 = 1;
 const FRAME_SEPARATOR: &str = " @ ";
 
-/// What is subtracted from the addresses of ranges and branches.
+/// What is subtracted from addresses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Base {
     Zero,
@@ -59,7 +59,7 @@ pub fn encode(binary: &Binary<'_>, input: &Input<'_>, options: &Options, base: B
     }
     let map = &super::symbolize(binary, input, options)?;
     let blocks = if map.by_probe {
-        blocks_by_address(input, layout, options)
+        blocks_by_address(input, layout, options, base)
     } else {
         blocks_by_line(binary, map, input, options)?
     };
@@ -72,7 +72,7 @@ pub fn encode(binary: &Binary<'_>, input: &Input<'_>, options: &Options, base: B
 
 type Blocks = BTreeMap<Vec<u8>, Vec<(Edge, u64)>>;
 
-fn blocks_by_address(input: &Input<'_>, layout: &CodeLayout, options: &Options) -> Blocks {
+fn blocks_by_address(input: &Input<'_>, layout: &CodeLayout, options: &Options, base: Base) -> Blocks {
     let (counts, mut blocks) = (&input.counts, Blocks::new());
     for stack in (0..counts.stacks.node_count()).map(NodeId::new) {
         let ancestry = counts.stacks.ancestry(stack).filter(|&stack| !counts.is_stackless(stack));
@@ -80,7 +80,7 @@ fn blocks_by_address(input: &Input<'_>, layout: &CodeLayout, options: &Options) 
         calls.reverse();
         let calls = walk::shorten_for_probes(&mut calls, options)
             .iter()
-            .map(|&call| format!("{:#x}", layout.link_address(call)));
+            .map(|&call| format!("{:#x}", layout.link_address(call).wrapping_sub(base.address(layout))));
         let edges = counts.tallies(stack).map(|tally| (counts.edges[tally.edge as usize], tally.count));
         blocks.entry(bstr::join(FRAME_SEPARATOR, calls)).or_default().extend(edges);
     }
@@ -195,7 +195,7 @@ impl<'a> Reader<'_, 'a> {
         let mut frames = context.split_str(FRAME_SEPARATOR).filter(|_| !context.is_empty()).peekable();
         if frames.peek().is_none_or(|frame| frame.len() > 2 && frame[..2].eq_ignore_ascii_case(b"0x")) {
             return frames.try_fold(NodeId::ROOT, |stack, frame| {
-                match self.layout.code_address(integer(frame.get(2..)?, 16)?) {
+                match self.layout.code_address(integer(frame.get(2..)?, 16)?.wrapping_add(self.base)) {
                     CodeAddress::OUTSIDE => Some(NodeId::ROOT),
                     call => Some(self.part.stacks.child(stack, call)),
                 }

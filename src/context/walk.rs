@@ -26,8 +26,8 @@ pub(super) fn collect(
     keep_all_branches: bool,
 ) -> Vec<Collected> {
     let layout = input.layout(options);
-    let tail_calls = options.max_tail_calls.filter(|_| map.by_probe && layout == Layout::Contexts);
-    let tail_calls = tail_calls.map(|max_length| TailCalls::new(&binary.code, map, &input.counts.edges, max_length));
+    let restores = options.restore_tail_calls.unwrap_or(map.by_probe) && layout == Layout::Contexts;
+    let tail_calls = restores.then(|| TailCalls::new(&binary.code, map, &input.counts.edges, options.max_tail_calls));
     let rules = Rules { map, routes, layout, options, tail_calls: tail_calls.as_ref(), keep_all_branches };
     match layout {
         Layout::Nested => collect_flat(rules, input),

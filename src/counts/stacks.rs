@@ -18,8 +18,6 @@ pub(super) enum Innermost {
     Caller,
     /// The walk skipped the caller, whose return address can only be this one.
     CallersCaller(CodeAddress),
-    /// An earlier call from the sampled function itself, which has returned.
-    Stale,
     Unrelated,
 }
 
@@ -73,10 +71,7 @@ impl<'b, 'a> Stacks<'b, 'a> {
         for &caller in callers.iter().rev().skip(shared) {
             let outer = stack;
             stack = self.push(outer, caller);
-            was_cut = caller != OUTSIDE
-                && (was_cut
-                    || stack == NodeId::ROOT
-                    || (outer != NodeId::ROOT && self.forest.parent(stack) == NodeId::ROOT));
+            was_cut = caller != OUTSIDE && (was_cut || stack == NodeId::ROOT || self.forest.parent(stack) != outer);
             self.latest.push((caller, stack, was_cut));
         }
         (stack, was_cut)
@@ -96,16 +91,14 @@ impl<'b, 'a> Stacks<'b, 'a> {
     }
 
     #[cold]
-    fn check_and_push(&mut self, mut stack: NodeId, return_address: CodeAddress) -> NodeId {
+    fn check_and_push(&mut self, stack: NodeId, return_address: CodeAddress) -> NodeId {
         let Some(call) = call_before(self.code, return_address, self.is_patched) else {
             let is_outside = self.code.span_at(return_address).is_none();
             return if is_outside { self.forest.child(stack, OUTSIDE) } else { NodeId::ROOT };
         };
-        while stack != NodeId::ROOT && self.reach(self.forest.label(stack), call.address) == Reach::Impossible {
-            let is_stale = self.code.span_at(self.forest.label(stack)) == self.code.span_at(call.address);
-            stack = if is_stale { self.forest.parent(stack) } else { NodeId::ROOT };
-        }
-        self.forest.child(stack, call.address)
+        let is_credible =
+            stack == NodeId::ROOT || self.reach(self.forest.label(stack), call.address) != Reach::Impossible;
+        self.forest.child(if is_credible { stack } else { NodeId::ROOT }, call.address)
     }
 
     /// How the innermost recorded frame relates to the sampled instruction, when no branch record tells.
@@ -124,7 +117,6 @@ impl<'b, 'a> Stacks<'b, 'a> {
             // Where the walk skips the true caller, only a direct call proves that this is the one.
             Reach::Possible if !has_no_frame() => Innermost::Caller,
             _ if let Some(skipped) = only_call(code, call.target, leaf) => Innermost::CallersCaller(skipped.end()),
-            _ if code.span_at(call.address) == code.span_at(leaf) => Innermost::Stale,
             _ => Innermost::Unrelated,
         });
         self.innermost.insert((return_address, leaf), verdict);

@@ -170,11 +170,10 @@ impl<'b, 'a> Unwinder<'b, 'a> {
             }
             self.callers.push(call.return_address);
         }
-        while let (true, Some((&frame, outer))) = (self.callers.is_empty(), rest.split_first()) {
+        if let Some(&frame) = rest.first().filter(|_| self.callers.is_empty()) {
             match self.stacks.judge_innermost(frame, top) {
-                Innermost::Caller => break,
+                Innermost::Caller => {}
                 Innermost::CallersCaller(return_address) => self.callers.push(return_address),
-                Innermost::Stale => rest = outer,
                 Innermost::Unrelated => rest = &[],
             }
         }
