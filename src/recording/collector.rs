@@ -79,15 +79,15 @@ impl<'a, S: SampleSink> Collector<'a, S> {
     }
 
     #[inline]
-    pub fn deliver(&mut self, event: usize, period: Option<u64>, sample: &Sample<'_>, space: &AddressSpace) {
+    pub fn deliver(&mut self, event: usize, sample: &Sample<'_>, space: &AddressSpace) {
         if self.tallies[event].in_scope == 0 {
             self.compete(event);
         }
         let tally = &mut self.tallies[event];
         tally.info.samples = tally.info.samples.saturating_add(sample.weight);
         tally.in_scope = tally.in_scope.saturating_add(sample.weight);
-        if let Some(period) = period {
-            tally.period_sum = tally.period_sum.saturating_add(u128::from(period) * u128::from(sample.weight));
+        if sample.period > 0 {
+            tally.period_sum = tally.period_sum.saturating_add(u128::from(sample.period) * u128::from(sample.weight));
             tally.samples_with_period += u128::from(sample.weight);
         }
         if tally.is_candidate {

@@ -42,6 +42,8 @@ pub struct Sample<'a> {
     pub ip: RuntimeAddress,
     /// How many equal samples this one stands for: 1, but for aggregated script text.
     pub weight: u64,
+    /// How many events passed for this sample: its own figure, else the event's fixed period, else 0.
+    pub period: u64,
     /// Whether call stacks were recorded, even if this one is empty.
     pub has_call_stack: bool,
     /// The kernel's frames, leaf first, then return addresses. Context markers are left out.
@@ -50,4 +52,6 @@ pub struct Sample<'a> {
     pub user_stack: &'a [RuntimeAddress],
     /// Newest first, as recorded, noise included.
     pub branches: &'a [BranchEntry],
+    /// Where single operations are sampled (Arm SPE): the instruction at `ip`, if it was a taken branch.
+    pub sampled_branch: Option<BranchEntry>,
 }

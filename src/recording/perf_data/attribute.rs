@@ -50,8 +50,8 @@ pub(super) struct Event {
     sample_type: u64,
     pub read_format: u64,
     flags: u64,
-    /// `None` if the kernel adjusts the period to keep a frequency.
-    pub fixed_period: Option<u64>,
+    /// 0 if the kernel adjusts the period to keep a frequency.
+    pub fixed_period: u64,
     pub has_branch_index: bool,
     /// The index of the timestamp among a sample's words.
     time_word: usize,
@@ -73,7 +73,7 @@ impl Event {
             sample_type,
             read_format,
             flags,
-            fixed_period: (flags & FLAG_FREQUENCY == 0).then_some(period),
+            fixed_period: if flags & FLAG_FREQUENCY == 0 { period } else { 0 },
             has_branch_index: branch_type & BRANCH_HARDWARE_INDEX != 0,
             time_word: (sample_type & (field::IDENTIFIER | field::IP | field::TID)).count_ones() as usize,
         }

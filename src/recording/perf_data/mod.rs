@@ -69,7 +69,7 @@ fn decode<S: SampleSink>(collector: &mut Collector<'_, S>, chunk: Chunk) -> Resu
         if decoded.in_guest || !collector.wants_process(decoded.pid) {
             collector.count_other_process(event, 1);
         } else {
-            collector.deliver(event, decoded.period, &decoded.sample, &viewer.view(decoded.pid, entry.time).space);
+            collector.deliver(event, &decoded.sample, &viewer.view(decoded.pid, entry.time).space);
         }
     }
     Ok(())

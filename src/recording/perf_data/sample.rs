@@ -11,7 +11,6 @@ const CONTEXT_USER: u64 = -512_i64 as u64;
 pub(super) struct Decoded<'a> {
     pub sample: Sample<'a>,
     pub pid: Option<u32>,
-    pub period: Option<u64>,
     pub in_guest: bool,
 }
 
@@ -33,7 +32,7 @@ pub(super) fn decode<'a>(
     }
     let pid = if event.has(field::TID) { Some(fields.u64()? as u32) } else { None };
     fields.skip_words(event.count(field::TIME | field::ADDR | field::ID | field::STREAM_ID | field::CPU) as u64)?;
-    let period = if event.has(field::PERIOD) { Some(fields.u64()?) } else { event.fixed_period };
+    sample.period = if event.has(field::PERIOD) { fields.u64()? } else { event.fixed_period };
     if event.has(field::READ) {
         skip_counter_values(&mut fields, event.read_format)?;
     }
@@ -50,7 +49,7 @@ pub(super) fn decode<'a>(
         fields.skip_words(event.has_branch_index.into())?;
         sample.branches = taken_branches(fields.slice(count)?, scratch);
     }
-    Some(Decoded { sample, pid, period, in_guest: record.origin() == Origin::Guest })
+    Some(Decoded { sample, pid, in_guest: record.origin() == Origin::Guest })
 }
 
 fn skip_counter_values(fields: &mut Fields<'_>, format: u64) -> Option<()> {

@@ -149,9 +149,18 @@ impl<'a, S: SampleSink> Decoder<'a, S> {
 
             let ip = self.stack.first().copied().unwrap_or(RuntimeAddress::new(columns.ip.unwrap_or(0)));
             let (kernel_stack, user_stack) = self.stack.split_at(kernel_depth);
-            let sample =
-                Sample { time, ip, weight, has_call_stack, kernel_stack, user_stack, branches: &self.branches };
-            self.collector.deliver(event, columns.period, &sample, &view.space);
+            let sample = Sample {
+                time,
+                ip,
+                weight,
+                period: columns.period.unwrap_or(0),
+                has_call_stack,
+                kernel_stack,
+                user_stack,
+                branches: &self.branches,
+                ..Sample::default()
+            };
+            self.collector.deliver(event, &sample, &view.space);
         }
         pending.frames.clear();
         self.branches.clear();
