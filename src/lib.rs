@@ -23,6 +23,7 @@ pub mod binary;
 pub mod collections;
 pub mod context;
 pub mod counts;
+pub mod flow;
 mod hex;
 pub mod job;
 pub mod preinline;

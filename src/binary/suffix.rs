@@ -22,7 +22,11 @@ pub fn without_coroutine_part(name: &[u8]) -> &[u8] {
 }
 
 pub fn is_split_part(name: &[u8]) -> bool {
-    strip(name, &SPLIT_PARTS).len() < name.len()
+    without_split_part(name).len() < name.len()
+}
+
+pub fn without_split_part(name: &[u8]) -> &[u8] {
+    strip(name, &SPLIT_PARTS)
 }
 
 /// Removes each suffix in turn if it comes last. One that ends in a dot takes the number after it along.

@@ -5,6 +5,8 @@ use yaxpeax_arm::armv8::a64::InstDecoder;
 
 use super::{Decoded, Flow};
 
+const NOP: u32 = 0xd503_201f;
+
 pub(super) fn decode(bytes: &[u8], address: u64, mut add: impl FnMut(Decoded)) {
     for (index, word) in bytes.as_chunks::<4>().0.iter().enumerate() {
         let (offset, (flow, distance)) = (4 * index, classify(u32::from_le_bytes(*word)));
@@ -37,10 +39,14 @@ fn classify(word: u32) -> (Flow, i64) {
         // RETAASPPC and RETABSPPC.
         _ if is(0xffc0_001f, 0x5500_001f) => (Flow::Return, 0),
         // NOP, UDF and BRK.
-        0xd503_201f | ..=0xffff => (Flow::Padding, 0),
+        NOP | ..=0xffff => (Flow::Padding, 0),
         _ if is(0xffe0_001f, 0xd420_0000) => (Flow::Padding, 0),
         _ => (Flow::Next, 0),
     }
+}
+
+pub(super) fn is_trap(bytes: &[u8]) -> bool {
+    bytes != NOP.to_le_bytes()
 }
 
 pub(super) fn disassemble(bytes: &[u8], address: u64) -> String {

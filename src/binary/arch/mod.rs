@@ -109,6 +109,14 @@ impl Architecture {
         instructions
     }
 
+    /// Whether the [`Flow::Padding`] instruction in `bytes` stops the program, unlike a no-op.
+    pub fn is_trap(self, bytes: &[u8]) -> bool {
+        match self {
+            Self::X86_64 => x86_64::is_trap(bytes),
+            Self::AArch64 => aarch64::is_trap(bytes),
+        }
+    }
+
     /// The assembly text of the instruction in `bytes`, which is at the link-time `address`.
     pub fn disassemble(self, bytes: &[u8], address: u64, syntax: Syntax) -> String {
         match self {

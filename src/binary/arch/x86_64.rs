@@ -39,6 +39,11 @@ fn flow_of(instruction: &iced_x86::Instruction) -> Flow {
     }
 }
 
+/// `int3`, `hlt` and `ud2`.
+pub(super) fn is_trap(bytes: &[u8]) -> bool {
+    matches!(bytes, [0xcc] | [0xf4] | [0x0f, 0x0b])
+}
+
 pub(super) fn disassemble(bytes: &[u8], address: u64, syntax: Syntax) -> String {
     if bytes == [LOCK] {
         return "lock".to_owned();

@@ -1,0 +1,119 @@
+//! A function's instructions and the ways between them, which the analyses add to and take from.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::{ArcKind, Exit};
+use crate::binary::{Code, CodeAddress, Flow, Instruction};
+
+/// The position of an instruction in [`Body::steps`].
+pub(super) type Index = u32;
+
+pub(super) struct Body {
+    /// In address order.
+    pub steps: Vec<Step>,
+    pub entry: Index,
+    /// The ways that the instructions do not state: tables, landing pads and guesses.
+    links: HashMap<Index, Vec<(Index, ArcKind)>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub instruction: Instruction,
+    /// Whether control can go on to the next step.
+    pub falls: bool,
+    /// Where a direct jump can go within the function.
+    pub taken: Option<Index>,
+    /// Whether it leaves the function by a jump.
+    pub leaves: bool,
+    has_links: bool,
+}
+
+impl Body {
+    /// `None` if no instruction starts at `entry`.
+    pub fn new(code: &Code<'_>, entry: CodeAddress, parts: &[Range<CodeAddress>]) -> Option<Self> {
+        let mut body = Self { steps: Vec::new(), entry: 0, links: HashMap::default() };
+        for span in parts.iter().flat_map(|part| code.spans_in(part.clone())) {
+            let step = |&instruction| Step { instruction, falls: false, taken: None, leaves: false, has_links: false };
+            body.steps.extend(code.instructions(span).iter().map(step));
+        }
+        body.entry = body.index_at(entry)?;
+        for index in 0..body.steps.len() {
+            let instruction = body.steps[index].instruction;
+            let is_jump = matches!(instruction.flow, Flow::Conditional | Flow::Jump);
+            let taken = if is_jump { body.index_at(instruction.target) } else { None };
+            let falls = match instruction.flow {
+                Flow::Padding => !code.architecture.is_trap(code.bytes(instruction.address..instruction.end())),
+                _ => true,
+            };
+            let falls = falls && body.could_fall(index as Index);
+            let leaves = is_jump && taken.is_none() || instruction.flow == Flow::IndirectJump;
+            body.steps[index] = Step { instruction, falls, taken, leaves, has_links: false };
+        }
+        Some(body)
+    }
+
+    pub fn step(&self, index: Index) -> &Step {
+        &self.steps[index as usize]
+    }
+
+    /// Whether the instruction is of a kind that goes on, and has an instruction of the function right after it.
+    pub fn could_fall(&self, index: Index) -> bool {
+        let instruction = self.step(index).instruction;
+        !matches!(instruction.flow, Flow::Jump | Flow::IndirectJump | Flow::Return)
+            && self.steps.get(index as usize + 1).is_some_and(|next| next.instruction.address == instruction.end())
+    }
+
+    pub fn index_around(&self, address: CodeAddress) -> Option<Index> {
+        let index = self.steps.partition_point(|step| step.instruction.address <= address).checked_sub(1)?;
+        (address < self.steps[index].instruction.end()).then_some(index as Index)
+    }
+
+    pub fn index_at(&self, address: CodeAddress) -> Option<Index> {
+        self.index_around(address).filter(|&index| self.step(index).instruction.address == address)
+    }
+
+    pub fn link(&mut self, from: Index, kind: ArcKind, targets: impl IntoIterator<Item = Index>) {
+        self.steps[from as usize].has_links = true;
+        self.links.entry(from).or_default().extend(targets.into_iter().map(|to| (to, kind)));
+    }
+
+    pub fn links(&self, from: Index) -> &[(Index, ArcKind)] {
+        if self.step(from).has_links { &self.links[&from] } else { &[] }
+    }
+
+    /// Where control can go from a step, other than to the next one.
+    pub fn jumps(&self, from: Index) -> impl Iterator<Item = (Index, ArcKind)> {
+        self.step(from).taken.map(|to| (to, ArcKind::Taken)).into_iter().chain(self.links(from).iter().copied())
+    }
+
+    /// Marks the steps that control can get to from `start` without passing one that is marked already.
+    pub fn reach(&self, start: Index, reached: &mut [bool]) {
+        let mut pending = vec![start];
+        while let Some(mut index) = pending.pop() {
+            while !std::mem::replace(&mut reached[index as usize], true) {
+                self.jumps(index).filter(|&(to, _)| !reached[to as usize]).for_each(|(to, _)| pending.push(to));
+                if !self.step(index).falls {
+                    break;
+                }
+                index += 1;
+            }
+        }
+    }
+
+    /// How a block that ends with this step leaves the function.
+    pub fn exit(&self, code: &Code<'_>, index: Index) -> Exit {
+        let Step { instruction, falls, taken, leaves, .. } = *self.step(index);
+        match instruction.flow {
+            Flow::Return => Exit::Return,
+            _ if leaves => {
+                let is_own = code.span_at(instruction.target).is_some();
+                Exit::TailCall { target: if is_own { instruction.target } else { CodeAddress::OUTSIDE } }
+            }
+            Flow::IndirectJump => Exit::None,
+            _ if falls || taken.is_some() => Exit::None,
+            _ => Exit::NoReturn,
+        }
+    }
+}

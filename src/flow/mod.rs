@@ -1,0 +1,3 @@
+//! Control-flow graphs, and execution counts from timer samples.
+
+pub mod graph;
