@@ -18,14 +18,24 @@ pub enum Reason {
     OtherProcess,
     /// The record could not be parsed.
     Malformed,
-    /// Its branch stack is empty.
+    /// Its branch stack is empty, unlike others in its recording.
     NoBranches,
-    /// None of its branches touches the binary.
+    /// Its instruction, or each of its branches, is outside the binary.
     OtherObject,
     /// In a file with the binary's name and another build id.
     OtherBuild,
-    /// Its branches are not those of the binary's code.
+    /// Its instruction or its branches are not those of the binary's code.
     CodeMismatch,
+}
+
+/// What a sample tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    /// The latest taken branches.
+    Branches,
+    /// One instruction.
+    Timer,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,6 +51,8 @@ pub struct Account {
     pub broken_stacks: u64,
     /// Samples that the kernel dropped. They are not among those read.
     pub lost: u64,
+    /// `None` if no sample is used.
+    pub method: Option<Method>,
     /// What the used samples measure, if the recordings say.
     pub event: Option<EventKind>,
     /// The runtime addresses of the binary's first page of code.
@@ -64,6 +76,19 @@ impl Account {
 
     /// Adds the account of the input at `path`, unless it measures something else.
     pub fn add(&mut self, other: Self, path: &Path) -> Result<()> {
+        if let (Some(ours), Some(theirs)) = (self.method, other.method)
+            && ours != theirs
+        {
+            let [ours, theirs] = [ours, theirs].map(|method| match method {
+                Method::Branches => "branch records",
+                Method::Timer => "timer samples",
+            });
+            bail!(
+                "{} has {theirs} and the inputs before it have {ours}, which do not add up; \
+                 give only the branch records, which tell more",
+                path.display()
+            );
+        }
         if let (Some(ours), Some(theirs)) = (self.event, other.event)
             && ours != theirs
         {
@@ -74,6 +99,7 @@ impl Account {
                 path.display()
             );
         }
+        self.method = self.method.or(other.method);
         self.event = self.event.or(other.event);
         raise(&mut self.read, other.read);
         raise(&mut self.used, other.used);

@@ -1,7 +1,8 @@
 //! Samples into range and branch counts per call stack.
 //!
 //! A branch entry is touched once, as integers: it becomes a [step](steps), which is checked against the code
-//! only on first sight. With call stacks, the [unwinder](unwind) then gives each step its stack.
+//! only on first sight. With call stacks, the [unwinder](unwind) then gives each step its stack. Samples without
+//! branches are tallied by instruction, as [timer] samples.
 
 mod account;
 mod counter;
@@ -13,12 +14,13 @@ mod placement;
 mod reach;
 mod stacks;
 mod steps;
+mod timer;
 mod unwind;
 
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-pub use account::{Account, Reason};
+pub use account::{Account, Method, Reason};
 pub use data_access::{VtableLoad, vtable_loads};
 pub use model::{Counts, Edge, Part, Sum, Tally};
 
@@ -50,13 +52,14 @@ pub fn count(
 ) -> Result<Vec<Overview>> {
     let identities: Vec<_> = binaries.iter().map(Identity::of).collect();
     let read = |source| {
-        let new_counters = || identities.iter().map(|identity| Counter::new(identity, options.ignore_stacks)).collect();
-        let (workers, overview): (Vec<Vec<Counter<'_, '_>>>, _) = recording::read(source, options.read, new_counters)?;
+        let new_pair = |identity| std::array::from_fn(|_| Counter::new(identity, options.ignore_stacks));
+ let new_counters = || identities.iter().map(new_pair).collect();
+        let (workers, overview): (Vec<Vec<[Counter<'_, '_>; 2]>>, _) = recording::read(source, options.read, new_counters)?;
         let mut by_binary: Vec<Vec<_>> = binaries.iter().map(|_| Vec::new()).collect();
         for counters in workers {
             by_binary.iter_mut().zip(counters).for_each(|(all, counter)| all.push(counter));
         }
-        let results: Vec<_> = by_binary.into_iter().map(|counters| counter::conclude(counters, &overview)).collect();
+        let results: Vec<_> = by_binary.into_iter().map(|counters| conclude(counters, &overview)).collect();
         anyhow::Ok((results, overview))
     };
 
@@ -65,7 +68,7 @@ pub fn count(
     for batch in sources.chunks(4 * rayon::current_num_threads()) {
         for (source, result) in batch.iter().zip(batch.par_iter().map(read).collect::<Vec<_>>()) {
             let (results, overview) = result?;
-            require_branches(source, &overview, results.first().map(|(_, account)| account))?;
+            if results.iter().any(|(_, account)| account.method == Some(Method::Timer)) { require_even_samples(source, &overview)?; }
             for (total, (parts, account)) in totals.iter_mut().zip(results) {
                 total.account.add(account, source.path())?;
                 total.counts.add(parts);
@@ -76,26 +79,36 @@ pub fn count(
     Ok(overviews)
 }
 
-/// Refuses a recording that has samples but no branch history.
-fn require_branches(source: &Source, overview: &Overview, account: Option<&Account>) -> Result<()> {
-    let chosen =
-        overview.samples - overview.other_event_samples - overview.other_process_samples - overview.malformed_samples;
-    if chosen == 0 || account.is_none_or(|account| account.unused(Reason::NoBranches) < chosen) {
-        return Ok(());
-    }
+/// Keeps the samples that have branches if there are any, and otherwise takes the others as timer samples.
+fn conclude(counters: Vec<[Counter<'_, '_>; 2]>, overview: &Overview) -> (Vec<Part>, Account) {
+    let (with_branches, without): (Vec<_>, Vec<_>) = counters.into_iter().map(Into::into).unzip();
+    let samples = |all: &[Counter<'_, '_>]| all.iter().map(|counter| counter.samples).fold(0, u64::saturating_add);
+    let (method, counters, left_out) = match samples(&with_branches) {
+        0 => (Method::Timer, without, 0),
+        _ => (Method::Branches, with_branches, samples(&without)),
+    };
+    let (parts, mut account) = counter::conclude(counters, overview);
+    account.leave_out(Reason::NoBranches, left_out);
+    account.method = (account.used > 0).then_some(method);
+    (parts, account)
+}
+
+/// Refuses samples without a branch history, unless they are spread evenly over time or instructions.
+fn require_even_samples(source: &Source, overview: &Overview) -> Result<()> {
     let path = source.path().display();
     let mut events = overview.events.iter().filter(|event| event.chosen);
-    if let Some(filter) = events.find_map(|event| event.branch_filter.as_ref()) {
+    if let Some(filter) = events.clone().find_map(|event| event.branch_filter.as_ref()) {
         bail!(
             "{path} has only {filter} branch records, which are not a history of all taken branches; \
              record with `perf record -b`, and `-g` rather than `--call-graph lbr` for call stacks"
         );
     }
-    let kind = if overview.kind == Some(EventKind::Clock) { "timer samples" } else { "samples" };
-    match source {
-        Source::PerfData(_) => bail!("{path} has {kind} without branch stacks; record with `perf record -b`"),
-        Source::PerfScript(_) => bail!(
-            "{path} has {kind} without branch stacks; record with `perf record -b`, and print with `perf script -F ip,brstack`"
-        ),
+    if let (Some(EventKind::Branches | EventKind::Other), Some(event)) = (overview.kind, events.next()) {
+        bail!(
+            "{path} samples the event {} without branch stacks, which does not tell how often code ran; \
+             record cycles, instructions or cpu-clock, or add -b (for perf script, `-F +brstack`)",
+            event.name
+        );
     }
+    Ok(())
 }

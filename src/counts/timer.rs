@@ -1,0 +1,139 @@
+//! Samples without a branch history: the events that passed at each sampled instruction, per call stack.
+//!
+//! An instruction is tallied as a range of its own, so these tallies add up like any other counts. They say where
+//! time went, and [`crate::flow`] turns their sum into how often code ran.
+
+use foldhash::HashMap;
+
+use super::account::raise;
+use super::model::{Counts, Edge, Part, Scale, Tally};
+use super::placement::{Window, translate};
+use super::stacks::{Innermost, Stacks};
+use crate::binary::{Binary, CodeAddress};
+use crate::collections::{Groups, NodeId};
+use crate::recording::{RuntimeAddress, Sample};
+
+const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
+
+/// How a sample relates to a file.
+pub(super) enum Fit {
+    Outside,
+    /// No instruction starts at its address.
+    Mismatch,
+    Inside { has_broken_stack: bool },
+}
+
+/// One thread's tallies for one file.
+pub(super) struct TimerTallies<'b, 'a> {
+    stacks: Stacks<'b, 'a>,
+    is_patched: bool,
+    /// By sampled address: the instruction there, or `OUTSIDE` for a mismatch.
+    instructions: HashMap<CodeAddress, Option<CodeAddress>>,
+    /// By stack, where the caller is known.
+    events: HashMap<(Option<NodeId>, Edge), u64>,
+    /// The return addresses of the current sample, innermost first.
+    callers: Vec<CodeAddress>,
+}
+
+impl<'b, 'a> TimerTallies<'b, 'a> {
+    pub fn new(binary: &'b Binary<'a>) -> Self {
+        Self {
+            stacks: Stacks::new(binary),
+            is_patched: binary.kind.is_patched(),
+            instructions: HashMap::default(),
+            events: HashMap::default(),
+            callers: Vec::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty()
+    }
+
+    /// `frames` is the call stack, if one is to be used: the sampled instruction, then return addresses.
+    pub fn count(&mut self, sample: &Sample<'_>, frames: Option<&[RuntimeAddress]>, windows: &[Window]) -> Fit {
+        let address = translate(windows, sample.ip.get());
+        if address == OUTSIDE {
+            return Fit::Outside;
+        }
+        let (code, is_patched) = (self.stacks.code, self.is_patched);
+        let find = || {
+            code.span_at(address)?;
+            let instruction = code.instruction_around(address).map(|instruction| instruction.address);
+            Some(instruction.filter(|&start| is_patched || start == address).unwrap_or(OUTSIDE))
+        };
+        let leaf = match *self.instructions.entry(address).or_insert_with(find) {
+            None => return Fit::Outside,
+            Some(OUTSIDE) => return Fit::Mismatch,
+            Some(leaf) => leaf,
+        };
+
+        let (stack, has_broken_stack) = frames.map_or((None, false), |frames| self.stack_of(leaf, frames, windows));
+        let events = sample.weight.saturating_mul(sample.period.max(1));
+        raise(self.events.entry((stack, Edge::Range { first: leaf, last: leaf })).or_default(), events);
+        if let Some(branch) = sample.sampled_branch {
+            let edge = Edge::Branch { from: leaf, to: translate(windows, branch.to.get()) };
+            raise(self.events.entry((stack, edge)).or_default(), events);
+        }
+        Fit::Inside { has_broken_stack }
+    }
+
+    /// The stack that `leaf` ran under, if its caller can be told, and whether the recorded one is broken.
+    fn stack_of(&mut self, leaf: CodeAddress, frames: &[RuntimeAddress], windows: &[Window]) -> (Option<NodeId>, bool) {
+        let [walked_from, callers @ ..] = frames else { return (None, true) };
+        let walked_from = translate(windows, walked_from.get());
+        // A precise event's address is older than the walk of the stack.
+        if walked_from != leaf && self.stacks.code.span_at(walked_from) != self.stacks.code.span_at(leaf) {
+            return (None, false);
+        }
+        self.callers.clear();
+        self.callers.extend(callers.iter().map(|frame| translate(windows, frame.get())));
+        self.callers.dedup_by(|frame, inner| *frame == OUTSIDE && *inner == OUTSIDE);
+        let Some(&innermost) = self.callers.first() else { return (None, true) };
+        match self.stacks.judge_innermost(innermost, walked_from) {
+            Innermost::Caller => {}
+            Innermost::CallersCaller(return_address) => self.callers.insert(0, return_address),
+            Innermost::Unrelated => return (None, false),
+        }
+        let (stack, was_cut) = self.stacks.of(&self.callers);
+        (Some(stack), was_cut)
+    }
+
+    pub fn into_part(self, scale: Option<Scale>) -> Part {
+        // The tallies are in events, since each sample has a period of its own.
+        let scale = scale.map(|scale| Scale { unit: std::num::NonZeroU64::MIN, ..scale });
+        let mut part = Part { scale, ..Part::default() };
+        let forest = &self.stacks.forest;
+        // A context begins after the last outside frame.
+        let mut contexts = vec![NodeId::ROOT];
+        for stack in (1..forest.node_count()).map(NodeId::new) {
+            contexts.push(match forest.label(stack) {
+                OUTSIDE => NodeId::ROOT,
+                call => part.stacks.child(contexts[forest.parent(stack).index()], call),
+            });
+        }
+
+        let mut numbers = HashMap::default();
+        let mut tallies = Vec::with_capacity(self.events.len());
+        for ((stack, edge), count) in self.events {
+            let edge = *numbers.entry(edge).or_insert_with(|| {
+                part.edges.push(edge);
+                part.edges.len() as u32 - 1
+            });
+            let context = match stack {
+                Some(stack) => contexts[stack.index()],
+                None => part.stacks.child(NodeId::ROOT, Part::NO_STACK),
+            };
+            tallies.push((context.index(), Tally { edge, count }));
+        }
+        part.tallies = Groups::collect(part.stacks.node_count(), tallies.iter().copied());
+        part
+    }
+}
+
+impl Counts {
+    /// The tallies of timer samples under exactly this stack, in events and so not rounded.
+    pub fn events(&self, stack: NodeId) -> &[Tally] {
+        self.tallies.items(stack.index())
+    }
+}
