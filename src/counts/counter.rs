@@ -10,6 +10,7 @@ use super::account::{Account, Reason, raise};
 use super::model::{Part, Scale, Tally};
 use super::placement::{Identity, Likeness, Placement, Window, translate};
 use super::steps::{StepId, Steps, mix};
+use super::timer::{Fit, TimerTallies};
 use super::unwind::{Recorded, Unwinder};
 use super::{Edge, noise};
 use crate::binary::{Binary, CodeAddress};
@@ -30,17 +31,18 @@ pub(super) struct Counter<'b, 'a> {
     /// Files that only their name vouches for are counted apart, so that each can be left out whole.
     ledgers: Vec<Ledger<'b, 'a>>,
     ledger_of: HashMap<Option<Arc<Object>>, usize>,
-    without_branches: u64,
+    pub samples: u64,
     /// Samples outside the binary, by the address of the object that they hit.
     elsewhere: HashMap<usize, (Option<Arc<Object>>, u64)>,
     clean: Vec<BranchEntry>,
     mapped: Vec<Window>,
 }
 
-impl SampleSink for Vec<Counter<'_, '_>> {
+/// For each binary, a counter of the samples that have branches and one of the others.
+impl SampleSink for Vec<[Counter<'_, '_>; 2]> {
     #[inline]
     fn sample(&mut self, sample: &Sample<'_>, space: &AddressSpace) {
-        self.iter_mut().for_each(|counter| counter.count(sample, space));
+        self.iter_mut().for_each(|counters| counters[usize::from(sample.branches.is_empty())].count(sample, space));
     }
 }
 
@@ -52,7 +54,7 @@ impl<'b, 'a> Counter<'b, 'a> {
             placements: HashMap::default(),
             ledgers: Vec::new(),
             ledger_of: HashMap::default(),
-            without_branches: 0,
+            samples: 0,
             elsewhere: HashMap::default(),
             clean: Vec::new(),
             mapped: Vec::new(),
@@ -60,9 +62,7 @@ impl<'b, 'a> Counter<'b, 'a> {
     }
 
     fn count(&mut self, sample: &Sample<'_>, space: &AddressSpace) {
-        if sample.branches.is_empty() {
-            return raise(&mut self.without_branches, sample.weight);
-        }
+        raise(&mut self.samples, sample.weight);
         let placements = match self.placements.get(&space.revision()) {
             Some(known) => known,
             None => {
@@ -81,12 +81,16 @@ impl<'b, 'a> Counter<'b, 'a> {
         for (windows, ledger) in placements {
             self.mapped.clear();
             self.mapped.extend(windows.iter().filter(|window| window.since <= sample.time));
-            if self.ledgers[*ledger].count(entries, frames, &self.mapped, sample.weight) {
+            let is_counted = match sample.branches {
+                [] => self.ledgers[*ledger].count_instruction(sample, frames, &self.mapped),
+                _ => self.ledgers[*ledger].count(entries, frames, &self.mapped, sample.weight),
+            };
+            if is_counted {
                 return;
             }
         }
 
-        let address = if sample.ip.get() == 0 { sample.branches[0].to } else { sample.ip };
+        let address = sample.branches.first().filter(|_| sample.ip.get() == 0).map_or(sample.ip, |newest| newest.to);
         let object = space.mapping_at(address, sample.time).map(|mapping| &mapping.object);
         let key = object.map_or(0, |object| Arc::as_ptr(object).addr());
         raise(&mut self.elsewhere.entry(key).or_insert_with(|| (object.cloned(), 0)).1, sample.weight);
@@ -128,7 +132,6 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (
 
     let mut by_file: HashMap<_, Vec<_>> = HashMap::default();
     for counter in counters {
-        account.leave_out(Reason::NoBranches, counter.without_branches);
         for (object, samples) in counter.elsewhere.into_values() {
             match object.as_deref() {
                 Some(other) if counter.identity.likeness(other) == Likeness::OtherBuild => {
@@ -177,6 +180,7 @@ struct Ledger<'b, 'a> {
     stackless: Vec<u64>,
     /// By stack and step, in one word.
     under_stacks: HashTable<(u64, u64)>,
+    timer: TimerTallies<'b, 'a>,
     fitting: u64,
     mismatched: u64,
     broken_stacks: u64,
@@ -192,6 +196,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
             history: Vec::new(),
             stackless: Vec::new(),
             under_stacks: HashTable::new(),
+            timer: TimerTallies::new(binary),
             fitting: 0,
             mismatched: 0,
             broken_stacks: 0,
@@ -237,7 +242,28 @@ impl<'b, 'a> Ledger<'b, 'a> {
         true
     }
 
+    /// Likewise for a sample without branches.
+    fn count_instruction(
+        &mut self,
+        sample: &Sample<'_>,
+        frames: Option<&[crate::recording::RuntimeAddress]>,
+        windows: &[Window],
+    ) -> bool {
+        match self.timer.count(sample, frames, windows) {
+            Fit::Outside => return false,
+            Fit::Mismatch => raise(&mut self.mismatched, sample.weight),
+            Fit::Inside { has_broken_stack } => {
+                raise(&mut self.fitting, sample.weight);
+                raise(&mut self.broken_stacks, u64::from(has_broken_stack) * sample.weight);
+            }
+        }
+        true
+    }
+
     fn into_part(self, scale: Option<Scale>) -> Part {
+        if !self.timer.is_empty() {
+            return self.timer.into_part(scale);
+        }
         let mut part = Part { scale, ..Part::default() };
         let mut stacks = self.unwinder.stacks;
 

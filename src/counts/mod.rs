@@ -53,8 +53,9 @@ pub fn count(
     let identities: Vec<_> = binaries.iter().map(Identity::of).collect();
     let read = |source| {
         let new_pair = |identity| std::array::from_fn(|_| Counter::new(identity, options.ignore_stacks));
- let new_counters = || identities.iter().map(new_pair).collect();
-        let (workers, overview): (Vec<Vec<[Counter<'_, '_>; 2]>>, _) = recording::read(source, options.read, new_counters)?;
+        let new_counters = || identities.iter().map(new_pair).collect();
+        let (workers, overview): (Vec<Vec<[Counter<'_, '_>; 2]>>, _) =
+            recording::read(source, options.read, new_counters)?;
         let mut by_binary: Vec<Vec<_>> = binaries.iter().map(|_| Vec::new()).collect();
         for counters in workers {
             by_binary.iter_mut().zip(counters).for_each(|(all, counter)| all.push(counter));
@@ -68,7 +69,9 @@ pub fn count(
     for batch in sources.chunks(4 * rayon::current_num_threads()) {
         for (source, result) in batch.iter().zip(batch.par_iter().map(read).collect::<Vec<_>>()) {
             let (results, overview) = result?;
-            if results.iter().any(|(_, account)| account.method == Some(Method::Timer)) { require_even_samples(source, &overview)?; }
+            if results.iter().any(|(_, account)| account.method == Some(Method::Timer)) {
+                require_even_samples(source, &overview)?;
+            }
             for (total, (parts, account)) in totals.iter_mut().zip(results) {
                 total.account.add(account, source.path())?;
                 total.counts.add(parts);

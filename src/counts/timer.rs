@@ -20,7 +20,9 @@ pub(super) enum Fit {
     Outside,
     /// No instruction starts at its address.
     Mismatch,
-    Inside { has_broken_stack: bool },
+    Inside {
+        has_broken_stack: bool,
+    },
 }
 
 /// One thread's tallies for one file.
