@@ -13,7 +13,7 @@ mod symbols;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow, bail};
 use bstr::ByteSlice;
 use object::Object;
 
@@ -101,8 +101,10 @@ impl<'a> Binary<'a> {
     /// The functions whose debug info covers one of the sorted `addresses`, in address order.
     pub fn functions_at(&self, addresses: &[CodeAddress], detail: Detail) -> Result<Found<'a>> {
         let elf = self.debug_elf.as_ref().unwrap_or(&self.elf);
-        dwarf::functions_at(self, elf, addresses, detail).with_context(|| {
-            format!("the debug info in {} is damaged or unsupported; rebuild it with -g", elf.path.display())
+        dwarf::functions_at(self, elf, addresses, detail).map_err(|error| {
+            let remedy =
+                if error.is::<gimli::Error>() { "; it is damaged, so copy or build the file again" } else { "" };
+            anyhow!("cannot read the debug info of {}: {error:#}{remedy}", elf.path.display())
         })
     }
 

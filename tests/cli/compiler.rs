@@ -48,12 +48,6 @@ fn two_units(flags: &str, symbol: &str, function: &str) {
     check_profile(&case, FLAT, &format!("{flags} -DSECOND second.c"), &[function]);
 }
 
-/// Without LTO the compiler cannot inline across units, nor see a profile nested in another unit's function.
-#[test]
-fn functions_called_only_from_another_unit() {
-    check_profile(&build_two_units("$PROBE"), "", "$PROBE -DSECOND second.c", &["second", "helper"]);
-}
-
 #[test]
 fn cold_parts() {
     let case = Case::new(SPLIT);

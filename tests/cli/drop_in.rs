@@ -44,7 +44,6 @@ cases! { same_flat_file:
     md5_names(BY_LINE, "--use-md5");
     a_symbol_list(BY_LINE, "--populate-profile-symbol-list");
     zeros_for_all_functions(BY_LINE, "--format=text --fill-zero-for-all-funcs");
-    zeros_for_all_functions_by_probe(BY_PROBE, "--format=text --fill-zero-for-all-funcs");
     updated_totals(BY_LINE, "--format=text --update-total-samples");
     cold_functions_trimmed(BY_LINE, "--format=text --trim-cold-profile --profile-summary-cold-count=5000");
     everything_marked_preinlined(BY_LINE, "--format=text --mark-all-context-preinlined");

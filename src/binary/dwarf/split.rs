@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use gimli::{DwarfPackage, LittleEndian, SectionId};
+use gimli::{DwarfPackage, SectionId};
 
 use super::Reader;
 use super::units::{self, UnitIn, Units};
@@ -29,8 +29,10 @@ impl<'b, 'a> SplitFiles<'b, 'a> {
             }
         };
         let load = |elf: Elf<'a>| {
-            let package =
-                DwarfPackage::load(units::sections(&elf, SectionId::dwo_name)?, Reader::new(&[], LittleEndian));
+            let package = DwarfPackage::load(
+                |section| units::read_section(&elf, section.dwo_name()),
+                units::read_section(&elf, None)?,
+            );
             package.with_context(|| format!("cannot read {}", elf.path.display()))
         };
         Ok(Self { package: elf.map(load).transpose()?, binary: &binary.elf, options: &binary.options })

@@ -117,7 +117,7 @@ fn holds_types(header: &UnitHeader<Reader<'_>>) -> bool {
 }
 
 /// The sections that we read. Locations and macros are large, and stay compressed.
-const USED_SECTIONS: [SectionId; 12] = [
+const USED_SECTIONS: [SectionId; 10] = [
     SectionId::DebugInfo,
     SectionId::DebugStr,
     SectionId::DebugLine,
@@ -128,23 +128,18 @@ const USED_SECTIONS: [SectionId; 12] = [
     SectionId::DebugAranges,
     SectionId::DebugLineStr,
     SectionId::DebugStrOffsets,
-    SectionId::DebugCuIndex,
-    SectionId::DebugTuIndex,
 ];
 
-/// Unpacks the used sections side by side, and returns a function that hands them out.
-pub(super) fn sections<'a>(
-    elf: &Elf<'a>,
-    name_of: fn(SectionId) -> Option<&'static str>,
-) -> Result<impl Fn(SectionId) -> gimli::Result<Reader<'a>>> {
-    let read = |&section| name_of(section).map_or(Ok(&[][..]), |name| elf.section(name));
-    let contents = USED_SECTIONS.par_iter().map(read).collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
-    Ok(move |section| {
-        let position = USED_SECTIONS.iter().position(|&used| used == section);
-        Ok(Reader::new(position.map_or(&[], |position| contents[position]), LittleEndian))
+/// Unpacks the used sections side by side.
+pub(super) fn load<'a>(elf: &Elf<'a>, name_of: fn(SectionId) -> Option<&'static str>) -> Result<Dwarf<Reader<'a>>> {
+    let contents: Vec<_> = USED_SECTIONS.par_iter().map(|&section| read_section(elf, name_of(section))).collect();
+    let contents = contents.into_iter().collect::<Result<Vec<_>>>()?;
+    Dwarf::load(|section| match USED_SECTIONS.iter().position(|&used| used == section) {
+        Some(position) => Ok(contents[position]),
+        None => read_section(elf, None),
     })
 }
 
-pub(super) fn load<'a>(elf: &Elf<'a>, name_of: fn(SectionId) -> Option<&'static str>) -> Result<Dwarf<Reader<'a>>> {
-    Ok(Dwarf::load(sections(elf, name_of)?)?)
+pub(super) fn read_section<'a>(elf: &Elf<'a>, name: Option<&str>) -> Result<Reader<'a>> {
+    Ok(Reader::new(name.map_or(Ok(&[][..]), |name| elf.section(name))?, LittleEndian))
 }
