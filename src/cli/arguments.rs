@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueEnum, value_parser};
 use profgen::binary::{DebugOptions, Syntax};
-use profgen::context::{self, unsymbolized::Base};
-use profgen::job::Job;
+use profgen::context::{self, Reader, unsymbolized::Base};
+use profgen::job::{BinaryReport, Job};
 use profgen::preinline;
-use profgen::profile::{FinishOptions, Format, ThresholdOptions, WriteOptions};
+use profgen::profile::{FinishOptions, Format, GcovVersion, ThresholdOptions, WriteOptions};
 use profgen::recording::Source;
 use profgen::report::disassembly;
 
-/// Turns Linux perf recordings into sample profiles for clang and rustc.
+/// Turns Linux perf recordings into sample profiles for clang, rustc and GCC.
 #[derive(Parser)]
 #[command(
     version,
@@ -44,6 +44,9 @@ pub struct Arguments {
     /// The format of the profile
     #[arg(long, value_enum, default_value_t = FormatName::Extbinary)]
     pub format: FormatName,
+    /// With --format=gcc: 1 up to GCC 11, 2 for 12 to 15, 3 from 16 [default: that of the GCC that built the binary]
+    #[arg(long, alias = "gcov_version", value_name = "N", value_parser = gcov_version)]
+    pub gcov_version: Option<GcovVersion>,
     /// The file with the debug info of a stripped binary
     #[arg(long, value_name = "FILE")]
     debug_binary: Option<PathBuf>,
@@ -121,6 +124,16 @@ pub enum FormatName {
     Extbinary,
     Text,
     Binary,
+    Gcc,
+}
+
+fn gcov_version(text: &str) -> Result<GcovVersion, &'static str> {
+    match text {
+        "1" => Ok(GcovVersion::V1),
+        "2" => Ok(GcovVersion::V2),
+        "3" => Ok(GcovVersion::V3),
+        _ => Err("expected 1 (up to GCC 11), 2 (GCC 12 to 15) or 3 (from GCC 16)"),
+    }
 }
 
 #[derive(Args)]
@@ -379,6 +392,7 @@ impl Arguments {
                 (true, true) => Base::FirstLoaded,
             },
             context: context::Options {
+                reader: if self.format == FormatName::Gcc { Reader::Gcc(self.gcov_version) } else { Reader::Llvm },
                 ignore_stacks: input.ignore_stack_samples,
                 ignore_probes: input.use_dwarf_correlation,
                 functions_from_symbols: input.load_function_from_symbol,
@@ -421,19 +435,20 @@ impl Arguments {
         }
     }
 
-    pub fn write_options(&self) -> WriteOptions {
+    pub fn write_options(&self, binary: &BinaryReport) -> anyhow::Result<WriteOptions> {
         let output = &self.output_options;
-        WriteOptions {
+        Ok(WriteOptions {
             format: match self.format {
                 FormatName::Extbinary => Format::ExtBinary,
                 FormatName::Text => Format::Text,
                 FormatName::Binary => Format::Binary,
+                FormatName::Gcc => Format::Gcc(binary.gcov_version(self.gcov_version)?),
             },
             md5_names: output.use_md5,
             compress: output.compress_all_sections,
             vtables: output.extbinary_write_vtable_type_prof,
             symbol_list: Vec::new(),
             summary_per_context: !output.profile_summary_contextless,
-        }
+        })
     }
 }

@@ -81,8 +81,7 @@ fn generate(arguments: &Arguments, ignored: &[String]) -> Result<()> {
         job::save_unsymbolized(&job, observer).map(|(bytes, report)| (vec![bytes], report))?
     } else {
         let (profiles, mut report) = job::generate(&job, observer)?;
-        let (contents, phase) =
-            Phase::time("encode", || encode(profiles, paths.len(), arguments.write_options(), &mut report));
+        let (contents, phase) = Phase::time("encode", || encode(profiles, paths.len(), arguments, &mut report));
         report.phases.push(phase);
         (contents?, report)
     };
@@ -128,10 +127,15 @@ fn output_paths(arguments: &Arguments, job: &Job) -> Result<Vec<PathBuf>> {
 fn encode(
     mut profiles: Vec<Generated>,
     file_count: usize,
-    options: WriteOptions,
+    arguments: &Arguments,
     report: &mut Report,
 ) -> Result<Vec<Vec<u8>>> {
+    let options = report.binaries.iter().map(|binary| arguments.write_options(binary)).collect::<Result<Vec<_>>>()?;
     if file_count < profiles.len() {
+        ensure!(
+            options.iter().all(|other| other.format == options[0].format),
+            "the binaries were built by GCCs that read different formats; give -o a directory, or --gcov-version"
+        );
         let (parts, functions): (Vec<_>, Vec<_>) =
             profiles.into_iter().map(|part| (part.profile, part.functions)).unzip();
         let (profile, losses) =
@@ -139,8 +143,8 @@ fn encode(
         report.binaries[0].losses += losses;
         profiles = vec![Generated { profile, functions: functions.concat() }];
     }
-    let encode = |Generated { profile, functions }| {
-        profile::encode(&profile, &WriteOptions { symbol_list: functions, ..options.clone() })
+    let encode = |(Generated { profile, functions }, options)| {
+        profile::encode(&profile, &WriteOptions { symbol_list: functions, ..options })
     };
-    profiles.into_iter().map(encode).collect()
+    profiles.into_iter().zip(options).map(encode).collect()
 }

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use profgen::binary::Compilers;
 use profgen::context::Gap;
 use profgen::counts::{Account, Reason};
 use profgen::job::{BinaryReport, Mode, RecordingReport, Report};
+use profgen::profile::GcovVersion;
 
 use super::arguments::{Arguments, FormatName};
 use super::units::{Count, counted, percent, printable, quoted};
@@ -41,7 +41,7 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[(&Path, usize)], i
                     .mode
                     .filter(|_| path != "-")
                     .into_iter()
-                    .flat_map(|mode| next_steps(mode, binary.compilers, path)),
+                    .flat_map(|mode| next_steps(mode, binary, arguments, path)),
             );
         }
     }
@@ -102,6 +102,10 @@ fn option_warnings(arguments: &Arguments, ignored: &[String]) -> Vec<String> {
         .iter()
         .map(|name| format!("warning: {name} is not an option of profgen, and has no effect"))
         .chain(unused)
+        .chain(
+            (arguments.gcov_version.is_some() && arguments.format != FormatName::Gcc)
+                .then(|| "warning: --gcov-version has no effect without --format=gcc".to_owned()),
+        )
         .collect()
 }
 
@@ -213,7 +217,22 @@ fn profile_warnings(binary: &BinaryReport, arguments: &Arguments) -> Vec<String>
     lines
 }
 
-fn next_steps(mode: Mode, compilers: Compilers, profile: &Path) -> Vec<String> {
+fn next_steps(mode: Mode, binary: &BinaryReport, arguments: &Arguments, profile: &Path) -> Vec<String> {
+    if arguments.format == FormatName::Gcc {
+        let readers = binary.gcov_version(arguments.gcov_version).map(|version| match version {
+            GcovVersion::V1 => "version 1, for GCC 11 and older",
+            GcovVersion::V2 => "version 2, for GCC 12 to 15",
+            GcovVersion::V3 => "version 3, for GCC 16 and newer",
+        });
+        let next = field("next", &format!("gcc -g -fauto-profile={} ...", quoted(profile)));
+        return readers.map(|readers| field("format", readers)).into_iter().chain([next]).collect();
+    }
+    if let Some(release) = binary.coverage.gcc {
+        let advice =
+            format!("GCC {release} built this code and cannot read LLVM's formats; run again with --format=gcc");
+        return vec![field("next", &advice)];
+    }
+    let compilers = binary.compilers;
     let by_probe = matches!(mode, Mode::FlatProbe | Mode::ContextProbe);
     let mut lines = Vec::new();
     if compilers.clang || compilers.rustc.is_none() || by_probe {

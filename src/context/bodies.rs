@@ -7,10 +7,10 @@
 //! | A flat total | instruction counts times bytes, with inlinees | probe counts, with inlinees |
 //! | A context's total | instruction counts | block probe counts and calls |
 
-use super::Options;
 use super::collect::Fact;
 use super::map::{CodeMap, MarkKind};
 use super::routes::Routes;
+use super::{Options, Reader};
 use crate::collections::{Forest, Groups, Member, NodeId, Rows, coalesce};
 use crate::profile::{Attributes, Entry, Frame, Header, Item, Layout, Location, settle};
 
@@ -47,7 +47,8 @@ pub(super) fn build(
         let mut header = builder.body(own, changes, entries);
         header.checksum = map.checksums[shape.label(node).name.index()];
         if builder.is_flat {
-            if shape.parent(node) == NodeId::ROOT {
+            // To GCC, a line with three calls would seem to run three times.
+            if shape.parent(node) == NodeId::ROOT && options.reader == Reader::Llvm {
                 cover_targets(entries);
             }
             total_from_records(&mut header, entries, options);

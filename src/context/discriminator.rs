@@ -1,6 +1,6 @@
-//! How LLVM packs several numbers into a DWARF discriminator.
+//! How LLVM and GCC pack several numbers into a DWARF discriminator.
 
-use crate::profile::Location;
+use crate::profile::{GccDiscriminator, GcovVersion, Location};
 
 /// How a line and its discriminator become a profile's location.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +22,41 @@ impl Keying {
             return 1;
         }
         component(component(discriminator).1).0.max(1) as u16
+    }
+}
+
+/// What a discriminator means to the GCC that will read the profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GccKeying {
+    /// GCC 12 and older write discriminators, but look up lines alone.
+    Lines,
+    Whole,
+    /// From GCC 16: 8 bits of base, 7 of duplication factor, and 11 that number the copies of the code.
+    Hierarchical,
+}
+
+impl GccKeying {
+    /// For code that the GCC `release` built. Another compiler's discriminators would not be the reader's.
+    pub fn new(release: Option<u32>, chosen: Option<GcovVersion>) -> Self {
+        match release.filter(|&release| chosen.is_none_or(|chosen| chosen == GcovVersion::of_release(release))) {
+            None | Some(..=12) => Self::Lines,
+            Some(13..=15) => Self::Whole,
+            Some(16..) => Self::Hierarchical,
+        }
+    }
+
+    pub fn location(self, line: u32, declaration_line: u32, discriminator: u32, is_indirect: bool) -> Location {
+        let (base, copy) = match self {
+            Self::Lines => (0, 0),
+            Self::Whole => (discriminator as u16, 0),
+            Self::Hierarchical => (discriminator as u16 & 0xff, (discriminator >> 15 & 0x7ff) as u16),
+        };
+        let discriminator = GccDiscriminator { base, copy, is_indirect }.pack();
+        Location { offset: line_offset(line, declaration_line), discriminator }
+    }
+
+    pub fn duplication_factor(self, discriminator: u32) -> u16 {
+        if self == Self::Hierarchical { (discriminator as u16 >> 8 & 0x7f).max(1) } else { 1 }
     }
 }
 

@@ -23,11 +23,12 @@ pub use map::{CodeMap, Coverage, Gap, function_names, sizes_for};
 use crate::binary::Binary;
 use crate::collections::Forest;
 use crate::counts::{Counts, VtableLoad};
-use crate::profile::{Layout, Location, Profile, Traits};
+use crate::profile::{GcovVersion, Layout, Location, Profile, Traits};
 use routes::Routes;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
+    pub reader: Reader,
     /// Make a flat profile even from call stacks.
     pub ignore_stacks: bool,
     /// Correlate by line even if the binary has probes.
@@ -52,9 +53,18 @@ pub struct Options {
     pub max_tail_calls: usize,
 }
 
+/// The compiler that will read the profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reader {
+    Llvm,
+    /// The GCC that built the code, or one that reads this version. The profile is flat and by line.
+    Gcc(Option<GcovVersion>),
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
+            reader: Reader::Llvm,
             ignore_stacks: false,
             ignore_probes: false,
             functions_from_symbols: true,
@@ -83,7 +93,8 @@ pub type NamedContext<'a> = Vec<(Location, &'a [u8])>;
 
 impl Input<'_> {
     pub fn layout(&self, options: &Options) -> Layout {
-        if self.counts.has_call_stacks() && !options.ignore_stacks { Layout::Contexts } else { Layout::Nested }
+        let wants_contexts = !options.ignore_stacks && options.reader == Reader::Llvm;
+        if self.counts.has_call_stacks() && wants_contexts { Layout::Contexts } else { Layout::Nested }
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::Job;
 use crate::binary::Binary;
-use crate::context::{Coverage, Gap, Input};
+use crate::context::{Coverage, Gap, Input, Reader};
 use crate::counts::{Account, Reason};
 use crate::hex::Hex;
 use crate::profile::{Losses, Profile};
@@ -20,6 +20,10 @@ pub(super) fn require_consistent_inputs(job: &Job) -> Result<()> {
     ensure!(
         usize::from(has_samples) + profiles == 1,
         "--unsymbolized-profile and --llvm-sample-profile do not add up with other inputs; give one alone"
+    );
+    ensure!(
+        job.context.reader == Reader::Llvm || (job.sample_profile.is_none() && job.data_access_trace.is_none()),
+        "--llvm-sample-profile and --data-access-perftrace are for LLVM's formats; with --format=gcc, give recordings alone"
     );
     let is_for_one = profiles > 0 || job.debug.debug_binary.is_some() || job.debug.dwp.is_some();
     ensure!(
@@ -109,7 +113,7 @@ pub(super) fn require_debug_info(binary: &Binary<'_>, coverage: &Coverage) -> Re
         coverage.is_usable(),
         "almost none of the sampled code in {name} has debug info or pseudo probes; build it with \
          `-g -fdebug-info-for-profiling` or `-g -fpseudo-probe-for-profiling` (rustc: `-Cdebuginfo=1 \
-         -Zdebug-info-for-profiling`), or give its debug file with --debug-binary"
+         -Zdebug-info-for-profiling`; GCC: `-g`), or give its debug file with --debug-binary"
     );
     Ok(())
 }

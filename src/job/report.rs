@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::Phase;
@@ -10,7 +11,7 @@ use crate::context::Coverage;
 use crate::counts::Account;
 use crate::hex::Hex;
 use crate::preinline::Statistics;
-use crate::profile::{Layout, Losses, Profile};
+use crate::profile::{GcovVersion, Layout, Losses, Profile};
 use crate::recording::Overview;
 
 #[derive(Clone, Debug, Default)]
@@ -48,6 +49,17 @@ pub struct BinaryReport {
 }
 
 impl BinaryReport {
+    /// The version of GCC's format to write: the `chosen` one, or what the GCC that built the sampled code reads.
+    pub fn gcov_version(&self, chosen: Option<GcovVersion>) -> Result<GcovVersion> {
+        chosen.or(self.coverage.gcc.map(GcovVersion::of_release)).with_context(|| {
+            format!(
+                "GCC did not build most of the sampled code in {}, so the version of its format is unknown; \
+                 leave out --format=gcc, or give --gcov-version (1 up to GCC 11, 2 for 12 to 15, 3 from 16)",
+                self.path.display()
+            )
+        })
+    }
+
     pub(super) fn new(binary: &Binary<'_>) -> Self {
         let build_id = binary.build_id.map(|id| Hex(id).to_string());
         Self { path: binary.path().to_owned(), build_id, compilers: binary.compilers(), ..Self::default() }

@@ -71,7 +71,11 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
     }
 
     /// `None` if the function has no name.
-    pub fn read(&mut self, Subprogram { offset, ranges }: Subprogram) -> Result<Option<Function<'a>>> {
+    pub fn read(
+        &mut self,
+        Subprogram { offset, ranges }: Subprogram,
+        gcc: Option<u32>,
+    ) -> Result<Option<Function<'a>>> {
         let Origin { name: part_name, declaration_line } = origin::read(self.unit, offset)?;
         let name = suffix::without_coroutine_part(part_name);
         if name.is_empty() {
@@ -79,7 +83,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         }
         let scopes = vec![Scope { name, declaration_line, parent: None, call_line: 0, call_discriminator: 0 }];
         let is_coroutine_part = name.len() < part_name.len();
-        let mut function = Function { ranges, is_coroutine_part, scopes, instructions: Vec::new() };
+        let mut function = Function { ranges, is_coroutine_part, gcc, scopes, instructions: Vec::new() };
         if self.detail >= Detail::Scopes {
             function.instructions = self.instructions(&function.ranges, declaration_line);
             self.read_inlined_calls(offset, &mut function)?;

@@ -6,6 +6,7 @@
 mod function;
 mod lines;
 mod origin;
+mod producer;
 mod skim;
 mod split;
 mod units;
@@ -45,6 +46,8 @@ pub struct Function<'a> {
     pub ranges: Vec<Range<CodeAddress>>,
     /// Whether this is the resuming or destroying part of a coroutine, which goes by the coroutine's name.
     pub is_coroutine_part: bool,
+    /// The major version of the GCC that compiled it, if one did.
+    pub gcc: Option<u32>,
     /// The function itself, then what was inlined into it, in preorder.
     pub scopes: Vec<Scope<'a>>,
     /// In address order.
@@ -157,10 +160,10 @@ fn read_functions<'a>(
         || function::find_subprograms(unit, &skimmer, wanted),
         || if detail == Detail::Lines { LineTable::read(skeleton.unit, wanted.code) } else { Ok(LineTable::default()) },
     );
-    let lines = lines?;
+    let (lines, gcc) = (lines?, producer::gcc_release(unit)?);
     let functions = subprograms?.into_par_iter().with_min_len(8).map_init(
         || FunctionReader::new(unit, &skimmer, &lines, wanted.code, detail),
-        |reader, subprogram| reader.read(subprogram),
+        |reader, subprogram| reader.read(subprogram, gcc),
     );
     functions.collect::<Vec<_>>().into_iter().filter_map(Result::transpose).collect()
 }

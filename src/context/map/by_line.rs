@@ -4,9 +4,9 @@ use rayon::prelude::*;
 
 use super::selection::Selection;
 use super::{Mark, MarkKind, Portion, Scope};
-use crate::binary::{self, Function, suffix};
-use crate::context::discriminator::Keying;
-use crate::profile::Location;
+use crate::binary::{self, Code, Flow, Function, suffix};
+use crate::context::discriminator::{GccKeying, Keying};
+use crate::profile::{GcovVersion, Location};
 
 pub(super) fn portions<'a>(selection: &Selection<'a>, keying: Keying) -> Vec<Portion<'a>> {
     selection.functions.par_iter().map(|function| portion(function, keying)).collect()
@@ -38,4 +38,60 @@ pub(super) fn call_site(function: &Function<'_>, scope: &binary::Scope<'_>, keyi
     scope.parent.map_or_else(Location::default, |parent| {
         keying.location(scope.call_line, function.scopes[parent as usize].declaration_line, scope.call_discriminator)
     })
+}
+
+/// The portions for a profile that GCC will read. Each clone goes by its symbol, so that its counts stay apart
+/// until they are added up.
+pub(super) fn portions_for_gcc<'a>(
+    code: &Code<'a>,
+    selection: &Selection<'a>,
+    chosen: Option<GcovVersion>,
+) -> Vec<Portion<'a>> {
+    let portion = |function: &Function<'a>| portion_for_gcc(code, function, GccKeying::new(function.gcc, chosen));
+    selection.functions.par_iter().map(portion).collect()
+}
+
+fn portion_for_gcc<'a>(code: &Code<'a>, function: &Function<'a>, keying: GccKeying) -> Portion<'a> {
+    let symbol = symbol_of(code, function);
+    // By scope of the function: the one that takes its code.
+    let mut owners: Vec<u32> = Vec::with_capacity(function.scopes.len());
+    let mut scopes = Vec::with_capacity(function.scopes.len());
+    for (index, scope) in (0..).zip(&function.scopes) {
+        let caller = scope.parent.map(|parent| &function.scopes[parent as usize]);
+        let parent = scope.parent.map(|parent| owners[parent as usize]);
+        // A part that was split off and inlined again appears as a call to the function from its own first line.
+        let is_part =
+            caller.is_some_and(|caller| caller.name == scope.name && scope.call_line == caller.declaration_line);
+        owners.push(parent.filter(|_| is_part).unwrap_or(index));
+        let site = |caller: &binary::Scope<'_>| {
+            keying.location(scope.call_line, caller.declaration_line, scope.call_discriminator, false)
+        };
+        scopes.push(Scope {
+            name: if parent.is_some() { scope.name } else { symbol },
+            parent,
+            site: caller.map(site).unwrap_or_default(),
+            is_inlined: parent.is_some(),
+            is_detached: false,
+            host: function.name(),
+        });
+    }
+    let marks = function.instructions.iter().map(|instruction| {
+        let flow = code.instruction_at(instruction.address).map(|decoded| decoded.flow);
+        let is_indirect = matches!(flow, Some(Flow::IndirectCall | Flow::IndirectJump));
+        let declaration_line = function.scopes[instruction.scope as usize].declaration_line;
+        let location = keying.location(instruction.line, declaration_line, instruction.discriminator, is_indirect);
+        let duplication_factor = keying.duplication_factor(instruction.discriminator);
+        let kind = MarkKind::Instruction { bytes: instruction.length, duplication_factor };
+        (instruction.address, Mark { scope: owners[instruction.scope as usize], location, kind })
+    });
+    Portion { scopes, marks: marks.collect(), callee: Some(symbol), ..Portion::default() }
+}
+
+/// The symbol at a function's entry; of several, the one that DWARF names. DWARF alone tells no clones apart, and
+/// has no mangled name for a C++ function with internal linkage.
+fn symbol_of<'a>(code: &Code<'a>, function: &Function<'a>) -> &'a [u8] {
+    let symbols = code.symbols.at(function.ranges[0].start).iter().filter(|symbol| symbol.function_size > 0);
+    let names = symbols.map(|symbol| code.symbols.name(symbol));
+    let is_named = |name: &[u8]| name.strip_prefix(function.name()).is_some_and(|rest| matches!(rest, [] | [b'.', ..]));
+    names.min_by_key(|name| !is_named(name)).unwrap_or(function.name())
 }

@@ -1,6 +1,7 @@
 //! How much of the sampled code the binary describes, and what it leaves out.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use foldhash::HashMap;
@@ -17,6 +18,8 @@ const MIN_USABLE_SHARE: f64 = 0.02;
 pub struct Coverage {
     /// What has no debug info or probes, with its share of the executed bytes, largest first.
     pub gaps: Vec<(Gap, f64)>,
+    /// The major version of the GCC that built the most executed bytes, unless other compilers built more.
+    pub gcc: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,6 +57,7 @@ impl Coverage {
             range.contains(&address).then_some(file)
         };
 
+        let (mut compiler, mut by_compiler) = (None, BTreeMap::<Option<u32>, f64>::new());
         let mut current = CodeAddress(0)..CodeAddress(0);
         for (&edge, &count) in counts.edges.iter().zip(counts.flat()) {
             let Edge::Range { first, last } = edge else { break };
@@ -64,10 +68,12 @@ impl Coverage {
                     let has_origin = by_probe || selection.functions[function].scopes[0].declaration_line != 0;
                     has_origin && !portions[function].marks.is_empty()
                 });
+                compiler = selection.function_at(first).map(|function| selection.functions[function].gcc);
                 by_start.push((first, 0.0, is_described && missing_at(first).is_none()));
             }
             let bytes = count as f64 * f64::from(last.0 - first.0 + 1);
             all += bytes;
+            compiler.into_iter().for_each(|gcc| *by_compiler.entry(gcc).or_default() += bytes);
             by_start.last_mut().expect("just pushed").1 += bytes;
         }
 
@@ -84,7 +90,7 @@ impl Coverage {
         }
         let mut gaps: Vec<_> = gaps.into_iter().collect();
         gaps.sort_by_cached_key(|(gap, share)| (Reverse(share.to_bits()), gap.clone()));
-        Self { gaps }
+        Self { gaps, gcc: by_compiler.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).and_then(|(gcc, _)| gcc) }
     }
 
     /// The share of the executed bytes that the profile lacks.

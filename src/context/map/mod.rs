@@ -19,7 +19,7 @@ pub use selection::function_names;
 pub use sizes::sizes_for;
 
 use super::discriminator::Keying;
-use super::{Input, Options};
+use super::{Input, Options, Reader};
 use crate::binary::{Binary, CodeAddress, Detail};
 use crate::collections::Groups;
 use crate::counts::VtableLoad;
@@ -110,7 +110,8 @@ struct Portion<'a> {
 
 pub(super) fn build(binary: &Binary<'_>, input: &Input<'_>, options: &Options) -> Result<CodeMap> {
     let mut with_probes = None;
-    if let Some(section) = binary.probe_section()?.filter(|_| !options.ignore_probes) {
+    if let Some(section) = binary.probe_section()?.filter(|_| !options.ignore_probes && options.reader == Reader::Llvm)
+    {
         let map = build_with(binary, input, options, Some(section))?;
         if map.coverage.is_usable() {
             return Ok(map);
@@ -150,6 +151,9 @@ fn build_with<'a>(
     let (portions, sizes) = rayon::join(
         || match probes {
             Some((section, records)) => by_probe::portions(&binary.code, &selection, section, records),
+            None if let Reader::Gcc(chosen) = options.reader => {
+                Ok(by_line::portions_for_gcc(&binary.code, &selection, chosen))
+            }
             None => Ok(by_line::portions(&selection, keying)),
         },
         || if has_contexts { sizes::instances(&binary.code, &selection, keying, probes) } else { Vec::new() },

@@ -158,6 +158,7 @@ fn function_from_symbol<'a>(code: &Code<'a>, address: CodeAddress) -> Option<Fun
     Some(Function {
         ranges: vec![start..CodeAddress(start.0.saturating_add(symbol.function_size))],
         is_coroutine_part: false,
+        gcc: None,
         scopes: vec![Scope { name, declaration_line: 0, parent: None, call_line: 0, call_discriminator: 0 }],
         instructions: Vec::new(),
     })

@@ -1,9 +1,11 @@
-//! LLVM's three file formats for sample profiles.
+//! LLVM's three file formats for sample profiles, and GCC's.
 
 mod binary;
 mod binary_reader;
 mod binary_writer;
 mod draft;
+mod gcc;
+mod gcc_instances;
 mod listing;
 mod text_reader;
 mod text_writer;
@@ -15,6 +17,9 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use memmap2::{Mmap, UncheckedAdvice};
 
+pub use gcc::GcovVersion;
+pub use gcc_instances::GccDiscriminator;
+
 use super::regroup::retain;
 use super::{Layout, Losses, Profile};
 
@@ -25,6 +30,8 @@ pub enum Format {
     Binary,
     #[default]
     ExtBinary,
+    /// For `gcc -fauto-profile`. The profile must have been made for GCC, and cannot be read back.
+    Gcc(GcovVersion),
 }
 
 /// All but `format` concern only [`Format::ExtBinary`].
@@ -64,6 +71,7 @@ pub fn encode(profile: &Profile, options: &WriteOptions) -> Result<Vec<u8>> {
             ensure!(profile.layout == Layout::Nested, "the raw binary format cannot hold contexts; {remedy}");
             Ok(binary_writer::write_raw(profile))
         }
+        Format::Gcc(version) => gcc::write(profile, version),
         Format::ExtBinary => binary_writer::write_extensible(profile, options),
     }
 }

@@ -1,0 +1,188 @@
+//! Reshapes a flat profile of the binary's code into the function instances that GCC looks up.
+//!
+//! GCC reads the profile before it clones, splits or unrolls anything, and after it has repeated only some of the
+//! recorded binary's inlining. A block for which it finds no count is cold. So:
+//!
+//! - The copies of a function or of a line add up.
+//! - An inlined call gets a record at its site, for when it is still a call.
+//! - An inlined function's counts are in its top-level instance too, for the same case. GCC 16 sees to that itself.
+//! - Where only the start of a split function was inlined, it becomes a call again. GCC would inline the whole
+//!   function there, and find no counts for the rest.
+
+use bstr::ByteSlice;
+
+use super::GcovVersion;
+use crate::collections::{Groups, NodeId, Rows, coalesce};
+use crate::profile::regroup::{Plan, regroup};
+use crate::profile::{Body, Entry, Frame, Header, Item, Layout, Location, Losses, NameId, Names, Profile};
+
+/// The levels of inlined calls in a top-level copy of an inlined function. The limit keeps the file linear in size.
+const MAX_COPIED_DEPTH: u32 = 16;
+/// What GCC appends to the names of the copies and parts that it makes after reading the profile.
+const LATE_SUFFIXES: [&str; 6] = [".constprop.", ".isra.", PART, ".lto_priv.", ".cold", ".localalias"];
+const PART: &str = ".part.";
+
+/// What the discriminator of a [`Location`] holds, in a profile that is to be written for GCC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GccDiscriminator {
+    /// What GCC looks up.
+    pub base: u16,
+    /// Which copy of the code this is, below 2^15.
+    pub copy: u16,
+    /// Whether the location is of indirect branches. Only their targets are of use, and a direct call on the same
+    /// line would pass for one of them.
+    pub is_indirect: bool,
+}
+
+impl GccDiscriminator {
+    pub fn pack(self) -> u32 {
+        u32::from(self.base) << 16 | u32::from(self.copy) << 1 | u32::from(self.is_indirect)
+    }
+
+    fn of(location: Location) -> Self {
+        let bits = location.discriminator;
+        Self { base: (bits >> 16) as u16, copy: bits as u16 >> 1, is_indirect: bits & 1 == 1 }
+    }
+}
+
+/// The result has GCC's own names and discriminators, and no other targets than those of indirect calls.
+pub(super) fn instances(profile: &Profile, version: GcovVersion) -> Profile {
+    let texts: Vec<_> = profile.names.ids().map(|name| source_name(profile.names.text(name), version)).collect();
+    let (names, ids) = Names::intern(&texts);
+    let is_part = profile.names.ids().map(|name| profile.names.text(name).contains_str(PART)).collect();
+    let source = Source { profile, ids, is_part };
+    let facts = source.facts();
+    let shape = &profile.shape;
+    let bodies = Rows::build(shape.node_count(), || (), |(), node, out| source.entries(NodeId::new(node), &facts, out));
+
+    let name_of = |node| source.ids[shape.label(node).name.index()];
+    let top_level = shape.nodes().filter(|&node| facts[node.index()].has_run).filter_map(|node| {
+        let is_own = shape.parent(node) == NodeId::ROOT || facts[node.index()].calls_to_part > 0;
+        let depth = if is_own { Some(u32::MAX) } else { (version < GcovVersion::V3).then_some(MAX_COPIED_DEPTH) };
+        Some((Frame::top_level(name_of(node)), (node, depth?)))
+    });
+    let children = |(node, depth): (NodeId, u32), found: &mut Vec<_>| {
+        let inlined = profile.callees(node).filter(|(_, child)| depth > 0 && facts[child.index()].calls_to_part == 0);
+        let member =
+            |frame: Frame, child| (Frame { site: looked_up(frame.site), name: name_of(child) }, (child, depth - 1));
+        found.extend(inlined.map(|(frame, child)| member(frame, child)));
+    };
+    let body = |node: NodeId| Body {
+        header: Header { head: facts[node.index()].entered, ..Header::default() },
+        entries: bodies.items(node.index()),
+    };
+    regroup(Plan {
+        layout: Layout::Nested,
+        names: &names,
+        zero_sets: &Groups::default(),
+        top_level: top_level.collect(),
+        children,
+        bodies: |(node, _): (NodeId, u32), found: &mut Vec<_>| found.push(body(node)),
+    })
+    .into_profile(profile.traits, names, &mut Losses::default())
+}
+
+/// The name under which GCC looks up a symbol's counts.
+fn source_name(symbol: &[u8], version: GcovVersion) -> &[u8] {
+    // Before version 3 it cuts every name at the first dot, and of equal names keeps the last.
+    let is_suffix = |&dot: &usize| {
+        version < GcovVersion::V3 || LATE_SUFFIXES.iter().any(|suffix| symbol[dot..].starts_with_str(suffix))
+    };
+    &symbol[..memchr::memchr_iter(b'.', symbol).find(is_suffix).unwrap_or(symbol.len())]
+}
+
+fn looked_up(location: Location) -> Location {
+    Location { discriminator: GccDiscriminator::of(location).base.into(), ..location }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Facts {
+    /// How often the source function was entered here.
+    entered: u64,
+    /// How often it went on in a part that was split off it.
+    calls_to_part: u64,
+    /// Whether it or an inlinee has a count. GCC guesses for a function with no instance, which is better than zeros.
+    has_run: bool,
+}
+
+struct Source<'p> {
+    profile: &'p Profile,
+    /// By name: the id of its source name, and whether it is a part.
+    ids: Vec<NameId>,
+    is_part: Vec<bool>,
+}
+
+impl Source<'_> {
+    /// By node.
+    fn facts(&self) -> Vec<Facts> {
+        let shape = &self.profile.shape;
+        let mut facts = vec![Facts::default(); shape.node_count()];
+        let mut continuations = vec![0u64; self.ids.len()];
+        // Inlinees first, since one can be its caller's first line.
+        for node in shape.nodes().rev() {
+            let (name, entries) = (shape.label(node).name, self.profile.bodies.items(node.index()));
+            let mut calls_to_part = 0u64;
+            for entry in entries {
+                if let Item::Call(part) = entry.item
+                    && self.is_part[part.index()]
+                    && self.ids[part.index()] == self.ids[name.index()]
+                {
+                    calls_to_part = calls_to_part.saturating_add(entry.count);
+                    continuations[part.index()] = continuations[part.index()].saturating_add(entry.count);
+                }
+            }
+            // An inlined call leaves no branch, so it is as frequent as its first line that ran.
+            // The declaration's line comes last: it holds the call to a part.
+            let records = entries.iter().map(|entry| (entry.location.offset, entry.count));
+            let inlined =
+                self.profile.callees(node).map(|(frame, child)| (frame.site.offset, facts[child.index()].entered));
+            let ran = records.chain(inlined).filter(|&(_, count)| count > 0);
+            let first =
+                ran.min_by_key(|&(offset, count)| (offset.wrapping_sub(1), !count)).map_or(0, |(_, count)| count);
+            facts[node.index()] = Facts { entered: first.max(calls_to_part), calls_to_part, has_run: first > 0 };
+        }
+        for (frame, node) in self.profile.callees(NodeId::ROOT) {
+            let head = self.profile.body(node).map_or(0, |body| body.header.head);
+            facts[node.index()].entered = head.saturating_sub(continuations[frame.name.index()]);
+        }
+        facts
+    }
+
+    /// The entries of `node`. Those of a line's copies are yet to be added up.
+    fn entries(&self, node: NodeId, facts: &[Facts], out: &mut Vec<Entry>) {
+        let own = self.profile.bodies.items(node.index()).iter().filter_map(|entry| match entry.item {
+            Item::Record => Some(*entry),
+            Item::Call(target) if GccDiscriminator::of(entry.location).is_indirect => {
+                Some(Entry { item: Item::Call(self.ids[target.index()]), ..*entry })
+            }
+            _ => None,
+        });
+        let sites = self.profile.callees(node).map(|(frame, child)| Entry {
+            location: frame.site,
+            item: Item::Record,
+            count: facts[child.index()].entered,
+        });
+        out.extend(own.chain(sites));
+        let key = |entry: &Entry| (looked_up(entry.location), GccDiscriminator::of(entry.location).copy, entry.item);
+        coalesce(out, 0, key, |most, entry| most.count = most.count.max(entry.count));
+        out.iter_mut().for_each(|entry| entry.location = looked_up(entry.location));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_lose_the_suffixes_that_gcc_does_not_look_up() {
+        for (symbol, until_15, from_16) in [
+            ("f.part.0.constprop.1.isra.0", "f", "f"),
+            ("f.lto_priv.0", "f", "f"),
+            ("f._omp_fn.0", "f", "f._omp_fn.0"),
+            ("nested.0.isra.0", "nested", "nested.0"),
+        ] {
+            assert_eq!(source_name(symbol.as_bytes(), GcovVersion::V2), until_15.as_bytes());
+            assert_eq!(source_name(symbol.as_bytes(), GcovVersion::V3), from_16.as_bytes());
+        }
+    }
+}
