@@ -33,6 +33,7 @@ fn binary(report: &BinaryReport) -> Value {
         "functions": report.functions,
         "contexts_before": report.contexts_before,
         "contexts_after": report.contexts_after,
+        "cut_calls": report.cut_calls,
         "preinliner": report.preinliner,
         "losses": report.losses,
         "density": report.density,

@@ -73,7 +73,11 @@ fn facts(binary: &BinaryReport) -> Vec<String> {
     if let (Some(before), Some(after)) = (binary.contexts_before, binary.contexts_after) {
         let (before, after) = (Count(before as u64), Count(after as u64));
         let step = if binary.preinliner.is_some() { "pre-inlining" } else { "merging" };
-        lines.push(field("contexts", &format!("{before} before {step}, {after} after")));
+        let cut = match binary.cut_calls {
+            0 => String::new(),
+            calls => format!("; deep recursion was cut at {}", counted(calls as u64, "call site")),
+        };
+        lines.push(field("contexts", &format!("{before} before {step}, {after} after{cut}")));
     }
     lines.extend(binary.preinliner.map(|statistics| {
         let stopped = statistics.stopped_by_minimum + statistics.stopped_by_maximum + statistics.stopped_by_growth;

@@ -194,7 +194,8 @@ impl<'r> Collector<'r> {
                     let branch = routes.branch(edge).unwrap_or_default();
                     if let (Some((mark, _)), Some(name)) = (branch.source, branch.callee) {
                         let site = map.marks[mark as usize].location;
-                        let (parent, site) = if has_top_level_callees { Default::default() } else { (node, site) };
+                        let (parent, site) =
+                            if has_top_level_callees || branch.is_cut { Default::default() } else { (node, site) };
                         self.add_head(parent, Frame { site, name }, count);
                     }
                     // Any branch shows that the context exists, but one fact is enough for that.

@@ -20,7 +20,7 @@ use anyhow::Result;
 
 pub use map::{CodeMap, Coverage, Gap, function_names, sizes_for};
 
-use crate::binary::Binary;
+use crate::binary::{Binary, CodeAddress};
 use crate::collections::Forest;
 use crate::counts::{Counts, VtableLoad};
 use crate::profile::{GcovVersion, Layout, Location, Profile, Traits};
@@ -86,6 +86,8 @@ pub struct Input<'a> {
     /// Contexts that came as text. If there are any, a stack's label is an index into them and not an address.
     pub named_contexts: Vec<NamedContext<'a>>,
     pub vtable_loads: Vec<VtableLoad<'a>>,
+    /// The calls, in address order, whose callees' counts are top-level.
+    pub cut_calls: Vec<CodeAddress>,
 }
 
 /// Each function from the outermost, with the site in the one before that calls it.
@@ -106,7 +108,7 @@ pub fn symbolize(binary: &Binary<'_>, input: &Input<'_>, options: &Options) -> R
 /// Builds the profile that `input` amounts to.
 pub fn build(binary: &Binary<'_>, mut map: CodeMap, input: Input<'_>, options: &Options) -> Profile {
     let layout = input.layout(options);
-    let routes = Routes::new(&binary.code, &map, &input.counts.edges, layout);
+    let routes = Routes::new(&binary.code, &map, &input, layout);
     let (forests, facts): (Vec<_>, Vec<_>) =
         walk::collect(binary, &map, &routes, &input, options, false).into_iter().unzip();
     drop(input);

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Input;
 use super::map::{CodeMap, MarkKind};
 use crate::binary::Code;
 use crate::collections::Rows;
@@ -23,13 +24,16 @@ pub(super) struct BranchRoute {
     pub source: Option<(u32, u32)>,
     /// The function that the branch enters.
     pub callee: Option<NameId>,
+    /// The callee starts a context of its own.
+    pub is_cut: bool,
 }
 
 /// By edge: a branch's route, or a range's runs.
 pub(super) struct Routes(Rows<Option<BranchRoute>, Run>);
 
 impl Routes {
-    pub fn new(code: &Code<'_>, map: &CodeMap, edges: &[Edge], layout: Layout) -> Self {
+    pub fn new(code: &Code<'_>, map: &CodeMap, input: &Input<'_>, layout: Layout) -> Self {
+        let edges = &input.counts.edges;
         Self(Rows::build(
             edges.len(),
             || (),
@@ -49,7 +53,8 @@ impl Routes {
                         !is_local || code.instruction_at(from).is_none_or(|source| source.flow.is_call())
                     });
                     let source = map.call_mark(from).map(|mark| (mark, map.marks[mark as usize].scope));
-                    Some(BranchRoute { source, callee: entered.and_then(|extent| extent.callee) })
+                    let is_cut = input.cut_calls.binary_search(&from).is_ok();
+                    Some(BranchRoute { source, callee: entered.and_then(|extent| extent.callee), is_cut })
                 }
             },
         ))

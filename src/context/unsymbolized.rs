@@ -88,7 +88,7 @@ fn blocks_by_address(input: &Input<'_>, layout: &CodeLayout, options: &Options, 
 }
 
 fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options: &Options) -> Result<Blocks> {
-    let routes = Routes::new(&binary.code, map, &input.counts.edges, Layout::Contexts);
+    let routes = Routes::new(&binary.code, map, input, Layout::Contexts);
     let (forests, by_part): (Vec<_>, Vec<_>) =
         walk::collect(binary, map, &routes, input, options, true).into_iter().unzip();
     let (shape, members) = Forest::unite(&forests, |frame| frame);

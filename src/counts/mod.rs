@@ -12,6 +12,7 @@ mod noise;
 pub mod partial;
 mod placement;
 mod reach;
+mod recursive_calls;
 mod stacks;
 mod steps;
 mod timer;
@@ -23,6 +24,7 @@ use rayon::prelude::*;
 pub use account::{Account, Method, Reason};
 pub use data_access::{VtableLoad, vtable_loads};
 pub use model::{Counts, Edge, Part, Sum, Tally};
+pub use recursive_calls::cut_recursion;
 
 use crate::binary::Binary;
 use crate::recording::{self, EventKind, Overview, ReadOptions, Source};

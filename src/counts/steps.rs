@@ -57,9 +57,10 @@ pub(super) struct Link {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(Rust, packed(4))]
 struct Key {
-    /// The source and the target.
-    branch: [CodeAddress; 2],
+    /// The source in the low half, and the target in the high one.
+    branch: u64,
     /// The source of the next branch.
     end: CodeAddress,
 }
@@ -67,8 +68,7 @@ struct Key {
 impl Key {
     #[inline]
     fn hash(self) -> u64 {
-        let branch = u64::from(self.branch[0].0) | u64::from(self.branch[1].0) << 32;
-        mix(branch ^ u64::from(self.end.0).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+        mix(self.branch ^ u64::from(self.end.0) << 16)
     }
 }
 
@@ -97,11 +97,22 @@ impl<'b, 'a> Steps<'b, 'a> {
     /// Puts the step of each entry in `ids`, and returns the union of their flags.
     #[inline]
     pub fn identify(&mut self, entries: &[BranchEntry], windows: &[Window], ids: &mut Vec<StepId>) -> StepId {
+        match *windows {
+            // The usual case. With a known length the window stays in registers.
+            [window] => self.identify_in(entries, &[window], ids),
+            _ => self.identify_in(entries, windows, ids),
+        }
+    }
+
+    #[inline(always)]
+    fn identify_in(&mut self, entries: &[BranchEntry], windows: &[Window], ids: &mut Vec<StepId>) -> StepId {
         ids.resize(entries.len(), StepId::default());
-        let (mut newer, mut flags) = ([NEWEST; 2], 0);
+        let (mut newer, mut flags) = (u64::from(NEWEST.0), 0);
         for (entry, id) in entries.iter().zip(ids) {
-            let branch = [translate(windows, entry.from.get()), translate(windows, entry.to.get())];
-            let key = Key { branch, end: std::hint::select_unpredictable(branch == newer, REPEATED, newer[0]) };
+            let (from, to) = (translate(windows, entry.from.get()), translate(windows, entry.to.get()));
+            let branch = u64::from(from.0) | u64::from(to.0) << 32;
+            let end = std::hint::select_unpredictable(branch == newer, REPEATED, CodeAddress(newer as u32));
+            let key = Key { branch, end };
             *id = match self.ids.find(key.hash(), |(known, _)| *known == key) {
                 Some(&(_, id)) => id,
                 None => self.add(key),
@@ -122,7 +133,8 @@ impl<'b, 'a> Steps<'b, 'a> {
         id
     }
 
-    fn examine(&self, Key { branch: [from, to], end }: Key) -> (Step, Link, u32) {
+    fn examine(&self, Key { branch, end }: Key) -> (Step, Link, u32) {
+        let (from, to) = (CodeAddress(branch as u32), CodeAddress((branch >> 32) as u32));
         let nothing = |flags| (Step::default(), Link::default(), flags);
         let (source, run) = (self.code.instruction_around(from), self.code.instructions_from(to));
         let target = run.map(|run| run[0]);

@@ -90,7 +90,15 @@ pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Re
     if let Some(path) = &job.sample_profile {
         profiles.push(run.refine_existing(path)?);
     } else {
-        for (index, input) in run.count()?.into_iter().enumerate() {
+        for (index, mut input) in run.count()?.into_iter().enumerate() {
+            if job.preinliner.is_some()
+                && input.layout(&job.context) == Layout::Contexts
+                && input.named_contexts.is_empty()
+            {
+                (input.counts, input.cut_calls) =
+                    run.phases.time("merge counts", || counts::cut_recursion(input.counts));
+                run.report.binaries[index].cut_calls = input.cut_calls.len();
+            }
             let mut map = run.symbolize(index, &input)?;
             let sizes = std::mem::take(&mut map.sizes);
             let raw =
@@ -184,7 +192,12 @@ impl<'a> Run<'a> {
         let input_of = |(binary, sum): (&Binary<'a>, counts::Sum)| {
             let vtable_loads = job.data_access_trace.as_ref().map(|trace| counts::vtable_loads(binary, trace, job.pid));
             let vtable_loads = vtable_loads.transpose()?.unwrap_or_default();
-            Ok(Input { counts: sum.finish(), named_contexts: std::mem::take(&mut named_contexts), vtable_loads })
+            Ok(Input {
+                counts: sum.finish(),
+                named_contexts: std::mem::take(&mut named_contexts),
+                vtable_loads,
+                cut_calls: Vec::new(),
+            })
         };
         self.phases.time("merge counts", || binaries.iter().zip(sums).map(input_of).collect())
     }

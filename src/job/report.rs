@@ -42,6 +42,8 @@ pub struct BinaryReport {
     /// As sampled, and as written. `None` for a flat profile.
     pub contexts_before: Option<usize>,
     pub contexts_after: Option<usize>,
+    /// The recursive calls that end contexts, because there were too many to keep.
+    pub cut_calls: usize,
     pub preinliner: Option<Statistics>,
     pub losses: Losses,
     /// The mean count of a record, in the sparsest of the hot functions.
