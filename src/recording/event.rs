@@ -17,6 +17,14 @@ pub enum EventKind {
     Instructions,
     Clock,
     Branches,
+    /// Arm SPE: each instruction that runs is as likely to be sampled as any other, with no skid.
+    Operations,
+    /// Likewise, but only branch instructions are kept, whether taken or not.
+    BranchOperations,
+    /// Only loads, stores or both are kept.
+    MemoryOperations,
+    /// Only operations that were slow, or had some event such as a cache miss, are kept.
+    FilteredOperations,
     Other,
 }
 
@@ -64,12 +72,13 @@ impl EventInfo {
         }
         let kind = match self.kind {
             EventKind::Branches if self.has_branch_stacks => 5 + u8::from(counts_taken_branches(name.base)),
+            EventKind::Operations | EventKind::BranchOperations => 5,
             EventKind::Cycles => 4,
             EventKind::Instructions => 3,
             EventKind::Clock => 2,
             // Without a history, these samples fall on branches only.
             EventKind::Branches => 1,
-            EventKind::Other => 0,
+            EventKind::MemoryOperations | EventKind::FilteredOperations | EventKind::Other => 0,
         };
         // A hybrid CPU's cores may differ in precision, but not in the code that they cover.
         let levels: String = "ukh".chars().filter(|&level| name.modifiers.contains(level)).collect();
@@ -123,7 +132,9 @@ impl<'a> Name<'a> {
     fn parse(name: &'a str) -> Self {
         let (pmu, body, suffix) = match name.splitn(3, '/').collect::<Vec<_>>()[..] {
             // `cycles/period=1000/u` has terms, but no PMU.
-            [base, terms, suffix] if terms.is_empty() || Self::is_setting(terms) => ("", base, suffix),
+            [base, terms, suffix] if terms.is_empty() || Self::is_setting(terms) || base.starts_with("arm_spe") => {
+                ("", base, suffix)
+            }
             [pmu, body, suffix] => (pmu, body, suffix),
             _ => ("", name, ""),
         };

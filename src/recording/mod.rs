@@ -27,7 +27,7 @@ pub use data_access::{DataAccess, Place, read_data_accesses};
 pub use event::{EventInfo, EventKind};
 pub use inspection::{Inspection, ObjectSamples, inspect};
 pub use mapped_object::{BuildId, Object, ObjectKind};
-pub use sample::{BranchEntry, RuntimeAddress, Sample};
+pub use sample::{BranchEntry, RuntimeAddress, Sample, StackCopy};
 
 /// Decodes `source` on the current rayon pool, and hands the samples of one event to sinks.
 ///
@@ -83,7 +83,7 @@ pub trait SampleSink: Send {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Overview {
     pub events: Vec<EventInfo>,
-    /// All sample records; in script text, the sum of their weights.
+    /// All sample records and sampled operations; in script text, the sum of their weights.
     pub samples: u64,
     pub other_event_samples: u64,
     /// Left out by [`ReadOptions::pid`], or taken inside a virtual machine's guest.
@@ -91,6 +91,9 @@ pub struct Overview {
     pub malformed_samples: u64,
     /// Reported by the kernel as never written.
     pub lost_samples: u64,
+    /// Arm SPE records that are not among `samples`: those of operations that never retired, and the loads and
+    /// stores of a recording that is read for its branches.
+    pub skipped_operations: u64,
     /// Of the chosen events; `None` if the recording does not name them.
     pub kind: Option<EventKind>,
     /// The mean period of the chosen events' samples.

@@ -34,6 +34,23 @@ pub struct BranchEntry {
     pub flags: U64,
 }
 
+/// The state of a 64-bit process, from which its call stack can be worked out.
+#[derive(Clone, Copy, Debug)]
+pub struct StackCopy<'a> {
+    /// The top of the stack, from the stack pointer on.
+    pub bytes: &'a [u8],
+    pub(super) register_mask: u64,
+    pub(super) registers: &'a [U64],
+}
+
+impl StackCopy<'_> {
+    /// `number` is the register's in the architecture's `asm/perf_regs.h`.
+    pub fn register(&self, number: u32) -> Option<u64> {
+        let bit = 1_u64.checked_shl(number).filter(|bit| self.register_mask & bit != 0)?;
+        Some(self.registers[(self.register_mask & (bit - 1)).count_ones() as usize].get())
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sample<'a> {
     /// On the clock of the mappings. Without timestamps, any value that grows along the recording.
@@ -50,6 +67,8 @@ pub struct Sample<'a> {
     pub kernel_stack: &'a [RuntimeAddress],
     /// Likewise the process's frames.
     pub user_stack: &'a [RuntimeAddress],
+    /// What `--call-graph dwarf` records in place of `user_stack`.
+    pub stack_copy: Option<StackCopy<'a>>,
     /// Newest first, as recorded, noise included.
     pub branches: &'a [BranchEntry],
     /// Where single operations are sampled (Arm SPE): the instruction at `ip`, if it was a taken branch.

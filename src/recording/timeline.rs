@@ -27,6 +27,11 @@ pub(super) enum Change {
         pid: u32,
         tid: u32,
     },
+    /// The process runs on this CPU from now on.
+    Switch {
+        cpu: u32,
+        pid: u32,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -47,11 +52,13 @@ enum Owner {
     /// All processes laid over each other, for samples that do not say which one they are from.
     AnyProcess,
     Task(u32),
+    Cpu(u32),
 }
 
 #[derive(Clone)]
 enum Version {
     Layout(Layout),
+    /// The process that a thread belongs to, or that a CPU runs.
     ThreadOf(u32),
 }
 
@@ -104,15 +111,40 @@ pub(super) struct View {
     span: RangeInclusive<u64>,
 }
 
+impl View {
+    pub fn has_process(&self) -> bool {
+        !self.space.process.is_empty()
+    }
+}
+
 /// Looks up samples in a timeline, remembering each task's latest answer.
 pub(super) struct Viewer<'a> {
     timeline: &'a Timeline,
     views: HashMap<Option<u32>, View>,
+    /// The latest answer about a CPU: the CPU, the times that it holds for, and the process.
+    running: Option<(u32, RangeInclusive<u64>, Option<u32>)>,
 }
 
 impl<'a> Viewer<'a> {
     pub fn new(timeline: &'a Timeline) -> Self {
-        Self { timeline, views: HashMap::default() }
+        Self { timeline, views: HashMap::default(), running: None }
+    }
+
+    #[inline]
+    pub fn process_on(&mut self, cpu: u32, time: u64) -> Option<u32> {
+        if let Some((known, span, pid)) = &self.running
+            && *known == cpu
+            && span.contains(&time)
+        {
+            return *pid;
+        }
+        let mut span = 0..=u64::MAX;
+        let pid = match self.timeline.version_during(Owner::Cpu(cpu), time, &mut span) {
+            Some(&Version::ThreadOf(pid)) => Some(pid),
+            _ => None,
+        };
+        self.running = Some((cpu, span, pid));
+        pid
     }
 
     #[inline]
@@ -179,6 +211,7 @@ impl TimelineBuilder {
             }
             Change::Exec { pid } => self.set(Owner::Task(pid), time, Version::Layout(Layout::default())),
             Change::Thread { pid, tid } => self.set(Owner::Task(tid), time, Version::ThreadOf(pid)),
+            Change::Switch { cpu, pid } => self.set(Owner::Cpu(cpu), time, Version::ThreadOf(pid)),
         }
     }
 

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
 use super::fields::word;
+use super::spe;
 use crate::recording::event::MAX_EVENTS;
 use crate::recording::{EventInfo, EventKind};
 
@@ -21,6 +22,8 @@ pub(super) mod field {
     pub const STREAM_ID: u64 = 1 << 9;
     pub const RAW: u64 = 1 << 10;
     pub const BRANCH_STACK: u64 = 1 << 11;
+    pub const USER_REGISTERS: u64 = 1 << 12;
+    pub const USER_STACK: u64 = 1 << 13;
     pub const IDENTIFIER: u64 = 1 << 16;
 }
 
@@ -29,10 +32,12 @@ const FLAG_EXCLUDE_KERNEL: u64 = 1 << 5;
 const FLAG_FREQUENCY: u64 = 1 << 10;
 const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
 const FLAG_EXCLUDE_USER_CALLCHAIN: u64 = 1 << 22;
+const FLAG_DEFER_CALLCHAIN: u64 = 1 << 38;
 
 const BRANCH_ANY: u64 = 1 << 3;
 const BRANCH_CALL_STACK: u64 = 1 << 11;
 const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
+const BRANCH_COUNTERS: u64 = 1 << 19;
 const BRANCH_FILTERS: [(u64, &str); 8] = [
     (1 << 4, "any_call"),
     (1 << 5, "any_ret"),
@@ -53,6 +58,12 @@ pub(super) struct Event {
     /// 0 if the kernel adjusts the period to keep a frequency.
     pub fixed_period: u64,
     pub has_branch_index: bool,
+    pub has_branch_counters: bool,
+    pub user_registers: u64,
+    /// The number of its PMU.
+    event_type: u32,
+    /// Only a record among the others tells whether the PMU is Arm SPE.
+    kind_if_spe: EventKind,
     /// The index of the timestamp among a sample's words.
     time_word: usize,
 }
@@ -60,8 +71,8 @@ pub(super) struct Event {
 impl Event {
     /// Older versions of the structure are shorter; what they lack is zero.
     fn parse(attribute: &[u8]) -> Self {
-        let [type_and_size, config, period, sample_type, read_format, flags, branch_type] =
-            [0, 1, 2, 3, 4, 5, 9].map(|index| word(attribute, index).unwrap_or(0));
+        let [type_and_size, config, period, sample_type, read_format, flags, branch_type, user_registers] =
+            [0, 1, 2, 3, 4, 5, 9, 10].map(|index| word(attribute, index).unwrap_or(0));
         let mut info = EventInfo::named(default_name(type_and_size as u32, config, flags));
         info.has_call_stacks = sample_type & field::CALLCHAIN != 0;
         if sample_type & field::BRANCH_STACK != 0 {
@@ -75,6 +86,10 @@ impl Event {
             flags,
             fixed_period: if flags & FLAG_FREQUENCY == 0 { period } else { 0 },
             has_branch_index: branch_type & BRANCH_HARDWARE_INDEX != 0,
+            has_branch_counters: branch_type & BRANCH_COUNTERS != 0,
+            user_registers,
+            event_type: type_and_size as u32,
+            kind_if_spe: spe::kind_of(attribute),
             time_word: (sample_type & (field::IDENTIFIER | field::IP | field::TID)).count_ones() as usize,
         }
     }
@@ -90,9 +105,14 @@ impl Event {
         (self.sample_type & fields).count_ones() as usize
     }
 
-    /// True for `--call-graph dwarf` and `lbr`, which leave it to perf to work out the process's frames.
+    /// True for `--call-graph lbr`, which keeps the process's frames in branch records.
     pub fn lacks_user_frames(&self) -> bool {
-        self.info.has_call_stacks && self.flags & FLAG_EXCLUDE_USER_CALLCHAIN != 0
+        self.info.has_call_stacks && self.flags & FLAG_EXCLUDE_USER_CALLCHAIN != 0 && !self.has(field::USER_STACK)
+    }
+
+    #[inline]
+    pub fn defers_user_frames(&self) -> bool {
+        self.flags & FLAG_DEFER_CALLCHAIN != 0
     }
 
     #[inline]
@@ -169,6 +189,14 @@ impl Events {
         }
     }
 
+    /// Returns the index of the event that has this PMU.
+    pub fn mark_as_spe(&mut self, event_type: u64) -> Option<usize> {
+        let index = self.events.iter().position(|event| u64::from(event.event_type) == event_type)?;
+        let event = &mut self.events[index];
+        (event.info.kind, event.info.has_call_stacks) = (event.kind_if_spe, false);
+        Some(index)
+    }
+
     /// Whether all records have timestamps. If not, their order in the file is all there is.
     #[inline]
     pub fn have_times(&self) -> bool {
@@ -186,13 +214,15 @@ impl Events {
         self.index_of(word(body, if first.has(field::IDENTIFIER) { 0 } else { first.count(before_id) })?)
     }
 
-    /// The timestamp among the fields that end any record but a sample.
-    pub fn trailing_time(&self, body: &[u8]) -> Option<u64> {
+    /// One of the fields that end any record but a sample.
+    pub fn trailing(&self, body: &[u8], wanted: u64) -> Option<u64> {
+        const ORDER: [u64; 6] = [field::TID, field::TIME, field::ID, field::STREAM_ID, field::CPU, field::IDENTIFIER];
         let from_end = |words: usize| word(body.get(body.len().checked_sub(8 * (words + 1))?..)?, 0);
         let first = self.events.first()?;
         let after_id = if first.has(field::IDENTIFIER) { 0 } else { first.count(field::STREAM_ID | field::CPU) };
         let id = from_end(after_id).filter(|_| first.has(field::IDENTIFIER | field::ID));
         let event = &self.events[id.and_then(|id| self.index_of(id)).unwrap_or(0)];
-        from_end(event.count(field::ID | field::STREAM_ID | field::CPU | field::IDENTIFIER))
+        let later = ORDER.into_iter().rev().take_while(|&field| field != wanted).sum();
+        from_end(event.count(later)).filter(|_| event.has(wanted))
     }
 }

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use anyhow::Error;
 
 use super::attribute::field;
+use super::deferred::Joiner;
 use super::fields::{Fields, word};
 use super::metadata::{ListedBuildId, Metadata};
 use super::records::{HEADER_SIZE, Record, kind};
-use super::schedule::{Pass, Samples, Schedule};
+use super::schedule::{Pass, SampleEntry, Samples, Schedule};
+use super::{sample, spe};
 use crate::recording::Overview;
 use crate::recording::timeline::Fallback;
 
@@ -18,6 +20,8 @@ pub(super) struct Dispatcher {
     pub schedule: Schedule,
     pub findings: Findings,
     pub error: Option<Error>,
+    spe: spe::Tracker,
+    deferred: Joiner,
     wanted_pid: Option<u32>,
     /// The greatest time so far. Without timestamps, it counts records.
     latest: u64,
@@ -44,6 +48,8 @@ pub(super) enum Next {
     },
     /// A payload follows that the record's size does not include.
     Skip(u64),
+    /// Likewise, and the payload holds samples.
+    Trace(spe::Origin, u64),
     /// This part of the record is compressed records.
     Expand(Range<usize>),
 }
@@ -53,8 +59,17 @@ impl Dispatcher {
         let mut schedule = Schedule::new(pass);
         metadata.build_ids.iter().for_each(|listed| schedule.add_build_id(listed));
         let findings = Findings::default();
-        let mut dispatcher =
-            Self { metadata, schedule, findings, error: None, wanted_pid, latest: 0, has_samples: false };
+        let mut dispatcher = Self {
+            metadata,
+            schedule,
+            findings,
+            error: None,
+            spe: spe::Tracker::default(),
+            deferred: Joiner::default(),
+            wanted_pid,
+            latest: 0,
+            has_samples: false,
+        };
         dispatcher.choose_fallback();
         dispatcher
     }
@@ -65,18 +80,26 @@ impl Dispatcher {
             return self.dispatch_other(record).unwrap_or(Next::Record);
         }
         self.has_samples = true;
-        self.locate_sample(record.body).unwrap_or_else(|| {
+        self.locate_sample(record).unwrap_or_else(|| {
             self.findings.unattributed_samples += 1;
             Next::Record
         })
     }
 
     #[inline]
-    fn locate_sample(&mut self, body: &[u8]) -> Option<Next> {
-        let events = &self.metadata.events;
+    fn locate_sample(&mut self, record: &Record<'_>) -> Option<Next> {
+        let (events, body) = (&self.metadata.events, record.body);
         let event = events.of_sample(body)?;
         let time = if events.have_times() { events.all()[event].sample_time(body)? } else { self.next_tick() };
         self.latest = self.latest.max(time);
+        if events.all()[event].defers_user_frames()
+            && let Some(decoded) = sample::decode_alone(record, &events.all()[event], time, &mut Vec::new())
+            && let Some(cookie) = decoded.cookie
+        {
+            let entry = SampleEntry { offset: 0, event: event as u32, time };
+            self.deferred.add_sample(cookie, entry, record, &mut self.schedule);
+            return Some(Next::Record);
+        }
         Some(Next::Sample { event: event as u32, time })
     }
 
@@ -90,13 +113,21 @@ impl Dispatcher {
         const MISC_LOST_TO_FILTER: u16 = 1 << 15;
         let mut fields = Fields(record.body);
         match record.kind {
-            kind::MMAP | kind::MMAP2 | kind::COMM | kind::FORK => {
-                let change = record.change()?;
+            kind::MMAP
+            | kind::MMAP2
+            | kind::COMM
+            | kind::FORK
+            | kind::ITRACE_START
+            | kind::SWITCH
+            | kind::SWITCH_CPU_WIDE => {
                 let events = &self.metadata.events;
-                let time = if events.have_times() { events.trailing_time(record.body)? } else { self.next_tick() };
+                let change = record.change().or_else(|| self.spe.change(record, events))?;
+                let time =
+                    if events.have_times() { events.trailing(record.body, field::TIME)? } else { self.next_tick() };
                 self.latest = self.latest.max(time);
                 self.schedule.add_change(time, change);
             }
+            kind::CALLCHAIN_DEFERRED => self.deferred.add_chain(record, &mut self.schedule)?,
             kind::FINISHED_ROUND => self.schedule.finish_round(self.latest),
             kind::LOST => {
                 self.findings.lost_in_buffers = self.findings.lost_in_buffers.saturating_add(word(record.body, 1)?);
@@ -116,9 +147,17 @@ impl Dispatcher {
             kind::FEATURE if !self.has_samples => self.metadata.add_feature(fields.u64()?, fields.0),
             kind::BUILD_ID => self.schedule.add_build_id(&ListedBuildId::parse(record)?),
             kind::TRACING_DATA => return Some(Next::Skip(fields.u32()?.into())),
+            kind::TIME_CONV => self.spe.clock = spe::Clock::parse(record.body),
+            kind::AUXTRACE_INFO if !self.has_samples => {
+                self.spe.describe(record.body, Arc::make_mut(&mut self.metadata.events))?;
+            }
             kind::AUXTRACE => {
-                self.findings.has_trace = true;
-                return Some(Next::Skip(fields.u64()?));
+                let length = fields.u64()?;
+                let origin = self.spe.origin(record.body, &self.metadata.events, self.latest);
+                self.findings.has_trace |= origin.is_none();
+                self.has_samples |= origin.is_some();
+                let origin = origin.filter(|_| length > 0 && self.schedule.accepts_traces());
+                return Some(origin.map_or(Next::Skip(length), |origin| Next::Trace(origin, length)));
             }
             kind::COMPRESSED => return Some(Next::Expand(HEADER_SIZE..record.size())),
             kind::COMPRESSED2 => {
@@ -143,6 +182,12 @@ impl Dispatcher {
         self.schedule.hold(samples);
     }
 
+    /// At the end of the input, nothing need wait any longer.
+    pub fn finish(&mut self) {
+        self.deferred.flush(&mut self.schedule);
+        self.schedule.settle(u64::MAX);
+    }
+
     /// Fills in what an overview says beyond events and samples.
     pub fn report(&self, overview: &mut Overview) {
         let findings = &self.findings;
@@ -157,7 +202,7 @@ impl Dispatcher {
             (findings.is_damaged, "A record is damaged; what follows it in its file could not be read."),
             (
                 findings.has_trace,
-                "The recording holds a hardware trace, which is not decoded; \
+                "The recording holds a hardware trace other than Arm SPE, which is not decoded; \
                  `perf inject --itrace=i1000il --strip` turns a branch trace into samples.",
             ),
             (
@@ -167,10 +212,14 @@ impl Dispatcher {
             ),
             (
                 lacks_user_frames,
-                "The call stacks hold no frames of user code, as with `--call-graph dwarf` or `lbr`; \
-                 record with `--call-graph fp` for calling contexts.",
+                "The call stacks hold no frames of user code, as with `--call-graph lbr`; \
+                 record with `--call-graph fp` or `dwarf` for calling contexts.",
             ),
         ];
         overview.notes.extend(notes.into_iter().filter(|note| note.0).map(|note| note.1.to_owned()));
+        if self.deferred.unjoined_samples > 0 {
+            let count = self.deferred.unjoined_samples;
+            overview.notes.push(format!("Samples whose deferred user frames were not found: {count}."));
+        }
     }
 }

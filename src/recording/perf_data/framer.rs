@@ -12,6 +12,7 @@ use super::dispatch::{Dispatcher, Next};
 use super::metadata::Metadata;
 use super::records::{NoRecord, Record};
 use super::schedule::{Pass, SampleEntry, Samples};
+use super::spe;
 use crate::recording::input::{Block, BufferPool};
 use crate::recording::pipeline::Framer;
 use crate::recording::timeline::Timeline;
@@ -68,6 +69,7 @@ impl RecordFramer {
     fn end_file(&mut self) {
         for stream in [&mut self.outer, &mut self.inner] {
             stream.pass_on(&mut self.dispatcher);
+            stream.end_trace(&mut self.dispatcher);
             let ended = mem::take(stream);
             self.dispatcher.findings.cut_short |= !ended.unfinished.is_empty() || ended.skip > 0;
         }
@@ -92,7 +94,7 @@ impl Framer for RecordFramer {
         }
         match block {
             Some(block) => self.outer.resume(block),
-            None => self.dispatcher.schedule.settle(u64::MAX),
+            None => self.dispatcher.finish(),
         }
         self.dispatcher.error.take().map_or(Ok(()), Err)
     }
@@ -131,6 +133,8 @@ struct Stream {
     unfinished: Vec<u8>,
     /// Bytes to pass over before the next record.
     skip: u64,
+    /// Where those bytes go, if they are wanted.
+    trace: Option<spe::Buffer>,
 }
 
 enum Stop {
@@ -147,14 +151,11 @@ impl Stream {
     }
 
     fn advance(&mut self, dispatcher: &mut Dispatcher) -> Stop {
-        let bytes = &*self.block;
         loop {
             if self.skip > 0 {
-                let skipped = self.skip.min((bytes.len() - self.cursor) as u64);
-                self.skip -= skipped;
-                self.cursor += skipped as usize;
+                self.pass_payload(dispatcher);
             }
-            let record = match Record::at_start_of(&bytes[self.cursor..]) {
+            let record = match Record::at_start_of(&self.block[self.cursor..]) {
                 Ok(record) => record,
                 Err(NoRecord::Incomplete) => return Stop::NeedsInput,
                 Err(NoRecord::Damaged) => return Stop::Damaged,
@@ -165,8 +166,29 @@ impl Stream {
                 Next::Record => {}
                 Next::Sample { event, time } => self.entries.push(SampleEntry { offset: offset as u32, event, time }),
                 Next::Skip(length) => self.skip = length,
+                Next::Trace(origin, length) => {
+                    (self.trace, self.skip) = (Some(spe::Buffer::new(origin, length)), length)
+                }
                 Next::Expand(part) => return Stop::Compressed(offset + part.start..offset + part.end),
             }
+        }
+    }
+
+    fn pass_payload(&mut self, dispatcher: &mut Dispatcher) {
+        let length = self.skip.min((self.block.len() - self.cursor) as u64) as usize;
+        if let Some(full) = self.trace.as_mut().and_then(|trace| trace.extend(&self.block[self.cursor..][..length])) {
+            dispatcher.hold(Samples::Trace(full));
+        }
+        self.skip -= length as u64;
+        self.cursor += length;
+        if self.skip == 0 {
+            self.end_trace(dispatcher);
+        }
+    }
+
+    fn end_trace(&mut self, dispatcher: &mut Dispatcher) {
+        if let Some(trace) = self.trace.take() {
+            dispatcher.hold(Samples::Trace(trace));
         }
     }
 
@@ -176,7 +198,6 @@ impl Stream {
         self.unfinished.extend_from_slice(&block[mem::take(&mut self.cursor)..]);
         let capacity = self.entries.len();
         let entries = mem::replace(&mut self.entries, Vec::with_capacity(capacity + capacity / 4));
-        let latest = entries.iter().map(|entry| entry.time).max().unwrap_or(0);
-        dispatcher.hold(Samples { block, entries, latest });
+        dispatcher.hold(Samples::Records(block, entries));
     }
 }

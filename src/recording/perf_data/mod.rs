@@ -1,6 +1,7 @@
 //! The perf.data format, as files, pipes and `--threads` directories.
 
 mod attribute;
+mod deferred;
 mod dispatch;
 mod fields;
 mod framer;
@@ -9,6 +10,7 @@ mod metadata;
 mod records;
 mod sample;
 mod schedule;
+mod spe;
 
 use std::path::Path;
 
@@ -16,7 +18,7 @@ use anyhow::Result;
 
 use self::attribute::Events;
 use self::framer::{Chunk, RecordFramer};
-use self::schedule::Pass;
+use self::schedule::{Pass, Samples};
 use super::collector::{self, Collector, Request};
 use super::timeline::Viewer;
 use super::{Overview, SampleSink, pipeline};
@@ -29,8 +31,9 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
     }
     let read_once = |pass, progress| {
         let mut framer = RecordFramer::new(recording.metadata.clone(), pass, request.options.pid);
-        let collectors = pipeline::run(&recording.input, &mut framer, progress, || Collector::new(request), decode)?;
-        anyhow::Ok((framer, collectors))
+        let new_worker = || (Collector::new(request), spe::Findings::default());
+        let workers = pipeline::run(&recording.input, &mut framer, progress, new_worker, decode)?;
+        anyhow::Ok((framer, workers))
     };
 
     let first_pass = match recording.input.block_count() {
@@ -40,28 +43,39 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
         Some(_) => Pass::Hopeful,
     };
     let progress = request.options.progress;
-    let (mut framer, mut collectors) = read_once(first_pass, progress.filter(|_| !recording.is_directory))?;
+    let (mut framer, mut workers) = read_once(first_pass, progress.filter(|_| !recording.is_directory))?;
     if let Some(timeline) = framer.dispatcher.schedule.timeline_for_second_pass() {
-        collectors.clear();
-        (framer, collectors) = read_once(Pass::Second(timeline), progress.filter(|_| recording.is_directory))?;
+        workers.clear();
+        (framer, workers) = read_once(Pass::Second(timeline), progress.filter(|_| recording.is_directory))?;
     }
 
     let mut rest = Collector::new(request);
     declare_events(&mut rest, &framer.dispatcher.metadata.events);
     rest.count_malformed(framer.dispatcher.findings.unattributed_samples);
-    let (sinks, mut overview) = collector::finish(request, collectors.into_iter().chain([rest]))?;
+    let mut findings = spe::Findings::default();
+    workers.iter().for_each(|(_, own)| findings.add(own));
+    let collectors = workers.into_iter().map(|(collector, _)| collector);
+    let (sinks, mut overview) = collector::finish(request, collectors.chain([rest]))?;
+    findings.report(&mut overview);
     framer.dispatcher.report(&mut overview);
     overview.cut_short |= recording.cut_short;
     Ok((sinks, overview))
 }
 
-fn decode<S: SampleSink>(collector: &mut Collector<'_, S>, chunk: Chunk) -> Result<()> {
+fn decode<S: SampleSink>((collector, findings): &mut (Collector<'_, S>, spe::Findings), chunk: Chunk) -> Result<()> {
     declare_events(collector, &chunk.events);
     let mut viewer = Viewer::new(&chunk.timeline);
+    let (block, entries) = match &chunk.samples {
+        Samples::Records(block, entries) => (block, entries),
+        Samples::Trace(buffer) => {
+            spe::decode(buffer, &chunk.events.all()[buffer.origin.event], &mut viewer, collector, findings);
+            return Ok(());
+        }
+    };
     let mut scratch = Vec::new();
-    for entry in &chunk.samples.entries {
+    for entry in entries {
         let event = entry.event as usize;
-        let record = &chunk.samples.block[entry.offset as usize..];
+        let record = &block[entry.offset as usize..];
         let Some(decoded) = sample::decode(record, &chunk.events.all()[event], entry.time, &mut scratch) else {
             collector.count_malformed(1);
             continue;

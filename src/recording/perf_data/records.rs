@@ -12,13 +12,19 @@ pub(super) mod kind {
     pub const FORK: u32 = 7;
     pub const SAMPLE: u32 = 9;
     pub const MMAP2: u32 = 10;
+    pub const ITRACE_START: u32 = 12;
     pub const LOST_SAMPLES: u32 = 13;
+    pub const SWITCH: u32 = 14;
+    pub const SWITCH_CPU_WIDE: u32 = 15;
+    pub const CALLCHAIN_DEFERRED: u32 = 22;
     pub const ATTRIBUTE: u32 = 64;
     pub const TRACING_DATA: u32 = 66;
     pub const BUILD_ID: u32 = 67;
     pub const FINISHED_ROUND: u32 = 68;
+    pub const AUXTRACE_INFO: u32 = 70;
     pub const AUXTRACE: u32 = 71;
     pub const EVENT_UPDATE: u32 = 78;
+    pub const TIME_CONV: u32 = 79;
     pub const FEATURE: u32 = 80;
     pub const COMPRESSED: u32 = 81;
     pub const COMPRESSED2: u32 = 83;
@@ -67,6 +73,12 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn size(&self) -> usize {
         HEADER_SIZE + self.body.len()
+    }
+
+    pub fn write_to(&self, bytes: &mut Vec<u8>) {
+        let header = (self.size() as u64) << 48 | u64::from(self.misc) << 32 | u64::from(self.kind);
+        bytes.extend_from_slice(&header.to_le_bytes());
+        bytes.extend_from_slice(self.body);
     }
 
     #[inline]

@@ -2,19 +2,22 @@
 
 use super::attribute::{Event, field};
 use super::fields::Fields;
-use super::records::{Origin, Record};
-use crate::recording::{BranchEntry, RuntimeAddress, Sample};
+use super::records::{Origin, Record, kind};
+use crate::recording::{BranchEntry, RuntimeAddress, Sample, StackCopy};
 
 const CONTEXT_KERNEL: u64 = -128_i64 as u64;
 const CONTEXT_USER: u64 = -512_i64 as u64;
+const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
 
 pub(super) struct Decoded<'a> {
     pub sample: Sample<'a>,
     pub pid: Option<u32>,
     pub in_guest: bool,
+    /// Names the record with the user frames, if they were deferred.
+    pub cookie: Option<u64>,
 }
 
-/// Decodes the record at the start of `bytes`; `None` if it is shorter than its fields say.
+/// Decodes the record at the start of `bytes`, with the deferred frames that follow it.
 #[inline]
 pub(super) fn decode<'a>(
     bytes: &'a [u8],
@@ -23,6 +26,21 @@ pub(super) fn decode<'a>(
     scratch: &'a mut Vec<BranchEntry>,
 ) -> Option<Decoded<'a>> {
     let record = Record::at_start_of(bytes).ok()?;
+    let mut decoded = decode_alone(&record, event, time, scratch)?;
+    if let Some(cookie) = decoded.cookie {
+        decoded.sample.user_stack = deferred_frames(&bytes[record.size()..], cookie).unwrap_or_default();
+    }
+    Some(decoded)
+}
+
+/// `None` if the record is shorter than its fields say.
+#[inline]
+pub(super) fn decode_alone<'a>(
+    record: &Record<'a>,
+    event: &Event,
+    time: u64,
+    scratch: &'a mut Vec<BranchEntry>,
+) -> Option<Decoded<'a>> {
     let mut fields = Fields(record.body);
     let mut sample = Sample { time, weight: 1, has_call_stack: event.has(field::CALLCHAIN), ..Sample::default() };
 
@@ -36,20 +54,48 @@ pub(super) fn decode<'a>(
     if event.has(field::READ) {
         skip_counter_values(&mut fields, event.read_format)?;
     }
+    let mut cookie = None;
     if event.has(field::CALLCHAIN) {
         let count = fields.u64()?;
-        split_call_chain(fields.slice(count)?, record.origin(), &mut sample);
+        cookie = split_call_chain(fields.slice(count)?, record.origin(), &mut sample);
     }
-    if event.info.has_branch_stacks {
-        if event.has(field::RAW) {
-            let size = fields.u32()?;
-            fields.bytes(size.into())?;
-        }
+    if event.has(field::RAW) {
+        let size = fields.u32()?;
+        fields.bytes(size.into())?;
+    }
+    if event.has(field::BRANCH_STACK) {
         let count = fields.u64()?;
         fields.skip_words(event.has_branch_index.into())?;
-        sample.branches = taken_branches(fields.slice(count)?, scratch);
+        let entries = fields.slice(count)?;
+        if event.info.has_branch_stacks {
+            sample.branches = taken_branches(entries, scratch);
+        }
+        // The kernel leaves the counters out where the hardware has none, so only a stack copy depends on them.
+        fields.skip_words(if event.has_branch_counters { count } else { 0 });
     }
-    Some(Decoded { sample, pid, in_guest: record.origin() == Origin::Guest })
+    if event.count(field::USER_REGISTERS | field::USER_STACK) == 2 {
+        sample.stack_copy = stack_copy(fields, event.user_registers);
+    }
+    Some(Decoded { sample, pid, in_guest: record.origin() == Origin::Guest, cookie })
+}
+
+/// `None` for a kernel thread or a 32-bit process.
+fn stack_copy(mut fields: Fields<'_>, register_mask: u64) -> Option<StackCopy<'_>> {
+    const ABI_64: u64 = 2;
+    fields.u64().filter(|&abi| abi == ABI_64)?;
+    let registers = fields.slice(register_mask.count_ones().into())?;
+    let room = fields.u64()?;
+    let mut stack = Fields(fields.bytes(room)?);
+    let used = if room == 0 { 0 } else { fields.u64()? };
+    Some(StackCopy { bytes: stack.bytes(used)?, register_mask, registers })
+}
+
+fn deferred_frames(bytes: &[u8], cookie: u64) -> Option<&[RuntimeAddress]> {
+    let record = Record::at_start_of(bytes).ok().filter(|record| record.kind == kind::CALLCHAIN_DEFERRED)?;
+    let mut fields = Fields(record.body);
+    fields.u64().filter(|&own| own == cookie)?;
+    let count = fields.u64()?;
+    fields.slice(count)
 }
 
 fn skip_counter_values(fields: &mut Fields<'_>, format: u64) -> Option<()> {
@@ -61,8 +107,9 @@ fn skip_counter_values(fields: &mut Fields<'_>, format: u64) -> Option<()> {
     fields.skip_words(counters.checked_mul(1 + u64::from((format & ID_AND_LOST).count_ones()))?)
 }
 
+/// Returns the cookie that stands in for deferred user frames.
 #[inline]
-fn split_call_chain<'a>(mut chain: &'a [RuntimeAddress], origin: Origin, sample: &mut Sample<'a>) {
+fn split_call_chain<'a>(mut chain: &'a [RuntimeAddress], origin: Origin, sample: &mut Sample<'a>) -> Option<u64> {
     let mut context = if origin == Origin::Kernel { CONTEXT_KERNEL } else { CONTEXT_USER };
     loop {
         let length = chain.iter().position(|frame| frame.is_context_marker()).unwrap_or(chain.len());
@@ -70,9 +117,10 @@ fn split_call_chain<'a>(mut chain: &'a [RuntimeAddress], origin: Origin, sample:
         match context {
             CONTEXT_KERNEL => sample.kernel_stack = frames,
             CONTEXT_USER => sample.user_stack = frames,
+            CONTEXT_USER_DEFERRED => return Some(chain.first()?.get()),
             _ => {}
         }
-        let Some((marker, rest)) = rest.split_first() else { return };
+        let (marker, rest) = rest.split_first()?;
         (context, chain) = (marker.get(), rest);
     }
 }

@@ -8,12 +8,13 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use super::metadata::ListedBuildId;
+use super::spe;
 use crate::recording::input::{BLOCK_SIZE, Block};
 use crate::recording::timeline::{Change, Fallback, Timeline, TimelineBuilder};
 
-/// How many blocks may be held. A file can be read again if that was too few; a pipe cannot.
-const FILE_WINDOW: usize = (8 << 20) / BLOCK_SIZE;
-const PIPE_WINDOW: usize = (64 << 20) / BLOCK_SIZE;
+/// How many bytes may be held. A file can be read again if that was too few; a pipe cannot.
+const FILE_WINDOW: usize = 8 << 20;
+const PIPE_WINDOW: usize = 64 << 20;
 
 pub(super) enum Pass {
     /// Through a pipe: a change that comes late holds from then on.
@@ -24,11 +25,27 @@ pub(super) enum Pass {
     Second(Timeline),
 }
 
-/// The sample records of one block.
-pub(super) struct Samples {
-    pub block: Block,
-    pub entries: Vec<SampleEntry>,
-    pub latest: u64,
+/// What a worker decodes in one go.
+pub(super) enum Samples {
+    Records(Block, Vec<SampleEntry>),
+    Trace(spe::Buffer),
+}
+
+impl Samples {
+    /// The memory that they keep in use.
+    fn size(&self) -> usize {
+        match self {
+            Self::Records(..) => BLOCK_SIZE,
+            Self::Trace(buffer) => size_of::<Self>() + buffer.bytes.len(),
+        }
+    }
+
+    fn latest(&self) -> Option<u64> {
+        match self {
+            Self::Records(_, entries) => entries.iter().map(|entry| entry.time).max(),
+            Self::Trace(buffer) => Some(buffer.latest()),
+        }
+    }
 }
 
 pub(super) struct SampleEntry {
@@ -46,7 +63,9 @@ pub(super) struct Schedule {
     queue: BinaryHeap<Reverse<(u64, usize)>>,
     /// A build id has come after changes that may need it were applied.
     must_reapply: bool,
-    held: VecDeque<Samples>,
+    /// Each with the time of its newest sample.
+    held: VecDeque<(Samples, u64)>,
+    held_size: usize,
     latest_of_last_round: u64,
     /// No record still to come should be older than this.
     settled: u64,
@@ -64,6 +83,7 @@ impl Schedule {
             queue: BinaryHeap::new(),
             must_reapply: false,
             held: VecDeque::new(),
+            held_size: 0,
             latest_of_last_round: 0,
             settled: 0,
             released: None,
@@ -102,6 +122,15 @@ impl Schedule {
     fn give_up(&mut self) {
         self.pass = Pass::MappingsOnly;
         self.held.clear();
+        self.held_size = 0;
+    }
+
+    /// Whether this pass decodes traces. Reading a file twice costs less than finding a trace's times serially.
+    pub fn accepts_traces(&mut self) -> bool {
+        if matches!(self.pass, Pass::Hopeful) {
+            self.give_up();
+        }
+        !matches!(self.pass, Pass::MappingsOnly)
     }
 
     /// `latest` is the time of the newest record so far.
@@ -115,21 +144,30 @@ impl Schedule {
     }
 
     pub fn hold(&mut self, samples: Samples) {
-        if !samples.entries.is_empty() && !matches!(self.pass, Pass::MappingsOnly) {
-            self.held.push_back(samples);
+        let latest = match (&self.pass, &samples) {
+            (Pass::MappingsOnly, _) => None,
+            (Pass::Second(_), Samples::Trace(_)) => Some(0),
+            _ => samples.latest(),
+        };
+        if let Some(latest) = latest {
+            self.held_size += samples.size();
+            self.held.push_back((samples, latest));
         }
     }
 
     /// The oldest held samples, if they need wait no longer, with a timeline that covers them.
     pub fn release(&mut self) -> Option<(Samples, Timeline)> {
-        let window = match &self.pass {
-            Pass::Second(timeline) => return Some((self.held.pop_front()?, timeline.clone())),
-            Pass::Only => PIPE_WINDOW,
-            Pass::Hopeful | Pass::MappingsOnly => FILE_WINDOW,
+        let may_go = |latest| match self.pass {
+            Pass::Second(_) => true,
+            Pass::Only => latest <= self.settled || self.held_size > PIPE_WINDOW,
+            Pass::Hopeful | Pass::MappingsOnly => latest <= self.settled || self.held_size > FILE_WINDOW,
         };
-        let is_overfull = self.held.len() > window;
-        let samples = self.held.pop_front_if(|oldest| is_overfull || oldest.latest <= self.settled)?;
-        let time = samples.latest.max(self.released.unwrap_or(0));
+        let (samples, latest) = self.held.pop_front_if(|&mut (_, latest)| may_go(latest))?;
+        self.held_size -= samples.size();
+        if let Pass::Second(timeline) = &self.pass {
+            return Some((samples, timeline.clone()));
+        }
+        let time = latest.max(self.released.unwrap_or(0));
         self.released = Some(time);
         Some((samples, self.timeline_until(time)))
     }
