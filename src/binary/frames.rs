@@ -1,0 +1,94 @@
+//! Call frame information: where each instruction's function keeps its return address.
+
+use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, Register};
+use gimli::{RegisterRule, UnwindContext, UnwindSection, Vendor};
+use object::{Object, ObjectSection};
+
+use super::{Architecture, Binary};
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+/// How to get from a frame to its caller's. The frame's base is the stack pointer before the call.
+#[derive(Clone, Copy)]
+pub struct FrameRule {
+    /// Whether `base` is an offset from the frame pointer, and not from the stack pointer.
+    pub uses_frame_pointer: bool,
+    pub base: i64,
+    /// Offsets from the base. `None` while the caller's value is still in its register.
+    pub return_address: Option<i64>,
+    pub frame_pointer: Option<i64>,
+}
+
+/// `.eh_frame`, and `.debug_frame` for code built with `-fno-asynchronous-unwind-tables`.
+pub struct CallFrames<'a> {
+    eh_frame: Table<EhFrame<Bytes<'a>>>,
+    debug_frame: Table<DebugFrame<Bytes<'a>>>,
+    /// The stack pointer and the frame pointer.
+    registers: [Register; 2],
+}
+
+impl<'a> CallFrames<'a> {
+    /// What is missing or damaged gives no rules: samples can be counted without their stacks.
+    pub fn of(binary: &Binary<'a>) -> Self {
+        let (vendor, registers) = match binary.code.architecture {
+            Architecture::X86_64 => (Vendor::Default, [gimli::X86_64::RSP, gimli::X86_64::RBP]),
+            Architecture::AArch64 => (Vendor::AArch64, [gimli::AArch64::SP, gimli::AArch64::X29]),
+        };
+        let bytes = |name| binary.files().find_map(|elf| elf.section(name).ok().filter(|bytes| !bytes.is_empty()));
+        let mut eh_frame = EhFrame::new(bytes(".eh_frame").unwrap_or_default(), LittleEndian);
+        let mut debug_frame = DebugFrame::new(bytes(".debug_frame").unwrap_or_default(), LittleEndian);
+        eh_frame.set_vendor(vendor);
+        debug_frame.set_vendor(vendor);
+        let address = binary.elf.file.section_by_name(".eh_frame").map_or(0, |section| section.address());
+        Self { eh_frame: Table::new(eh_frame, address), debug_frame: Table::new(debug_frame, 0), registers }
+    }
+
+    /// For a link-time address. `None` for an outermost frame, and for one that only an expression describes.
+    pub fn rule_at(&self, address: u64) -> Option<FrameRule> {
+        self.eh_frame.rule_at(address, self.registers).or_else(|| self.debug_frame.rule_at(address, self.registers))
+    }
+}
+
+struct Table<S> {
+    section: S,
+    bases: BaseAddresses,
+    /// Each function's address and the offset of its entry, sorted. Static binaries may lack `.eh_frame_hdr`.
+    entries: Vec<(u64, usize)>,
+}
+
+impl<'a, S: UnwindSection<Bytes<'a>>> Table<S> {
+    fn new(section: S, address: u64) -> Self {
+        let bases = BaseAddresses::default().set_eh_frame(address);
+        let mut entries = Vec::new();
+        let mut all = section.entries(&bases);
+        while let Ok(Some(entry)) = all.next() {
+            if let CieOrFde::Fde(partial) = entry
+                && let Ok(function) = partial.parse(S::cie_from_offset)
+                && function.len() > 0
+            {
+                entries.push((function.initial_address(), function.offset()));
+            }
+        }
+        entries.sort_unstable();
+        Self { section, bases, entries }
+    }
+
+    fn rule_at(&self, address: u64, [stack_pointer, frame_pointer]: [Register; 2]) -> Option<FrameRule> {
+        let &(_, offset) = self.entries[..self.entries.partition_point(|entry| entry.0 <= address)].last()?;
+        let function = self.section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset).ok()?;
+        let mut context = UnwindContext::new();
+        let row = function.unwind_info_for_address(&self.section, &self.bases, &mut context, address).ok()?;
+        let &CfaRule::RegisterAndOffset { register, offset: base } = row.cfa() else { return None };
+        let saved_at = |register| match row.register(register) {
+            None | Some(RegisterRule::SameValue) => Some(None),
+            Some(RegisterRule::Offset(offset)) => Some(Some(offset)),
+            Some(_) => None,
+        };
+        (register == stack_pointer || register == frame_pointer).then_some(FrameRule {
+            uses_frame_pointer: register == frame_pointer,
+            base,
+            return_address: saved_at(function.cie().return_address_register())?,
+            frame_pointer: saved_at(frame_pointer)?,
+        })
+    }
+}

@@ -1,0 +1,200 @@
+//! Turns the registers and stack bytes of `--call-graph dwarf` into frames, with the binary's own unwind tables.
+//!
+//! A context begins after the last frame outside the binary, so the walk ends there and no other file is needed.
+//! Only a sample that is itself outside has no rule to start from. Its caller is searched for, and believed if the
+//! walk from there fits the code all the way: the stack also holds the return addresses of calls long finished.
+
+use foldhash::HashMap;
+
+use super::placement::{Identity, Window, translate};
+use super::reach::{Reach, TailJumps};
+use super::steps::call_before;
+use crate::binary::{Architecture, CodeAddress, Flow, FrameRule, Instruction, SpanId};
+use crate::recording::{AddressSpace, RuntimeAddress, Sample, StackCopy};
+
+/// How many possible callers of an outside sample are tried, and how many frame pointers with each.
+const MAX_CALLERS: usize = 8;
+const MAX_FRAME_POINTERS: usize = 4;
+
+pub(super) struct StackWalker<'b, 'a> {
+    identity: &'b Identity<'b, 'a>,
+    rules: HashMap<CodeAddress, Option<FrameRule>>,
+    tail_jumps: TailJumps<'b, 'a>,
+    /// Whether a function may end with a jump into another object.
+    jumps_out: HashMap<SpanId, bool>,
+    frames: Vec<RuntimeAddress>,
+}
+
+/// The registers of one frame.
+#[derive(Clone, Copy)]
+struct Frame {
+    pc: u64,
+    sp: u64,
+    fp: u64,
+    /// AArch64's link register, which only the innermost frame can rely on.
+    link: Option<u64>,
+}
+
+/// One sample's view of its process.
+#[derive(Clone, Copy)]
+struct Memory<'s> {
+    stack: &'s [u8],
+    stack_start: u64,
+    /// Takes the signature off a return address.
+    address_mask: u64,
+    windows: &'s [Window],
+}
+
+impl Memory<'_> {
+    fn word(&self, address: u64) -> Option<u64> {
+        let offset = usize::try_from(address.checked_sub(self.stack_start)?).ok()?;
+        self.stack.get(offset..)?.first_chunk().copied().map(u64::from_le_bytes)
+    }
+
+    /// The stack's words with their addresses, innermost first.
+    fn words(&self) -> impl Iterator<Item = (u64, u64)> {
+        let words = (0..).step_by(8).zip(self.stack.as_chunks().0);
+        words.map(|(offset, &bytes)| (self.stack_start.wrapping_add(offset), u64::from_le_bytes(bytes)))
+    }
+}
+
+impl<'b, 'a> StackWalker<'b, 'a> {
+    pub fn new(identity: &'b Identity<'b, 'a>) -> Self {
+        let tail_jumps = TailJumps::new(&identity.binary.code);
+        Self { identity, rules: HashMap::default(), tail_jumps, jumps_out: HashMap::default(), frames: Vec::new() }
+    }
+
+    /// The process's frames, leaf first: as recorded, or else unwound from the copy of its stack.
+    #[inline]
+    pub fn user_stack<'s>(&'s mut self, sample: &Sample<'s>, windows: &[Window], space: &AddressSpace) -> &'s [RuntimeAddress] {
+        let Some(copy) = &sample.stack_copy else { return sample.user_stack };
+        self.frames.clear();
+        self.unwind(copy, windows, |address| space.mapping_at(address, sample.time).is_some());
+        &self.frames
+    }
+
+    fn unwind(&mut self, copy: &StackCopy<'_>, windows: &[Window], is_code: impl Fn(RuntimeAddress) -> bool) -> Option<()> {
+        let register = |number| copy.register(number);
+        let leaf = match self.identity.binary.code.architecture {
+            Architecture::X86_64 => Frame { pc: register(8)?, sp: register(7)?, fp: register(6)?, link: None },
+            Architecture::AArch64 => Frame { pc: register(32)?, sp: register(31)?, fp: register(29)?, link: register(30) },
+        };
+        // The signature takes the bits that the address space leaves free, and stacks lie near its top.
+        let address_mask = u64::MAX >> leaf.link.map_or(0, |_| (leaf.sp | leaf.pc | 1).leading_zeros());
+        let memory = Memory { stack: copy.bytes, stack_start: leaf.sp, address_mask, windows };
+
+        self.frames.push(RuntimeAddress::new(leaf.pc));
+        let address = translate(windows, leaf.pc);
+        if self.identity.binary.code.span_at(address).is_some() {
+            self.walk(leaf, address, &memory);
+        } else if leaf.link.is_some() {
+            self.follow_frame_records(leaf, &memory, is_code);
+        } else {
+            self.search_stack(leaf, &memory, is_code);
+        }
+        Some(())
+    }
+
+    /// Adds the return addresses above `frame`, which is at `address`, up to the first one outside.
+    fn walk(&mut self, mut frame: Frame, mut address: CodeAddress, memory: &Memory<'_>) -> Option<()> {
+        loop {
+            let rule = self.rule_at(address)?;
+            let base = if rule.uses_frame_pointer { frame.fp } else { frame.sp }.wrapping_add_signed(rule.base);
+            let saved = |offset| memory.word(base.wrapping_add_signed(offset));
+            // Each frame but a leaf takes room, so the walk cannot go in circles.
+            let pc = rule.return_address.map_or(frame.link, |offset| saved(offset).filter(|_| base > frame.sp))?;
+            let pc = Some(pc & memory.address_mask).filter(|&pc| pc != 0)?;
+            // After `pop rbp`, the rule may still point below the stack pointer.
+            let fp = rule.frame_pointer.and_then(saved).unwrap_or(frame.fp);
+            frame = Frame { pc, sp: base.max(frame.sp), fp, link: None };
+            self.frames.push(RuntimeAddress::new(pc));
+            // A call that never returns can be its function's last instruction.
+            address = translate(memory.windows, pc - 1);
+        }
+    }
+
+    /// On x86-64, any word on the stack may be the return address into the binary.
+    fn search_stack(&mut self, leaf: Frame, memory: &Memory<'_>, is_code: impl Fn(RuntimeAddress) -> bool) {
+        let mut callers = 0;
+        for (slot, pc) in memory.words() {
+            let Some(call) = self.outward_call(pc, memory) else { continue };
+            let Some(rule) = self.rule_at(call.address) else { continue };
+            // The caller's frame pointer is still in its register, or was saved below the return address.
+            let saved = memory.words().take_while(|&(address, _)| address < slot).map(|(_, word)| word);
+            let mut pointers = vec![leaf.fp];
+            if rule.uses_frame_pointer {
+                pointers.extend(saved);
+                pointers.retain(|&fp| fp > slot && memory.word(fp).is_some());
+                pointers.sort_unstable();
+                pointers.dedup();
+            }
+            let caller = |fp| Frame { pc, sp: slot.wrapping_add(8), fp, link: None };
+            callers += 1;
+            if pointers.iter().take(MAX_FRAME_POINTERS).any(|&fp| self.try_caller(caller(fp), call, memory, &is_code))
+                || callers == MAX_CALLERS
+            {
+                return;
+            }
+        }
+    }
+
+    /// On AArch64, it is in the link register or in the chain of frame records that libraries keep.
+    fn follow_frame_records(&mut self, leaf: Frame, memory: &Memory<'_>, is_code: impl Fn(RuntimeAddress) -> bool) {
+        let record_at = |fp: u64| Some((memory.word(fp.checked_add(8)?)? & memory.address_mask, memory.word(fp)?));
+        let records = std::iter::successors(record_at(leaf.fp), |&(_, fp)| record_at(fp).filter(|outer| outer.1 > fp));
+        let link = leaf.link.map(|link| link & memory.address_mask);
+        let unsaved = link.filter(|&link| record_at(leaf.fp).is_none_or(|(saved, _)| saved != link));
+        let mut callers = unsaved.map(|pc| (pc, leaf.fp)).into_iter().chain(records);
+        let found = callers.find_map(|(pc, fp)| Some((pc, fp, self.outward_call(pc, memory)?)));
+        let Some((pc, fp, call)) = found else { return };
+        // The caller's stack pointer is unknown, but its frame pointer points at where it saved the one before.
+        let sp = match self.rule_at(call.address) {
+            Some(FrameRule { uses_frame_pointer: false, base, frame_pointer: Some(saved), .. }) => {
+                fp.wrapping_sub(saved as u64).wrapping_sub(base as u64)
+            }
+            _ => leaf.sp,
+        };
+        self.try_caller(Frame { pc, sp: sp.max(leaf.sp), fp, link: None }, call, memory, is_code);
+    }
+
+    /// Keeps the frames from `caller` on if each could have called the one before.
+    fn try_caller(&mut self, caller: Frame, call: Instruction, memory: &Memory<'_>, is_code: impl Fn(RuntimeAddress) -> bool) -> bool {
+        self.frames.push(RuntimeAddress::new(caller.pc));
+        self.walk(caller, call.address, memory);
+
+        let code = &self.identity.binary.code;
+        let mut inner = call;
+        let is_credible = |&frame: &RuntimeAddress| match translate(memory.windows, frame.get()) {
+            CodeAddress::OUTSIDE => is_code(frame),
+            address => call_before(code, address, false).is_some_and(|outer| {
+                let callee = std::mem::replace(&mut inner, outer).address;
+                let leaves_binary = outer.flow == Flow::Call && code.span_at(outer.target).is_none();
+                !leaves_binary && self.tail_jumps.reach(outer.address, callee) != Reach::Impossible
+            }),
+        };
+        let fits = self.frames.len() > 2 && self.frames[2..].iter().all(is_credible);
+        self.frames.truncate(if fits { self.frames.len() } else { 1 });
+        fits
+    }
+
+    /// The call that returns to `return_address`, if it may have led out of the binary.
+    fn outward_call(&mut self, return_address: u64, memory: &Memory<'_>) -> Option<Instruction> {
+        let address = Some(translate(memory.windows, return_address)).filter(|&found| found != CodeAddress::OUTSIDE)?;
+        let call = call_before(&self.identity.binary.code, address, false)?;
+        let code = &self.identity.binary.code;
+        let jumps_out = |jump: &Instruction| match jump.flow {
+            Flow::Jump | Flow::Conditional => code.span_at(jump.target).is_none(),
+            flow => flow == Flow::IndirectJump,
+        };
+        let may_leave = |callee| *self.jumps_out.entry(callee).or_insert_with(|| code.instructions(callee).iter().any(jumps_out));
+        code.span_at(call.target).is_none_or(may_leave).then_some(call)
+    }
+
+    fn rule_at(&mut self, address: CodeAddress) -> Option<FrameRule> {
+        let identity = self.identity;
+        *self.rules.entry(address).or_insert_with(|| {
+            identity.binary.code.span_at(address)?;
+            identity.call_frames().rule_at(identity.binary.code.layout.link_address(address))
+        })
+    }
+}
