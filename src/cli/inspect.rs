@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::Result;
-use profgen::recording::{self, EventInfo, Inspection, ObjectKind, ReadOptions, Source};
+use profgen::recording::{self, EventInfo, EventKind, Inspection, ObjectKind, ReadOptions, Source};
 
 use super::arguments::InspectArguments;
 use super::units::{Count, counted, percent, printable, quoted};
@@ -35,6 +35,8 @@ fn describe(
     let (samples, lost) = (counted(overview.samples, "sample"), Count(overview.lost_samples));
     let mut lines = vec![format!("{}: {samples}, {lost} lost{architecture}", path.display())];
     lines.extend(overview.cut_short.then(|| "The file is cut short.".to_owned()));
+    let skipped = counted(overview.skipped_operations, "SPE record");
+    lines.extend((overview.skipped_operations > 0).then(|| format!("Not retired, or not branches: {skipped} more.")));
     lines.extend(overview.notes.iter().cloned());
 
     let row = |samples: u64, text: String| {
@@ -63,6 +65,12 @@ fn describe(
 
 fn describe_event(event: &EventInfo) -> String {
     let branches = match &event.branch_filter {
+        None if event.kind == EventKind::Operations => "Arm SPE samples of all operations".to_owned(),
+        None if event.kind == EventKind::BranchOperations => "Arm SPE samples of branches".to_owned(),
+        None if event.kind == EventKind::MemoryOperations => "Arm SPE samples of loads or stores only".to_owned(),
+        None if event.kind == EventKind::FilteredOperations => {
+            "Arm SPE samples, filtered by event or latency".to_owned()
+        }
         Some(filter) => format!("no branch stacks (only {filter} records)"),
         None if event.has_branch_stacks => "branch stacks".to_owned(),
         None => "no branch stacks".to_owned(),

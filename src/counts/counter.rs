@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 use rayon::prelude::*;
 
 use super::account::{Account, Reason, raise};
+use super::dwarf_stack::StackWalker;
 use super::model::{Part, Scale, Tally};
 use super::placement::{Identity, Likeness, Placement, Window, translate};
 use super::steps::{StepId, Steps, mix};
@@ -36,6 +37,7 @@ pub(super) struct Counter<'b, 'a> {
     elsewhere: HashMap<usize, (Option<Arc<Object>>, u64)>,
     clean: Vec<BranchEntry>,
     mapped: Vec<Window>,
+    walker: StackWalker<'b, 'a>,
 }
 
 /// For each binary, a counter of the samples that have branches and one of the others.
@@ -58,6 +60,7 @@ impl<'b, 'a> Counter<'b, 'a> {
             elsewhere: HashMap::default(),
             clean: Vec::new(),
             mapped: Vec::new(),
+            walker: StackWalker::new(identity),
         }
     }
 
@@ -76,11 +79,14 @@ impl<'b, 'a> Counter<'b, 'a> {
             noise::remove_excursions(entries, &mut self.clean);
             entries = &self.clean;
         }
-        let frames = if in_kernel { sample.kernel_stack } else { sample.user_stack };
-        let frames = (sample.has_call_stack && !self.ignore_stacks).then_some(frames);
         for (windows, ledger) in placements {
             self.mapped.clear();
             self.mapped.extend(windows.iter().filter(|window| window.since <= sample.time));
+            let frames = match sample.has_call_stack && !self.ignore_stacks {
+                true if in_kernel => Some(sample.kernel_stack),
+                true => Some(self.walker.user_stack(sample, &self.mapped, space)),
+                false => None,
+            };
             let is_counted = match sample.branches {
                 [] => self.ledgers[*ledger].count_instruction(sample, frames, &self.mapped),
                 _ => self.ledgers[*ledger].count(entries, frames, &self.mapped, sample.weight),

@@ -66,18 +66,30 @@ impl<'b, 'a> StackWalker<'b, 'a> {
 
     /// The process's frames, leaf first: as recorded, or else unwound from the copy of its stack.
     #[inline]
-    pub fn user_stack<'s>(&'s mut self, sample: &Sample<'s>, windows: &[Window], space: &AddressSpace) -> &'s [RuntimeAddress] {
+    pub fn user_stack<'s>(
+        &'s mut self,
+        sample: &Sample<'s>,
+        windows: &[Window],
+        space: &AddressSpace,
+    ) -> &'s [RuntimeAddress] {
         let Some(copy) = &sample.stack_copy else { return sample.user_stack };
         self.frames.clear();
         self.unwind(copy, windows, |address| space.mapping_at(address, sample.time).is_some());
         &self.frames
     }
 
-    fn unwind(&mut self, copy: &StackCopy<'_>, windows: &[Window], is_code: impl Fn(RuntimeAddress) -> bool) -> Option<()> {
+    fn unwind(
+        &mut self,
+        copy: &StackCopy<'_>,
+        windows: &[Window],
+        is_code: impl Fn(RuntimeAddress) -> bool,
+    ) -> Option<()> {
         let register = |number| copy.register(number);
         let leaf = match self.identity.binary.code.architecture {
             Architecture::X86_64 => Frame { pc: register(8)?, sp: register(7)?, fp: register(6)?, link: None },
-            Architecture::AArch64 => Frame { pc: register(32)?, sp: register(31)?, fp: register(29)?, link: register(30) },
+            Architecture::AArch64 => {
+                Frame { pc: register(32)?, sp: register(31)?, fp: register(29)?, link: register(30) }
+            }
         };
         // The signature takes the bits that the address space leaves free, and stacks lie near its top.
         let address_mask = u64::MAX >> leaf.link.map_or(0, |_| (leaf.sp | leaf.pc | 1).leading_zeros());
@@ -158,7 +170,13 @@ impl<'b, 'a> StackWalker<'b, 'a> {
     }
 
     /// Keeps the frames from `caller` on if each could have called the one before.
-    fn try_caller(&mut self, caller: Frame, call: Instruction, memory: &Memory<'_>, is_code: impl Fn(RuntimeAddress) -> bool) -> bool {
+    fn try_caller(
+        &mut self,
+        caller: Frame,
+        call: Instruction,
+        memory: &Memory<'_>,
+        is_code: impl Fn(RuntimeAddress) -> bool,
+    ) -> bool {
         self.frames.push(RuntimeAddress::new(caller.pc));
         self.walk(caller, call.address, memory);
 
@@ -186,7 +204,8 @@ impl<'b, 'a> StackWalker<'b, 'a> {
             Flow::Jump | Flow::Conditional => code.span_at(jump.target).is_none(),
             flow => flow == Flow::IndirectJump,
         };
-        let may_leave = |callee| *self.jumps_out.entry(callee).or_insert_with(|| code.instructions(callee).iter().any(jumps_out));
+        let may_leave =
+            |callee| *self.jumps_out.entry(callee).or_insert_with(|| code.instructions(callee).iter().any(jumps_out));
         code.span_at(call.target).is_none_or(may_leave).then_some(call)
     }
 

@@ -7,6 +7,7 @@
 mod account;
 mod counter;
 mod data_access;
+mod dwarf_stack;
 mod model;
 mod noise;
 pub mod partial;
@@ -106,6 +107,12 @@ fn require_even_samples(source: &Source, overview: &Overview) -> Result<()> {
         bail!(
             "{path} has only {filter} branch records, which are not a history of all taken branches; \
              record with `perf record -b`, and `-g` rather than `--call-graph lbr` for call stacks"
+        );
+    }
+    if let Some(EventKind::MemoryOperations | EventKind::FilteredOperations) = overview.kind {
+        bail!(
+            "{path} has only the SPE samples that passed a filter on loads, stores, events or latency, which do not \
+             tell how often code ran; record with `-e arm_spe/branch_filter=1/`, or with no filter"
         );
     }
     if let (Some(EventKind::Branches | EventKind::Other), Some(event)) = (overview.kind, events.next()) {

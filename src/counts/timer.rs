@@ -70,7 +70,9 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
             Some(leaf) => leaf,
         };
 
-        let (stack, has_broken_stack) = frames.map_or((None, false), |frames| self.stack_of(leaf, frames, windows));
+        let is_exact = sample.stack_copy.is_some() && !is_patched;
+        let (stack, has_broken_stack) =
+            frames.map_or((None, false), |frames| self.stack_of(leaf, frames, windows, is_exact));
         let events = sample.weight.saturating_mul(sample.period.max(1));
         raise(self.events.entry((stack, Edge::Range { first: leaf, last: leaf })).or_default(), events);
         if let Some(branch) = sample.sampled_branch {
@@ -81,7 +83,13 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
     }
 
     /// The stack that `leaf` ran under, if its caller can be told, and whether the recorded one is broken.
-    fn stack_of(&mut self, leaf: CodeAddress, frames: &[RuntimeAddress], windows: &[Window]) -> (Option<NodeId>, bool) {
+    fn stack_of(
+        &mut self,
+        leaf: CodeAddress,
+        frames: &[RuntimeAddress],
+        windows: &[Window],
+        is_exact: bool,
+    ) -> (Option<NodeId>, bool) {
         let [walked_from, callers @ ..] = frames else { return (None, true) };
         let walked_from = translate(windows, walked_from.get());
         // A precise event's address is older than the walk of the stack.
@@ -92,7 +100,8 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         self.callers.extend(callers.iter().map(|frame| translate(windows, frame.get())));
         self.callers.dedup_by(|frame, inner| *frame == OUTSIDE && *inner == OUTSIDE);
         let Some(&innermost) = self.callers.first() else { return (None, true) };
-        match self.stacks.judge_innermost(innermost, walked_from) {
+        // Unwind tables, unlike frame pointers, never skip a caller.
+        match if is_exact { Innermost::Caller } else { self.stacks.judge_innermost(innermost, walked_from) } {
             Innermost::Caller => {}
             Innermost::CallersCaller(return_address) => self.callers.insert(0, return_address),
             Innermost::Unrelated => return (None, false),
