@@ -55,9 +55,9 @@ pub struct Account {
     pub method: Option<Method>,
     /// What the used samples measure, if the recordings say.
     pub event: Option<EventKind>,
-    /// The runtime addresses of the binary's first page of code.
+    /// Each recorded path of the binary, with the runtime address of its first page of code.
     #[serde(skip)]
-    pub load_addresses: BTreeSet<u64>,
+    pub loads: BTreeSet<(String, u64)>,
 }
 
 impl Account {
@@ -110,7 +110,7 @@ impl Account {
             raise(self.other_objects.entry(object).or_default(), samples);
         }
         self.other_builds.extend(other.other_builds);
-        self.load_addresses.extend(other.load_addresses);
+        self.loads.extend(other.loads);
         Ok(())
     }
 

@@ -184,8 +184,38 @@ fn a_loop_back_to_the_first_instruction_is_not_a_call() {
 fn a_conditional_tail_call_keeps_its_frame() {
     let case = Case::new(ENTRIES);
     assert!(case.code().function("maybe").iter().any(|it| it.text.starts_with("jne") && it.text.contains("<target>")));
-    let paths = case.clean(RAW).call_paths();
+    let paths = case.clean(&format!("{RAW} --use-dwarf-correlation --infer-missing-frames")).call_paths();
     assert!(paths.contains("main maybe target") && !paths.contains("main target"), "{paths:?}");
+    // clang drops the probe of such a jump, so with probes the callee's context starts anew.
+    let paths = case.clean(RAW).call_paths();
+    assert!(paths.contains("target") && !paths.contains("main target"), "{paths:?}");
+}
+
+#[test]
+fn zeros_for_all_functions_reach_unsampled_probes() {
+    let case = Case::new("echo 'int unused(int n) { return n + 1; }' >> calls.c; $CC $PROBE calls.c -o app");
+    assert!(!case.clean(FLAT).text.contains("unused:"));
+    assert!(case.clean(&format!("{FLAT} --fill-zero-for-all-funcs")).text.contains("unused:0:0\n 1: 0\n"));
+}
+
+#[test]
+fn a_context_that_was_partly_inlined_says_so() {
+    let case = Case::new("$CC -mllvm -no-discriminators partly_inlined.c -o app");
+    let profile = case.clean(RAW).text;
+    let (_, body) = profile.split_once("[main:2 @ work]").expect(&profile);
+    let body = body.split('[').next().unwrap();
+    assert!(!body.lines().next().unwrap().ends_with(":0") && body.contains("!Attributes: 1"), "{profile}");
+}
+
+#[test]
+fn exploding_recursion_is_cut_and_keeps_its_counts() {
+    let record = "lbr-record -g --period 53 --limit 50000 -o deep.data -- ./app 1";
+    let case = Case::new(&format!("$CC $PROBE descent.c -o app; {record}"));
+    let stats = case.stats("--binary app --perf deep.data");
+    assert!(stats["binaries"][0]["cut_calls"].as_u64() > Some(0), "{stats}");
+    assert!(stats["binaries"][0]["contexts_before"].as_u64() < Some(1000), "{stats}");
+    let [contexts, flat] = ["", FLAT].map(|options| case.profile(&format!("--binary app --perf deep.data {options}")));
+    case.assert_blocks_sum_to(&contexts, &flat);
 }
 
 #[test]
