@@ -9,6 +9,9 @@ use object::ObjectSection;
 use super::elf::Elf;
 use super::{Architecture, CodeAddress, Instruction, Layout, Symbols};
 
+/// About the size of a function, so that finding the span of an address takes a step or two.
+const BUCKET_BYTES: usize = 512;
+
 /// The code from one symbol to the next, which is the unit of decoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SpanId(u32);
@@ -27,6 +30,8 @@ pub struct Code<'a> {
     pub sections: Vec<CodeSection<'a>>,
     span_starts: Vec<CodeAddress>,
     span_ends: Vec<CodeAddress>,
+    /// By bucket of addresses, the number of spans that start before it.
+    spans_before: Vec<u32>,
     decoded: Vec<OnceLock<Box<[Instruction]>>>,
 }
 
@@ -60,12 +65,17 @@ impl<'a> Code<'a> {
                 start = end;
             }
         }
+        let mut spans_before = vec![0; span_ends.last().map_or(0, |end| end.0 as usize / BUCKET_BYTES) + 2];
+        span_starts.iter().for_each(|start| spans_before[start.0 as usize / BUCKET_BYTES + 1] += 1);
+        (1..spans_before.len()).for_each(|bucket| spans_before[bucket] += spans_before[bucket - 1]);
         let decoded = span_starts.iter().map(|_| OnceLock::new()).collect();
-        Ok(Self { architecture, layout, symbols, sections, span_starts, span_ends, decoded })
+        Ok(Self { architecture, layout, symbols, sections, span_starts, span_ends, spans_before, decoded })
     }
 
     pub fn span_at(&self, address: CodeAddress) -> Option<SpanId> {
-        let index = self.span_starts.partition_point(|&start| start <= address).checked_sub(1)?;
+        let &[first, end] = self.spans_before.get(address.0 as usize / BUCKET_BYTES..)?.first_chunk()?;
+        let in_bucket = self.span_starts[first as usize..end as usize].partition_point(|&start| start <= address);
+        let index = (first as usize + in_bucket).checked_sub(1)?;
         (address < self.span_ends[index]).then_some(SpanId(index as u32))
     }
 

@@ -138,6 +138,11 @@ impl<'a> Binary<'a> {
         self.symbol_address(b"__llvm_fs_discriminator__").is_some()
     }
 
+    /// Gives back the pages of the files. They are read again if they are needed again.
+    pub fn release(&self) {
+        self.files().for_each(|elf| elf.storage.release(elf.file.data()));
+    }
+
     pub fn compilers(&self) -> Compilers {
         let comment = self.files().find_map(|elf| elf.section(".comment").ok().filter(|text| !text.is_empty()));
         let comment = comment.unwrap_or_default();

@@ -5,7 +5,10 @@ use std::io;
 use std::path::Path;
 
 use elsa::sync::FrozenVec;
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
+
+/// Less is not worth a system call.
+const MIN_RELEASED_BYTES: usize = 1 << 16;
 
 /// Mapped files and decompressed sections. It only grows, so names can be borrowed from it until output.
 #[derive(Default)]
@@ -27,6 +30,18 @@ impl Storage {
         // linker or debugger, we rely on the file not being rewritten in place while we run.
         let map = unsafe { Mmap::map(&file)? };
         Ok(self.maps.push_get(Box::new(map)))
+    }
+
+    /// Says that `bytes` will probably not be read again. If they are mapped, they then stop counting as our memory.
+    pub fn release(&self, bytes: &[u8]) {
+        let maps = (0..).map_while(|index| self.maps.get(index));
+        let mut maps = maps.take_while(|_| bytes.len() >= MIN_RELEASED_BYTES);
+        if let Some(map) = maps.find(|map| map.as_ptr_range().contains(&bytes.as_ptr())) {
+            let offset = bytes.as_ptr().addr() - map.as_ptr().addr();
+            // SAFETY: pages dropped from a shared, read-only file mapping come back with the same contents when
+            // touched. A refusal only costs memory.
+            _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, bytes.len()) };
+        }
     }
 
     pub(super) fn keep(&self, bytes: Vec<u8>) -> &[u8] {

@@ -259,8 +259,8 @@ fn print_requested(arguments: &Arguments, report: &Report) -> io::Result<()> {
     let mut out: Box<dyn Write> = if is_stdout_taken { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
     let messages = &arguments.messages;
     for binary in &report.binaries {
-        for address in binary.samples.load_addresses.iter().filter(|_| messages.show_mmap_events) {
-            writeln!(out, "Mmap: Binary {} loaded at {address:#x}: ", binary.path.display())?;
+        for (path, address) in binary.samples.loads.iter().filter(|_| messages.show_mmap_events) {
+            writeln!(out, "Mmap: Binary {} loaded at {address:#x}: ", printable(path))?;
         }
         if messages.show_density && binary.mode.is_some() {
             let share = f64::from(messages.profile_density_cutoff_hot) / 1e4;

@@ -108,7 +108,7 @@ pub fn symbolize(binary: &Binary<'_>, input: &Input<'_>, options: &Options) -> R
 /// Builds the profile that `input` amounts to.
 pub fn build(binary: &Binary<'_>, mut map: CodeMap, input: Input<'_>, options: &Options) -> Profile {
     let layout = input.layout(options);
-    let routes = Routes::new(&binary.code, &map, &input, layout);
+    let (routes, ()) = rayon::join(|| Routes::new(&binary.code, &map, &input, layout), || binary.release());
     let (forests, facts): (Vec<_>, Vec<_>) =
         walk::collect(binary, &map, &routes, &input, options, false).into_iter().unzip();
     drop(input);

@@ -105,12 +105,14 @@ impl<'b, 'a> Counter<'b, 'a> {
     #[cold]
     fn place(&mut self, space: &AddressSpace) {
         let binary = self.identity.binary;
-        let with_ledger = |Placement { unverified, windows }: Placement| {
+        let with_ledger = |Placement { object, is_verified, windows }: Placement| {
+            let unverified = (!is_verified).then(|| Arc::clone(&object));
             let ledger = *self.ledger_of.entry(unverified.clone()).or_insert_with(|| {
                 self.ledgers.push(Ledger::new(binary, unverified));
                 self.ledgers.len() - 1
             });
-            self.ledgers[ledger].load_addresses.extend(windows.iter().filter_map(Window::load_address));
+            let addresses = windows.iter().filter_map(Window::load_address);
+            self.ledgers[ledger].loads.extend(addresses.map(|address| (Arc::clone(&object), address)));
             (windows, ledger)
         };
         let placements = self.identity.placements(space).into_iter().map(with_ledger).collect();
@@ -165,7 +167,10 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (
                 account.leave_out(Reason::CodeMismatch, mismatched);
                 raise(&mut account.used, fitting);
                 raise(&mut account.broken_stacks, sum(|ledger| ledger.broken_stacks));
-                account.load_addresses.extend(ledgers.iter().flat_map(|ledger| &ledger.load_addresses));
+                let loads = ledgers.iter().flat_map(|ledger| &ledger.loads);
+                account.loads.extend(
+                    loads.map(|(object, address)| (String::from_utf8_lossy(&object.path).into_owned(), *address)),
+                );
                 accepted.extend(ledgers.into_iter().filter(|ledger| ledger.fitting > 0));
             }
         }
@@ -190,7 +195,7 @@ struct Ledger<'b, 'a> {
     fitting: u64,
     mismatched: u64,
     broken_stacks: u64,
-    load_addresses: Vec<u64>,
+    loads: Vec<(Arc<Object>, u64)>,
 }
 
 impl<'b, 'a> Ledger<'b, 'a> {
@@ -206,7 +211,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
             fitting: 0,
             mismatched: 0,
             broken_stacks: 0,
-            load_addresses: Vec::new(),
+            loads: Vec::new(),
         }
     }
 

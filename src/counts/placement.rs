@@ -47,8 +47,9 @@ impl Window {
 
 /// Where a process has one file that is, or may be, the binary.
 pub(super) struct Placement {
-    /// `None` if the build id vouches for it.
-    pub unverified: Option<Arc<Object>>,
+    pub object: Arc<Object>,
+    /// Whether the build id vouches for it.
+    pub is_verified: bool,
     pub windows: Vec<Window>,
 }
 
@@ -114,7 +115,7 @@ impl<'b, 'a> Identity<'b, 'a> {
         if by_object.is_empty() {
             return self.unnamed_placement(space).into_iter().collect();
         }
-        let place = |(unverified, mappings): (_, Vec<&Mapping>)| {
+        let place = |(unverified, mappings): (Option<_>, Vec<&Mapping>)| {
             let mut windows: Vec<_> =
                 self.loads(&mappings).into_iter().flat_map(|(bias, since)| self.windows(bias, since)).collect();
             if !self.binary.kind.is_patched() {
@@ -124,7 +125,7 @@ impl<'b, 'a> Identity<'b, 'a> {
                 };
                 space.mappings().filter(is_other).for_each(|other| cut_out(&mut windows, other));
             }
-            Placement { unverified, windows }
+            Placement { object: Arc::clone(&mappings[0].object), is_verified: unverified.is_none(), windows }
         };
         by_object.into_iter().map(place).collect()
     }
@@ -145,7 +146,7 @@ impl<'b, 'a> Identity<'b, 'a> {
             Kind::Kernel | Kind::Module => None,
         };
         let bias = if space.mappings().next().is_none() { 0 } else { space.mappings().find_map(bias_if_text)? };
-        Some(Placement { unverified: Some(anonymous()), windows: self.windows(bias, 0).collect() })
+        Some(Placement { object: anonymous(), is_verified: false, windows: self.windows(bias, 0).collect() })
     }
 
     /// Each load of the file: its runtime address minus its link-time address, and its time.

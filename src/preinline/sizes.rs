@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::profile::{Guid, Location};
@@ -25,15 +26,16 @@ pub struct Sizes<'a> {
     instances: &'a [Instance],
     /// Sorted so that those below each node are consecutive.
     climbers: Vec<Climber>,
-    /// The root is first.
+    /// The nodes of the first level.
+    functions: HashMap<u64, u32>,
     nodes: Vec<Node>,
 }
 
 /// An instance on its way outwards through its callers.
 #[derive(Clone, Copy)]
 struct Climber {
-    /// Of the node that it has reached. `None` once it has no further caller.
-    key: Option<u64>,
+    /// Of the node that it has reached.
+    key: u64,
     reached: u32,
     bytes: u32,
 }
@@ -41,29 +43,31 @@ struct Climber {
 struct Node {
     key: u64,
     /// Of the instances whose path ends here.
-    bytes: Option<u64>,
-    climbers: Range<usize>,
-    /// Sorted by key, once the node is split.
-    children: Option<Range<usize>>,
+    bytes: Option<u32>,
+    /// Its climbers, or once it is split its children, which are sorted by key.
+    members: Range<u32>,
+    is_split: bool,
 }
 
 impl<'a> Sizes<'a> {
     pub fn new(instances: &'a [Instance]) -> Self {
         let start = |(instance, reached): (&Instance, u32)| {
-            Some(Climber { key: Some(instance.function.0), reached, bytes: instance.bytes? })
+            Some(Climber { key: instance.function.0, reached, bytes: instance.bytes? })
         };
         let mut climbers: Vec<_> = instances.iter().zip(0..).filter_map(start).collect();
         climbers.par_sort_unstable_by_key(|climber| climber.key);
-        let root = Node { key: 0, bytes: None, climbers: 0..climbers.len(), children: None };
-        let mut sizes = Self { instances, climbers, nodes: vec![root] };
-        sizes.add_children(0);
+        let mut sizes = Self { instances, climbers, functions: HashMap::default(), nodes: Vec::new() };
+        let first_level = sizes.add_nodes(0..sizes.climbers.len());
+        sizes.functions = first_level.map(|node| (sizes.nodes[node].key, node as u32)).collect();
         sizes
     }
 
     /// The size of the copy whose path agrees longest with `path`: functions from the inside out, each with the site
     /// in the next that calls it. `None` if the binary has no copy of the function.
-    pub fn of(&mut self, path: impl Iterator<Item = (Guid, Location)>) -> Option<u64> {
-        let (mut node, mut bytes, mut call) = (0, None, Location::default());
+    pub fn of(&mut self, mut path: impl Iterator<Item = (Guid, Location)>) -> Option<u64> {
+        let (function, mut call) = path.next()?;
+        let mut node = *self.functions.get(&function.0)? as usize;
+        let mut bytes = self.nodes[node].bytes;
         for (function, site) in path {
             let children = self.children(node);
             let found =
@@ -73,40 +77,48 @@ impl<'a> Sizes<'a> {
             bytes = self.nodes[node].bytes.or(bytes);
         }
         // Only copies inlined elsewhere are left. Every path ends in a size, and any of them will do.
-        while bytes.is_none() && node != 0 {
+        while bytes.is_none() {
+            let Node { members, is_split, .. } = &self.nodes[node];
+            if !is_split && members.len() == 1 {
+                return Some(self.climbers[members.start as usize].bytes.into());
+            }
             node = self.children(node).next()?;
             bytes = self.nodes[node].bytes;
         }
-        bytes
+        bytes.map(u64::from)
     }
 
     fn children(&mut self, node: usize) -> Range<usize> {
-        if let Some(children) = self.nodes[node].children.clone() {
-            return children;
+        let Node { members, is_split, .. } = &self.nodes[node];
+        let members = members.start as usize..members.end as usize;
+        if *is_split {
+            return members;
         }
-        let climbers = &mut self.climbers[self.nodes[node].climbers.clone()];
-        for climber in climbers.iter_mut() {
-            let Instance { parent, site, .. } = self.instances[climber.reached as usize];
-            climber.key = parent.map(|parent| site.trie_order(self.instances[parent as usize].function));
-            climber.reached = parent.unwrap_or(climber.reached);
+        // Those that have no further caller are left behind.
+        let mut end = members.start;
+        for position in members.clone() {
+            let Climber { reached, bytes, .. } = self.climbers[position];
+            if let Instance { parent: Some(parent), site, .. } = self.instances[reached as usize] {
+                let key = site.trie_order(self.instances[parent as usize].function);
+                self.climbers[end] = Climber { key, reached: parent, bytes };
+                end += 1;
+            }
         }
-        climbers.sort_unstable_by_key(|climber| climber.key);
-        self.add_children(node)
+        self.climbers[members.start..end].sort_unstable_by_key(|climber| climber.key);
+        let children = self.add_nodes(members.start..end);
+        (self.nodes[node].members, self.nodes[node].is_split) = (children.start as u32..children.end as u32, true);
+        children
     }
 
-    /// Makes a child of `node` for each run of its climbers that have the same key.
-    fn add_children(&mut self, node: usize) -> Range<usize> {
-        let (first_child, range) = (self.nodes.len(), self.nodes[node].climbers.clone());
-        let mut start = range.start;
-        for run in self.climbers[range].chunk_by(|a, b| a.key == b.key) {
-            if let Some(key) = run[0].key {
-                let arrived = run.iter().filter(|climber| self.instances[climber.reached as usize].parent.is_none());
-                let bytes = arrived.map(|climber| u64::from(climber.bytes)).reduce(|a, b| a + b);
-                self.nodes.push(Node { key, bytes, climbers: start..start + run.len(), children: None });
-            }
-            start += run.len();
+    /// Makes a node for each run of `climbers` that have the same key.
+    fn add_nodes(&mut self, climbers: Range<usize>) -> Range<usize> {
+        let (first, mut start) = (self.nodes.len(), climbers.start as u32);
+        for run in self.climbers[climbers].chunk_by(|a, b| a.key == b.key) {
+            let arrived = run.iter().filter(|climber| self.instances[climber.reached as usize].parent.is_none());
+            let bytes = arrived.map(|climber| climber.bytes).reduce(u32::saturating_add);
+            self.nodes.push(Node { key: run[0].key, bytes, members: start..start + run.len() as u32, is_split: false });
+            start += run.len() as u32;
         }
-        self.nodes[node].children = Some(first_child..self.nodes.len());
-        first_child..self.nodes.len()
+        first..self.nodes.len()
     }
 }

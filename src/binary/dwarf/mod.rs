@@ -132,6 +132,7 @@ pub(super) fn functions_at<'a>(
         } else {
             found.missing.push(MissingFile { path: split::file_name(unit)?, ranges });
         }
+        elf.storage.release(unit.unit.header.range_from(unit.unit.header.root_offset()..)?.slice());
         Ok(found)
     };
     let by_unit: Vec<_> = units.covering(wanted)?.into_par_iter().with_max_len(1).map(read_unit).collect();
