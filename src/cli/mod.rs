@@ -24,6 +24,8 @@ use arguments::{Arguments, Command};
 use output::Output;
 use progress::Progress;
 
+const SMALL_JOB_BYTES: u64 = 2 << 20;
+
 pub fn main() -> ExitCode {
     let Err(error) = run() else { return ExitCode::SUCCESS };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
@@ -43,7 +45,7 @@ pub fn main() -> ExitCode {
 fn run() -> Result<()> {
     let (words, ignored) = llvm_syntax::normalize(std::env::args_os(), &Arguments::command())?;
     let arguments = Arguments::try_parse_from(words)?;
-    let threads = arguments.jobs.map_or(0, |jobs| jobs.get().into());
+    let threads = arguments.jobs.map_or_else(|| useful_threads(&arguments.job()), |jobs| jobs.get().into());
     rayon::ThreadPoolBuilder::new()
         .num_threads(threads)
         .use_current_thread()
@@ -54,6 +56,13 @@ fn run() -> Result<()> {
         None if arguments.listing.show_disassembly_only => list_instructions(&arguments),
         None => generate(&arguments, &ignored),
     }
+}
+
+/// One thread for a job so small that starting more would take longer; otherwise 0, for all cores.
+fn useful_threads(job: &Job) -> usize {
+    let size = |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
+    let bytes: Option<u64> = job.input_paths().map(size).sum();
+    usize::from(bytes.is_some_and(|bytes| (1..SMALL_JOB_BYTES).contains(&bytes)))
 }
 
 fn list_instructions(arguments: &Arguments) -> Result<()> {

@@ -19,8 +19,9 @@ pub fn check(path: &Path, job: &Job) -> Result<()> {
     let identity =
         |path: &Path| fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()));
     let Some(existing) = identity(path) else { return Ok(()) };
-    let others = job.binaries.iter().chain(&job.debug.debug_binary).chain(&job.debug.dwp).chain(&job.data_access_trace);
-    let mut inputs = job.recordings.iter().map(|source| source.path()).chain(others.map(PathBuf::as_path));
+    // Counts and profiles may be updated in place.
+    let is_updated = |input: &Path| job.partial_counts.iter().chain(&job.sample_profile).any(|path| path == input);
+    let mut inputs = job.input_paths().filter(|input| !is_updated(input));
     ensure!(
         inputs.all(|input| identity(input) != Some(existing)),
         "{name} is an input, and would be overwritten; choose another output"

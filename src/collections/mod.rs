@@ -4,11 +4,13 @@ mod forest;
 mod groups;
 mod rows;
 mod sums;
+mod table;
 
 pub use forest::{Forest, ForestBuilder, Member, NodeId};
 pub use groups::Groups;
 pub use rows::Rows;
 pub use sums::sum_by_key;
+pub use table::{Table, TableKey};
 
 /// How many items to [`prefetch`] at a time.
 pub const PREFETCH_BATCH: usize = 64;

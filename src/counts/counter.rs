@@ -1,21 +1,16 @@
-//! One thread's counts for one binary.
+//! Gives each sample to the ledger of the file that it is in, or else to a reason for leaving it out.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hashbrown::HashTable;
 use rayon::prelude::*;
 
 use super::account::{Account, Reason, raise};
 use super::dwarf_stack::StackWalker;
-use super::model::{Part, Scale, Tally};
-use super::placement::{Identity, Likeness, Placement, Window, translate};
-use super::steps::{StepId, Steps, mix};
-use super::timer::{Fit, TimerTallies};
-use super::unwind::{Recorded, Unwinder};
-use super::{Edge, noise};
-use crate::binary::{Binary, CodeAddress};
-use crate::collections::{Groups, NodeId};
+use super::ledger::Ledger;
+use super::model::{Part, Scale};
+use super::noise;
+use super::placement::{Identity, Likeness, Placement, Window};
 use crate::recording::{AddressSpace, BranchEntry, Object, ObjectKind, Overview, Sample, SampleSink};
 
 /// A file known only by its name is another build if more than one in so many of its samples do not fit the code.
@@ -178,153 +173,4 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (
     account.event = overview.kind.filter(|_| account.used > 0);
     let scale = overview.period.and_then(Scale::of_period);
     (accepted.into_par_iter().map(|ledger| ledger.into_part(scale)).collect(), account)
-}
-
-/// The counts of the samples in one file.
-struct Ledger<'b, 'a> {
-    unverified: Option<Arc<Object>>,
-    steps: Steps<'b, 'a>,
-    unwinder: Unwinder<'b, 'a>,
-    /// The steps of the current sample.
-    history: Vec<StepId>,
-    /// By step, for samples without a call stack.
-    stackless: Vec<u64>,
-    /// By stack and step, in one word.
-    under_stacks: HashTable<(u64, u64)>,
-    timer: TimerTallies<'b, 'a>,
-    fitting: u64,
-    mismatched: u64,
-    broken_stacks: u64,
-    loads: Vec<(Arc<Object>, u64)>,
-}
-
-impl<'b, 'a> Ledger<'b, 'a> {
-    fn new(binary: &'b Binary<'a>, unverified: Option<Arc<Object>>) -> Self {
-        Self {
-            unverified,
-            steps: Steps::new(binary),
-            unwinder: Unwinder::new(binary),
-            history: Vec::new(),
-            stackless: Vec::new(),
-            under_stacks: HashTable::new(),
-            timer: TimerTallies::new(binary),
-            fitting: 0,
-            mismatched: 0,
-            broken_stacks: 0,
-            loads: Vec::new(),
-        }
-    }
-
-    /// Returns whether the sample touches the file.
-    #[inline]
-    fn count(
-        &mut self,
-        entries: &[BranchEntry],
-        frames: Option<&[crate::recording::RuntimeAddress]>,
-        windows: &[Window],
-        weight: u64,
-    ) -> bool {
-        let flags = self.steps.identify(entries, windows, &mut self.history);
-        if !flags.has(StepId::INSIDE) {
-            return false;
-        }
-        // A stray misfit is noise, and costs only the ranges next to it.
-        let steps_with = |flag| self.history.iter().filter(|step| step.has(flag)).count();
-        if flags.has(StepId::MISFIT) && 4 * steps_with(StepId::MISFIT) > steps_with(StepId::INSIDE) {
-            raise(&mut self.mismatched, weight);
-            return true;
-        }
-        raise(&mut self.fitting, weight);
-
-        let Some(frames) = frames else {
-            self.stackless.resize(self.steps.steps.len(), 0);
-            self.history.iter().for_each(|step| raise(&mut self.stackless[step.index()], weight));
-            return true;
-        };
-        let recorded = Recorded { frames, position: translate(windows, entries[0].to.get()), windows };
-        let is_broken = self.unwinder.unwind(&self.history, &self.steps.links, recorded, |stack, step| {
-            let key = (stack.index() as u64) << 32 | u64::from(step.0);
-            match self.under_stacks.find_mut(mix(key), |&(known, _)| known == key) {
-                Some((_, count)) => raise(count, weight),
-                None => _ = self.under_stacks.insert_unique(mix(key), (key, weight), |&(key, _)| mix(key)),
-            }
-        });
-        raise(&mut self.broken_stacks, u64::from(is_broken) * weight);
-        true
-    }
-
-    /// Likewise for a sample without branches.
-    fn count_instruction(
-        &mut self,
-        sample: &Sample<'_>,
-        frames: Option<&[crate::recording::RuntimeAddress]>,
-        windows: &[Window],
-    ) -> bool {
-        match self.timer.count(sample, frames, windows) {
-            Fit::Outside => return false,
-            Fit::Mismatch => raise(&mut self.mismatched, sample.weight),
-            Fit::Inside { has_broken_stack } => {
-                raise(&mut self.fitting, sample.weight);
-                raise(&mut self.broken_stacks, u64::from(has_broken_stack) * sample.weight);
-            }
-        }
-        true
-    }
-
-    fn into_part(self, scale: Option<Scale>) -> Part {
-        if !self.timer.is_empty() {
-            return self.timer.into_part(scale);
-        }
-        let mut part = Part { scale, ..Part::default() };
-        let mut stacks = self.unwinder.stacks;
-
-        // A context begins after the last outside frame.
-        let mut contexts = vec![NodeId::ROOT];
-        let mut context_of = |stacks: &super::stacks::Stacks<'_, '_>, stack: NodeId, part: &mut Part| {
-            for new in (contexts.len()..=stack.index()).map(NodeId::new) {
-                contexts.push(match stacks.forest.label(new) {
-                    CodeAddress::OUTSIDE => NodeId::ROOT,
-                    call => part.stacks.child(contexts[stacks.forest.parent(new).index()], call),
-                });
-            }
-            contexts[stack.index()]
-        };
-        // Two numbers for each step: those of its range and of its branch.
-        let mut numbers = vec![u32::MAX; 2 * self.steps.steps.len()];
-        let mut tallies = Vec::with_capacity(2 * (self.under_stacks.len() + self.stackless.len()));
-        let mut add = |part: &mut Part, context: NodeId, slot: usize, edge: Option<Edge>, count: u64| {
-            let Some(edge) = edge else { return };
-            if numbers[slot] == u32::MAX {
-                numbers[slot] = part.edges.len() as u32;
-                part.edges.push(edge);
-            }
-            tallies.push((context, numbers[slot], count));
-        };
-
-        for (index, (step, &count)) in
-            self.steps.steps.iter().zip(&self.stackless).enumerate().filter(|(_, (_, count))| **count > 0)
-        {
-            let context = part.stacks.child(NodeId::ROOT, Part::NO_STACK);
-            add(&mut part, context, 2 * index, step.range, count);
-            add(&mut part, context, 2 * index + 1, step.branch, count);
-        }
-        for (key, count) in self.under_stacks {
-            let (stack, id) = (NodeId::new((key >> 32) as usize), StepId(key as u32));
-            let step = self.steps.steps[id.index()];
-            let context = context_of(&stacks, stack, &mut part);
-            add(&mut part, context, 2 * id.index(), step.range, count);
-            // A branch belongs to the context of its source.
-            let context = match step.branch {
-                Some(Edge::Branch { from: CodeAddress::OUTSIDE, .. }) => NodeId::ROOT,
-                _ => {
-                    let before = stacks.undo(stack, id, self.steps.links[id.index()]);
-                    context_of(&stacks, before, &mut part)
-                }
-            };
-            add(&mut part, context, 2 * id.index() + 1, step.branch, count);
-        }
-        let by_context = tallies.iter().map(|&(context, edge, count)| (context.index(), Tally { edge, count }));
-        part.tallies = Groups::collect(part.stacks.node_count(), by_context);
-        part
-    }
 }

@@ -8,6 +8,7 @@ mod account;
 mod counter;
 mod data_access;
 mod dwarf_stack;
+mod ledger;
 mod model;
 mod noise;
 pub mod partial;

@@ -1,12 +1,11 @@
 //! Call stacks as integers. A frame is checked against the code when it is first pushed on a stack.
 
 use foldhash::HashMap;
-use hashbrown::HashTable;
 
 use super::reach::{Reach, TailJumps, only_call};
-use super::steps::{Link, StepId, call_before, mix};
+use super::steps::{Link, StepId, call_before};
 use crate::binary::{Binary, Code, CodeAddress, Flow};
-use crate::collections::{ForestBuilder, NodeId};
+use crate::collections::{ForestBuilder, NodeId, Table};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
 
@@ -21,6 +20,12 @@ pub(super) enum Innermost {
     Unrelated,
 }
 
+/// A stack and a number as one key.
+#[inline]
+pub(super) fn pair(stack: NodeId, number: u32) -> u64 {
+    (stack.index() as u64) << 32 | u64::from(number)
+}
+
 /// Interned call stacks, labelled with call instructions and with [`OUTSIDE`] for other objects' frames.
 pub(super) struct Stacks<'b, 'a> {
     pub code: &'b Code<'a>,
@@ -28,7 +33,9 @@ pub(super) struct Stacks<'b, 'a> {
     tail_jumps: TailJumps<'b, 'a>,
     pub forest: ForestBuilder<CodeAddress>,
     /// What pushing a return address on a stack gives.
-    pushed: HashTable<(u64, NodeId)>,
+    pushed: Table<u64, NodeId>,
+    /// What undoing a step on a stack gives.
+    undone: Table<u64, NodeId>,
     /// By return address and sampled instruction.
     innermost: HashMap<(CodeAddress, CodeAddress), Innermost>,
     /// The last stack interned, outermost first: return address, stack, and whether it was cut since the last
@@ -43,22 +50,35 @@ impl<'b, 'a> Stacks<'b, 'a> {
             is_patched: binary.kind.is_patched(),
             tail_jumps: TailJumps::new(&binary.code),
             forest: ForestBuilder::default(),
-            pushed: HashTable::new(),
+            pushed: Table::default(),
+            undone: Table::default(),
             innermost: HashMap::default(),
             latest: Vec::new(),
         }
     }
 
     /// The stack that held before the branch of `step` was taken.
+    ///
+    /// Calls and returns come in no predictable order, so one lookup serves for both.
     #[inline]
-    pub fn undo(&mut self, stack: NodeId, step: StepId, link: Link) -> NodeId {
-        if step.has(StepId::RETURN) {
+    pub fn undo(&mut self, stack: NodeId, step: StepId, links: &[Link]) -> NodeId {
+        match self.undone.get_mut(pair(stack, step.0)) {
+            Some(before) => *before,
+            None => self.work_out_undo(stack, step, links[step.index()]),
+        }
+    }
+
+    #[cold]
+    fn work_out_undo(&mut self, stack: NodeId, step: StepId, link: Link) -> NodeId {
+        let before = if step.has(StepId::RETURN) {
             self.push(stack, link.return_address)
         } else if step.has(StepId::CALL) && self.forest.label(stack) == link.site {
             self.forest.parent(stack)
         } else {
             stack
-        }
+        };
+        self.undone.insert(pair(stack, step.0), before);
+        before
     }
 
     /// The stack of these return addresses, innermost first, and whether outer ones had to be left out.
@@ -79,15 +99,12 @@ impl<'b, 'a> Stacks<'b, 'a> {
 
     #[inline]
     fn push(&mut self, stack: NodeId, return_address: CodeAddress) -> NodeId {
-        let key = (stack.index() as u64) << 32 | u64::from(return_address.0);
-        match self.pushed.find(mix(key), |&(known, _)| known == key) {
-            Some(&(_, pushed)) => pushed,
-            None => {
-                let pushed = self.check_and_push(stack, return_address);
-                self.pushed.insert_unique(mix(key), (key, pushed), |&(key, _)| mix(key));
-                pushed
-            }
-        }
+        let key = pair(stack, return_address.0);
+        self.pushed.get_mut(key).copied().unwrap_or_else(|| {
+            let pushed = self.check_and_push(stack, return_address);
+            self.pushed.insert(key, pushed);
+            pushed
+        })
     }
 
     #[cold]

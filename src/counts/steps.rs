@@ -3,11 +3,10 @@
 //! A recording has millions of branch entries but only thousands of distinct steps, so all checking against
 //! the code happens here, once for each.
 
-use hashbrown::HashTable;
-
 use super::Edge;
 use super::placement::{Window, translate};
 use crate::binary::{Binary, Code, CodeAddress, Flow, Instruction};
+use crate::collections::{Table, TableKey};
 use crate::recording::BranchEntry;
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
@@ -65,24 +64,19 @@ struct Key {
     end: CodeAddress,
 }
 
-impl Key {
-    #[inline]
-    fn hash(self) -> u64 {
-        mix(self.branch ^ u64::from(self.end.0) << 16)
-    }
-}
+impl TableKey for Key {
+    const UNUSED: Self = Self { branch: 0, end: CodeAddress(u32::MAX - 3) };
 
-/// A hash of one word, by a single multiplication.
-#[inline]
-pub(super) fn mix(word: u64) -> u64 {
-    let product = u128::from(word) * 0xd6e8_feb8_6659_fd93;
-    product as u64 ^ (product >> 64) as u64
+    #[inline]
+    fn word(self) -> u64 {
+        self.branch ^ u64::from(self.end.0) << 16
+    }
 }
 
 pub(super) struct Steps<'b, 'a> {
     code: &'b Code<'a>,
     is_patched: bool,
-    ids: HashTable<(Key, StepId)>,
+    ids: Table<Key, StepId>,
     /// By [`StepId::index`].
     pub steps: Vec<Step>,
     pub links: Vec<Link>,
@@ -91,7 +85,7 @@ pub(super) struct Steps<'b, 'a> {
 impl<'b, 'a> Steps<'b, 'a> {
     pub fn new(binary: &'b Binary<'a>) -> Self {
         let is_patched = binary.kind.is_patched();
-        Self { code: &binary.code, is_patched, ids: HashTable::new(), steps: Vec::new(), links: Vec::new() }
+        Self { code: &binary.code, is_patched, ids: Table::default(), steps: Vec::new(), links: Vec::new() }
     }
 
     /// Puts the step of each entry in `ids`, and returns the union of their flags.
@@ -113,8 +107,8 @@ impl<'b, 'a> Steps<'b, 'a> {
             let branch = u64::from(from.0) | u64::from(to.0) << 32;
             let end = std::hint::select_unpredictable(branch == newer, REPEATED, CodeAddress(newer as u32));
             let key = Key { branch, end };
-            *id = match self.ids.find(key.hash(), |(known, _)| *known == key) {
-                Some(&(_, id)) => id,
+            *id = match self.ids.get_mut(key) {
+                Some(id) => *id,
                 None => self.add(key),
             };
             flags |= id.0;
@@ -129,7 +123,7 @@ impl<'b, 'a> Steps<'b, 'a> {
         let id = StepId((self.steps.len() as u32) << StepId::FLAG_BITS | flags);
         self.steps.push(step);
         self.links.push(link);
-        self.ids.insert_unique(key.hash(), (key, id), |(key, _)| key.hash());
+        self.ids.insert(key, id);
         id
     }
 

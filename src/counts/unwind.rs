@@ -95,7 +95,7 @@ impl<'b, 'a> Unwinder<'b, 'a> {
                 stack = self.stacks.of(&self.callers).0;
             }
             let step = self.events[event];
-            let older = self.stacks.undo(stack, step, links[step.index()]);
+            let older = self.stacks.undo(stack, step, links);
             self.stack_at.extend([stack, older]);
             stack = older;
         }

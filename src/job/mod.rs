@@ -76,6 +76,21 @@ impl Default for Job {
     }
 }
 
+impl Job {
+    /// Every file that the job names.
+    pub fn input_paths(&self) -> impl Iterator<Item = &Path> {
+        let single = [
+            &self.unsymbolized_profile,
+            &self.sample_profile,
+            &self.data_access_trace,
+            &self.debug.debug_binary,
+            &self.debug.dwp,
+        ];
+        let others = self.binaries.iter().chain(&self.partial_counts).chain(single.into_iter().flatten());
+        self.recordings.iter().map(Source::path).chain(others.map(PathBuf::as_path))
+    }
+}
+
 pub struct Generated {
     pub profile: Profile,
     /// The names of all functions in the binary, sampled or not, if the job asked for them.
