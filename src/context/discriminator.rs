@@ -108,4 +108,22 @@ mod tests {
         }
         assert_eq!(probe_index(455_082_031), 5);
     }
+
+    #[test]
+    fn each_gcc_keeps_what_it_looks_up() {
+        // Base 3, in copy 5 of a loop that was unrolled 4 times.
+        let unrolled = 5 << 15 | 4 << 8 | 3;
+        for (release, chosen, discriminator, (base, copy, factor)) in [
+            (Some(12), None, 3, (0, 0, 1)),
+            (Some(13), None, 0x403, (0x403, 0, 1)),
+            (Some(16), None, unrolled, (3, 5, 4)),
+            (Some(16), Some(GcovVersion::V2), unrolled, (0, 0, 1)),
+            (None, Some(GcovVersion::V3), 3, (0, 0, 1)),
+        ] {
+            let keying = GccKeying::new(release, chosen);
+            let expected = GccDiscriminator { base, copy, is_indirect: false }.pack();
+            assert_eq!(keying.location(9, 2, discriminator, false), Location { offset: 7, discriminator: expected });
+            assert_eq!(keying.duplication_factor(discriminator), factor);
+        }
+    }
 }

@@ -12,6 +12,7 @@ mod debug_info;
 mod departures;
 mod drop_in;
 mod errors;
+mod gcc;
 mod kernel;
 mod noise;
 mod partial_counts;

@@ -6,7 +6,7 @@ use super::selection::Selection;
 use super::{Mark, MarkKind, Portion, Scope};
 use crate::binary::{self, Code, Flow, Function, suffix};
 use crate::context::discriminator::{GccKeying, Keying};
-use crate::profile::{GcovVersion, Location};
+use crate::profile::{GcovVersion, Location, is_gcc_part};
 
 pub(super) fn portions<'a>(selection: &Selection<'a>, keying: Keying) -> Vec<Portion<'a>> {
     selection.functions.par_iter().map(|function| portion(function, keying)).collect()
@@ -75,16 +75,26 @@ fn portion_for_gcc<'a>(code: &Code<'a>, function: &Function<'a>, keying: GccKeyi
             host: function.name(),
         });
     }
-    let marks = function.instructions.iter().map(|instruction| {
-        let flow = code.instruction_at(instruction.address).map(|decoded| decoded.flow);
-        let is_indirect = matches!(flow, Some(Flow::IndirectCall | Flow::IndirectJump));
+    // The call to a part has no line of its own, and may seem to be on the part's first, which would count twice.
+    let mut line_of_part_call = None;
+    let marks = function.instructions.iter().rev().map(|instruction| {
+        let decoded = code.instruction_at(instruction.address);
+        line_of_part_call = match decoded.filter(|decoded| decoded.flow.can_branch()) {
+            Some(branch) => code.symbols.names_at(branch.target).any(is_gcc_part).then_some(instruction.line),
+            None => line_of_part_call.filter(|&line| line == instruction.line),
+        };
         let declaration_line = function.scopes[instruction.scope as usize].declaration_line;
-        let location = keying.location(instruction.line, declaration_line, instruction.discriminator, is_indirect);
+        let line = if line_of_part_call.is_some() { declaration_line } else { instruction.line };
+        let is_indirect =
+            decoded.is_some_and(|decoded| matches!(decoded.flow, Flow::IndirectCall | Flow::IndirectJump));
+        let location = keying.location(line, declaration_line, instruction.discriminator, is_indirect);
         let duplication_factor = keying.duplication_factor(instruction.discriminator);
         let kind = MarkKind::Instruction { bytes: instruction.length, duplication_factor };
         (instruction.address, Mark { scope: owners[instruction.scope as usize], location, kind })
     });
-    Portion { scopes, marks: marks.collect(), callee: Some(symbol), ..Portion::default() }
+    let mut marks: Vec<_> = marks.collect();
+    marks.reverse();
+    Portion { scopes, marks, callee: Some(symbol), ..Portion::default() }
 }
 
 /// The symbol at a function's entry; of several, the one that DWARF names. DWARF alone tells no clones apart, and

@@ -18,9 +18,10 @@ use crate::profile::{Body, Entry, Frame, Header, Item, Layout, Location, Losses,
 
 /// The levels of inlined calls in a top-level copy of an inlined function. The limit keeps the file linear in size.
 const MAX_COPIED_DEPTH: u32 = 16;
+/// Loops that run this often per call are long to every optimization.
+const MAX_COUNT_PER_ENTRY: u64 = 128;
 /// What GCC appends to the names of the copies and parts that it makes after reading the profile.
-const LATE_SUFFIXES: [&str; 6] = [".constprop.", ".isra.", PART, ".lto_priv.", ".cold", ".localalias"];
-const PART: &str = ".part.";
+const LATE_SUFFIXES: [&str; 6] = [".constprop.", ".isra.", ".part.", ".lto_priv.", ".cold", ".localalias"];
 
 /// What the discriminator of a [`Location`] holds, in a profile that is to be written for GCC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,8 +50,8 @@ impl GccDiscriminator {
 pub(super) fn instances(profile: &Profile, version: GcovVersion) -> Profile {
     let texts: Vec<_> = profile.names.ids().map(|name| source_name(profile.names.text(name), version)).collect();
     let (names, ids) = Names::intern(&texts);
-    let is_part = profile.names.ids().map(|name| profile.names.text(name).contains_str(PART)).collect();
-    let source = Source { profile, ids, is_part };
+    let is_part = profile.names.ids().map(|name| is_gcc_part(profile.names.text(name))).collect();
+    let source = Source { profile, version, ids, is_part };
     let facts = source.facts();
     let shape = &profile.shape;
     let bodies = Rows::build(shape.node_count(), || (), |(), node, out| source.entries(NodeId::new(node), &facts, out));
@@ -71,7 +72,7 @@ pub(super) fn instances(profile: &Profile, version: GcovVersion) -> Profile {
         header: Header { head: facts[node.index()].entered, ..Header::default() },
         entries: bodies.items(node.index()),
     };
-    regroup(Plan {
+    let mut instances = regroup(Plan {
         layout: Layout::Nested,
         names: &names,
         zero_sets: &Groups::default(),
@@ -79,7 +80,28 @@ pub(super) fn instances(profile: &Profile, version: GcovVersion) -> Profile {
         children,
         bodies: |(node, _): (NodeId, u32), found: &mut Vec<_>| found.push(body(node)),
     })
-    .into_profile(profile.traits, names, &mut Losses::default())
+    .into_profile(profile.traits, names, &mut Losses::default());
+    raise_rare_heads(&mut instances);
+    instances
+}
+
+/// GCC scales a function's counts by its head over the entry count that it infers. A long loop that was entered
+/// between two samples, as in `main`, would come out as never run.
+fn raise_rare_heads(profile: &mut Profile) {
+    let mut hottest = vec![0; profile.shape.node_count()];
+    for node in profile.shape.nodes().rev() {
+        let own = profile.bodies.items(node.index()).iter().map(|entry| entry.count);
+        let (most, parent) = (own.fold(hottest[node.index()], u64::max), profile.shape.parent(node));
+        hottest[parent.index()] = hottest[parent.index()].max(most);
+        if let Some(header) = profile.bodies.header_mut(node.index()).as_mut().filter(|_| parent == NodeId::ROOT) {
+            header.head = header.head.max(most.div_ceil(MAX_COUNT_PER_ENTRY));
+        }
+    }
+}
+
+/// Whether a symbol is the rest of a function, which GCC split off in order to inline the start.
+pub fn is_gcc_part(symbol: &[u8]) -> bool {
+    symbol.contains_str(".part.") && !symbol.ends_with(b".cold")
 }
 
 /// The name under which GCC looks up a symbol's counts.
@@ -107,6 +129,7 @@ struct Facts {
 
 struct Source<'p> {
     profile: &'p Profile,
+    version: GcovVersion,
     /// By name: the id of its source name, and whether it is a part.
     ids: Vec<NameId>,
     is_part: Vec<bool>,
@@ -152,7 +175,10 @@ impl Source<'_> {
     fn entries(&self, node: NodeId, facts: &[Facts], out: &mut Vec<Entry>) {
         let own = self.profile.bodies.items(node.index()).iter().filter_map(|entry| match entry.item {
             Item::Record => Some(*entry),
-            Item::Call(target) if GccDiscriminator::of(entry.location).is_indirect => {
+            // GCC 11 takes a target's count for the length of a list, and reads past its end.
+            Item::Call(target)
+                if self.version > GcovVersion::V1 && GccDiscriminator::of(entry.location).is_indirect =>
+            {
                 Some(Entry { item: Item::Call(self.ids[target.index()]), ..*entry })
             }
             _ => None,

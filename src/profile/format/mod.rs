@@ -18,7 +18,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use memmap2::{Mmap, UncheckedAdvice};
 
 pub use gcc::GcovVersion;
-pub use gcc_instances::GccDiscriminator;
+pub use gcc_instances::{GccDiscriminator, is_gcc_part};
 
 use super::regroup::retain;
 use super::{Layout, Losses, Profile};

@@ -1,0 +1,156 @@
+//! `--format=gcc`, judged by what GCC 12 makes of the file.
+
+use std::collections::BTreeMap;
+
+use crate::support::{BY_LINE, Case};
+
+const CLONES: &str = "$GCC -fipa-cp-clone --param=ipa-cp-eval-threshold=1 clones.c -o app";
+const PROFGEN: &str = "profgen --binary app --perf perf.data";
+
+/// GCC's dump of `source`, once it has applied our profile.
+fn dump(case: &Case, source: &str, flags: &str) -> String {
+    case.run(&format!(
+        "{PROFGEN} --format=gcc
+         $GCC -Werror -c {source} {flags} -fauto-profile=app.prof -fdump-ipa-afdo-details-blocks=stdout"
+    ))
+}
+
+/// The count of the block that holds each `STEP` of clones.c, by function and number.
+fn step_counts(dump: &str) -> BTreeMap<(&str, u32), f64> {
+    let (mut counts, mut function, mut count) = (BTreeMap::new(), "", None);
+    for line in dump.lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["void" | "int", name, parameters, ..] if parameters.starts_with('(') => function = name,
+            [";;", "basic", "block", _, "loop", "depth", _, ref rest @ ..] => {
+                count = if let ["count", count, "(auto", ..] = rest { count.parse().ok() } else { None };
+            }
+            ["sink", "={v}", step] if let (Ok(step), Some(count)) = (step.trim_end_matches(';').parse(), count) => {
+                counts.insert((function, step), count);
+            }
+            _ => {}
+        }
+    }
+    counts
+}
+
+/// Requires the step to run `expected` times for each round of clones.c.
+#[track_caller]
+fn assert_per_round(dump: &str, function: &str, step: u32, expected: f64) {
+    let counts = step_counts(dump);
+    let count = |key| counts.get(&key).unwrap_or_else(|| panic!("no {key:?} in {counts:?}"));
+    let rounds = count(("round_of", 100));
+    assert!(*rounds > 300.0, "{counts:?}");
+    assert!((count((function, step)) / rounds - expected).abs() <= 0.2 * expected, "{counts:?}");
+}
+
+cases! { counts_are_applied:
+    clones_add_up("", "cloned", 101, 2.0);
+    a_split_function_is_whole_again("", "split", 102, 0.25);
+    an_inlined_function_has_its_counts("", "round_of", 103, 0.5);
+    an_inlined_function_keeps_its_counts_if_it_stays_a_call("-fno-inline", "inlined", 103, 0.5);
+    code_that_did_not_run_is_zero("", "round_of", 104, 0.0);
+    a_loop_entered_between_samples_is_hot("", "main", 105, 1.0);
+}
+
+fn counts_are_applied(flags: &str, function: &str, step: u32, per_round: f64) {
+    let case = Case::new(CLONES);
+    let symbols = case.run("nm app");
+    assert!(symbols.contains("cloned.constprop.1") && symbols.contains("split.part.0"), "{symbols}");
+    assert_per_round(&dump(&case, "clones.c", flags), function, step, per_round);
+}
+
+cases! { other_builds:
+    split_dwarf(&format!("{CLONES} -gsplit-dwarf"));
+    link_time_optimization(&format!("{CLONES} -flto"));
+}
+
+fn other_builds(build: &str) {
+    assert_per_round(&dump(&Case::new(build), "clones.c", ""), "cloned", 101, 2.0);
+}
+
+#[test]
+fn direct_calls_on_its_line_are_no_targets_of_an_indirect_call() {
+    let dump = dump(&Case::new(CLONES), "clones.c", "");
+    let promoted: Vec<_> = dump.lines().filter(|line| line.contains("optimized: Indirect call")).collect();
+    assert!(matches!(promoted[..], [line] if line.contains("=> often ")), "{promoted:?}");
+    assert_per_round(&dump, "round_of", 106, 1.0);
+}
+
+#[test]
+fn a_virtual_call_is_promoted() {
+    let dump = dump(&Case::new("$GCC -fno-rtti shapes.cpp -o app"), "shapes.cpp", "");
+    assert!(dump.lines().any(|line| line.contains("optimized: Indirect call") && line.contains("=> area")), "{dump}");
+}
+
+#[test]
+fn a_function_without_samples_keeps_gccs_guess() {
+    let dump = dump(&Case::new(CLONES), "clones.c", "");
+    assert_per_round(&dump, "round_of", 100, 1.0);
+    assert!(dump.contains("void unsampled ()") && !step_counts(&dump).contains_key(&("unsampled", 0)));
+}
+
+#[test]
+fn call_stacks_and_threads_do_not_change_the_file() {
+    let case = Case::new(CLONES);
+    case.save("flat.data", &case.recording.without_stacks());
+    case.run(&format!(
+        "{PROFGEN} --format=gcc -j 4 -o stacks.afdo
+         profgen --binary app --perf flat.data --format=gcc -j 1 -o flat.afdo
+         cmp stacks.afdo flat.afdo"
+    ));
+}
+
+/// Each version's bytes from the start of the names: the tag, a length, and the table up to the first real name.
+#[test]
+fn the_version_can_be_chosen() {
+    let case = Case::new(CLONES);
+    let words = |words: &[u32]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+    let summary = 4 + 6 * 8 + 16 * 20;
+    for (version, names_at, first_names) in [
+        (1, 12 + 12, [words(&[1, 0, 2]), b"cloned\0\0".to_vec()].concat()),
+        (2, 12 + 12, [words(&[1]), vec![0], words(&[7]), b"cloned\0".to_vec()].concat()),
+        (3, 12 + summary + 16, [words(&[1]), vec![0], words(&[!0, 7]), b"cloned\0".to_vec(), words(&[!0])].concat()),
+    ] {
+        let messages = case.messages(&format!("{PROFGEN} --format=gcc --gcov-version={version}"));
+        assert!(messages.contains(&format!("version {version}, for GCC")), "{messages}");
+        let file = case.read("app.prof");
+        assert!(file.starts_with(&words(&[0x6763_6461, version, 0])));
+        assert_eq!(file[names_at..][..first_names.len()], first_names, "version {version}");
+    }
+    case.assert_error(&format!("{PROFGEN} --format=gcc --gcov-version=4"), &["--gcov-version", "GCC 16"]);
+}
+
+#[test]
+fn the_summary_follows_the_compiler_of_the_sampled_code() {
+    let case = Case::new(CLONES);
+    let messages = case.messages(PROFGEN);
+    assert!(messages.contains("--format=gcc") && !messages.contains("clang"), "{messages}");
+    let messages = case.messages(&format!("{PROFGEN} --format=gcc"));
+    assert!(messages.contains("gcc -g -fauto-profile=app.prof"), "{messages}");
+
+    let case = Case::new(BY_LINE);
+    assert!(case.run("readelf -p .comment app").contains("GCC"));
+    let messages = case.messages(PROFGEN);
+    assert!(!messages.contains("gcc") && messages.contains("clang"), "{messages}");
+}
+
+#[test]
+fn code_from_another_compiler_needs_a_version() {
+    let case = Case::new("$CC $PROBE clones.c -o app");
+    case.assert_error(&format!("{PROFGEN} --format=gcc"), &["app", "--gcov-version"]);
+    let dump = case.run(&format!(
+        "{PROFGEN} --format=gcc --gcov-version=2
+         $GCC -c clones.c -fauto-profile=app.prof -fdump-ipa-afdo-details-blocks=stdout"
+    ));
+    assert_per_round(&dump, "split", 102, 0.25);
+}
+
+#[test]
+fn an_llvm_profile_is_not_converted() {
+    let case = Case::new(CLONES);
+    case.run(PROFGEN);
+    case.assert_error(
+        "profgen --binary app --llvm-sample-profile app.prof --format=gcc -o app.afdo",
+        &["--llvm-sample-profile", "--format=gcc"],
+    );
+}
