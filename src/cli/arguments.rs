@@ -163,6 +163,9 @@ struct InputOptions {
     /// Make a flat profile even from call stacks
     #[arg(long)]
     ignore_stack_samples: bool,
+    /// Make a context-sensitive profile from the call stacks of timer samples
+    #[arg(long)]
+    timer_contexts: bool,
     /// Use lines even if the binary has pseudo probes
     #[arg(long)]
     use_dwarf_correlation: bool,
@@ -381,6 +384,7 @@ impl Arguments {
             event: self.event.clone(),
             pid: input.pid,
             is_kernel: input.kernel,
+            timer_contexts: input.timer_contexts,
             debug: DebugOptions {
                 debug_binary: self.debug_binary.clone(),
                 dwp: input.dwp.clone(),

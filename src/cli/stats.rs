@@ -37,5 +37,6 @@ fn binary(report: &BinaryReport) -> Value {
         "preinliner": report.preinliner,
         "losses": report.losses,
         "density": report.density,
+        "shortfall": report.shortfall,
     })
 }

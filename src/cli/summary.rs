@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use profgen::context::Gap;
-use profgen::counts::{Account, Reason};
+use profgen::counts::{Account, Method, Reason};
 use profgen::job::{BinaryReport, Mode, RecordingReport, Report};
 use profgen::profile::GcovVersion;
 
@@ -62,7 +62,8 @@ fn facts(binary: &BinaryReport) -> Vec<String> {
         Some(Mode::ContextProbe) => "context-sensitive profile by probe",
         None => "counts",
     };
-    let mut lines = vec![format!("{}: {mode}", binary.path.display())];
+    let source = if binary.samples.method == Some(Method::Timer) { ", from timer samples" } else { "" };
+    let mut lines = vec![format!("{}: {mode}{source}", binary.path.display())];
     let Account { used, read, .. } = binary.samples;
     lines.extend(
         (read > 0).then(|| {
@@ -153,7 +154,7 @@ fn sample_losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> V
             Reason::Malformed => "in damaged records; record again".to_owned(),
             Reason::NoBranches => "without branch records".to_owned(),
             Reason::CodeMismatch => {
-                "with branches that do not fit the code, so of another build; record this one".to_owned()
+                "with addresses that do not fit the code, so of another build; record this one".to_owned()
             }
             Reason::OtherObject if report.binaries.len() > 1 && !is_detailed => continue,
             Reason::OtherObject => match account.busiest_other_object() {
@@ -177,8 +178,12 @@ fn sample_losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> V
         ));
     }
     if is_notable(account.broken_stacks, account.used) {
+        let effect = match account.method {
+            Some(Method::Timer) => "they tell nothing of callers and indirect calls",
+            _ => "their counts are kept under shorter contexts",
+        };
         lines.push(format!(
-            "warning: {} of the call stacks are broken, so their counts are kept under shorter contexts; \
+            "warning: {} of the call stacks are broken, so {effect}; \
              build with -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer (rustc: -Cforce-frame-pointers=yes)",
             percent(account.broken_stacks, account.used)
         ));
@@ -211,7 +216,15 @@ fn profile_warnings(binary: &BinaryReport, arguments: &Arguments) -> Vec<String>
             counted(binary.losses.conflicting_counts, "count")
         ));
     }
-    if binary.mode.is_some() && binary.density > 0.0 && binary.density < messages.profile_density_threshold {
+    if binary.samples.method == Some(Method::Timer) {
+        lines.extend(binary.shortfall.map(|factor| {
+            format!(
+                "warning: the recording is thin ({}); record at least {:.0} times as long, or raise perf's -F by as much",
+                counted(binary.samples.used, "sample"),
+                factor.ceil()
+            )
+        }));
+    } else if binary.mode.is_some() && binary.density > 0.0 && binary.density < messages.profile_density_threshold {
         let factor = messages.profile_density_threshold / binary.density;
         lines.push(format!(
             "warning: the profile is thin (density {:.1}); record about {factor:.1} times as many samples",

@@ -36,8 +36,9 @@ pub(super) fn build(
     options: &Options,
     shape: &Forest<Frame>,
     facts: Facts,
+    has_unknown_code: bool,
 ) -> Bodies {
-    let builder = Builder { map, routes, is_flat: layout == Layout::Nested };
+    let builder = Builder { map, routes, is_flat: layout == Layout::Nested, has_unknown_code };
     let mut bodies = Rows::build(shape.node_count(), Vec::new, |changes, node, entries| {
         let node = NodeId::new(node);
         let mut own = facts.of(node).peekable();
@@ -74,6 +75,7 @@ struct Builder<'b> {
     map: &'b CodeMap,
     routes: &'b Routes,
     is_flat: bool,
+    has_unknown_code: bool,
 }
 
 /// At this mark, a run starts or ends.
@@ -171,7 +173,10 @@ impl Builder<'_> {
                         raise(&mut header.head, if kind == MarkKind::EntryProbe { count } else { 0 });
                         entries.push(record);
                         // The scope ran in this context, so those of its probes that have no count did not.
-                        if !self.is_flat && zeroed_scope.replace(mark.scope) != Some(mark.scope) {
+                        if !self.is_flat
+                            && !self.has_unknown_code
+                            && zeroed_scope.replace(mark.scope) != Some(mark.scope)
+                        {
                             let location = self.map.zero_sets.get(mark.scope as usize)[0];
                             entries.push(Entry { location, item: Item::Zeros(mark.scope), count: 0 });
                         }

@@ -83,6 +83,8 @@ impl Default for Options {
 /// Everything counted for one binary.
 pub struct Input<'a> {
     pub counts: Counts,
+    /// Code that lies in no range may have run, so it gets no record. Otherwise it did not run, and gets a zero.
+    pub has_unknown_code: bool,
     /// Contexts that came as text. If there are any, a stack's label is an index into them and not an address.
     pub named_contexts: Vec<NamedContext<'a>>,
     pub vtable_loads: Vec<VtableLoad<'a>>,
@@ -111,11 +113,13 @@ pub fn build(binary: &Binary<'_>, mut map: CodeMap, input: Input<'_>, options: &
     let (routes, ()) = rayon::join(|| Routes::new(&binary.code, &map, &input, layout), || binary.release());
     let (forests, facts): (Vec<_>, Vec<_>) =
         walk::collect(binary, &map, &routes, &input, options, false).into_iter().unzip();
+    let has_unknown_code = input.has_unknown_code;
     drop(input);
 
     let (shape, members) = Forest::unite(&forests, layout.sibling_order(&map.names));
     drop(forests);
-    let bodies = bodies::build(&map, &routes, layout, options, &shape, bodies::Facts { members, by_part: facts });
+    let facts = bodies::Facts { members, by_part: facts };
+    let bodies = bodies::build(&map, &routes, layout, options, &shape, facts, has_unknown_code);
     let traits = Traits { probes: map.by_probe, flow_sensitive: map.flow_sensitive, preinlined: false };
     let zero_sets = std::mem::take(&mut map.zero_sets);
     Profile { layout, traits, names: map.names, shape, bodies, zero_sets }

@@ -58,7 +58,7 @@ fn collect_flat(rules: Rules<'_>, input: &Input<'_>) -> Vec<Collected> {
         let mut runs = Vec::new();
         extents
             .iter()
-            .filter(|extent| extent.is_executed)
+            .filter(|extent| extent.is_executed && (!input.has_unknown_code || rules.options.zero_all_functions))
             .for_each(|extent| split_by_scope(map, extent.marks.clone(), &mut runs));
         runs.into_iter().for_each(|run| collector.add_run(run, 0));
         for (number, load) in (0..)

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-
 use super::Edge;
 use super::account::raise;
 use super::model::{Part, Scale, Tally};

@@ -1,3 +1,65 @@
-//! Control-flow graphs, and execution counts from timer samples.
+//! Timer samples into execution counts.
+//!
+//! A sample says where time went, and the compiler wants how often code ran.
+//!
+//! 1. The [`samples`] are sorted into functions, and each function gets its control-flow [`graph`].
+//! 2. Each instruction's samples are an [`observation`] of its block's count, given the time that it should take.
+//! 3. Each [`function`] takes the likeliest counts that conserve flow: a [`circulation`] in its [`network`].
+//! 4. Callers and callees tell each other their counts along the [`calls`] of the [`call_graph`], and step 3 goes on.
+//! 5. The [`output`] has the counts that the samples vouch for, flat or shared out among [`contexts`].
+//!
+//! Until step 5, a count is in samples on an instruction of average cost.
 
+mod call_graph;
+mod calls;
+mod circulation;
+mod contexts;
+mod function;
 pub mod graph;
+mod laplacian;
+mod network;
+mod observation;
+mod output;
+mod samples;
+mod sufficiency;
+
+use rayon::prelude::*;
+
+use crate::binary::Binary;
+use crate::counts::{Account, Counts};
+use crate::recording::EventKind;
+use call_graph::CallGraph;
+use contexts::Contexts;
+use function::Function;
+use graph::Graphs;
+use observation::Clock;
+use samples::Samples;
+
+/// How often callers and callees tell each other their counts. News travels one call further each time.
+const EXCHANGES: usize = 2;
+
+pub struct Inferred {
+    /// Code that lies in no range is unknown. Code that is shown to be cold has a range, perhaps with the count 0.
+    pub counts: Counts,
+    /// How many times as many samples a good profile needs, if there are too few.
+    pub shortfall: Option<f64>,
+}
+
+/// Infers how often code ran from the `tallies` of timer samples. With `keep_contexts`, the counts have call stacks.
+pub fn infer(binary: &Binary<'_>, tallies: &Counts, account: &Account, keep_contexts: bool) -> Inferred {
+    let graphs = Graphs::new(binary);
+    let samples = Samples::new(&graphs, tallies, account.used);
+    let clock = if account.event == Some(EventKind::Instructions) { Clock::Instructions } else { Clock::Time };
+    let build = |sampled| Function::new(&binary.code, &graphs, sampled, clock);
+    let mut functions: Vec<_> = samples.functions.par_iter().with_max_len(8).filter_map(build).collect();
+
+    let call_graph = CallGraph::new(&functions);
+    for _ in 0..EXCHANGES {
+        let news = calls::exchange(&call_graph, &functions);
+        functions.par_iter_mut().zip(news).with_max_len(8).for_each(|(function, news)| function.reconsider(&news));
+    }
+
+    let contexts = keep_contexts.then(|| Contexts::new(tallies, &samples));
+    let counts = output::counts(&functions, &call_graph, contexts);
+    Inferred { counts, shortfall: sufficiency::shortfall(&functions, account.used) }
+}

@@ -70,7 +70,7 @@ pub(super) fn require_samples(job: &Job, binary: &Binary<'_>, input: &Input<'_>,
     }
     if account.unused(Reason::CodeMismatch) > 0 {
         bail!(
-            "the branches in {inputs} do not fit the code of {name}, so they are of another build; \
+            "the addresses in {inputs} do not fit the code of {name}, so they are of another build; \
              give the binary that was recorded, or record this one"
         );
     }

@@ -13,7 +13,8 @@ pub use report::{BinaryReport, Mode, RecordingReport, Report};
 
 use crate::binary::{Binary, DebugOptions, Storage};
 use crate::context::{self, Input, unsymbolized};
-use crate::counts::{self, Account, CountOptions, Total, partial};
+use crate::counts::{self, Account, CountOptions, Method, Total, partial};
+use crate::flow;
 use crate::preinline::{self, Instance};
 use crate::profile::{self, FinishOptions, Layout, Profile, ThresholdOptions, Thresholds};
 use crate::recording::{ReadOptions, Source};
@@ -38,6 +39,8 @@ pub struct Job {
     pub pid: Option<u32>,
     /// The binary is a Linux kernel, whatever its addresses suggest.
     pub is_kernel: bool,
+    /// Make a context-sensitive profile from the call stacks of timer samples.
+    pub timer_contexts: bool,
     pub debug: DebugOptions,
     /// What the addresses of unsymbolized profiles count from.
     pub address_base: unsymbolized::Base,
@@ -64,6 +67,7 @@ impl Default for Job {
             event: None,
             pid: None,
             is_kernel: false,
+            timer_contexts: false,
             debug: DebugOptions::default(),
             address_base: unsymbolized::Base::default(),
             context: context::Options::default(),
@@ -106,6 +110,7 @@ pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Re
         profiles.push(run.refine_existing(path)?);
     } else {
         for (index, mut input) in run.count()?.into_iter().enumerate() {
+            run.infer_counts(index, &mut input);
             if job.preinliner.is_some()
                 && input.layout(&job.context) == Layout::Contexts
                 && input.named_contexts.is_empty()
@@ -140,7 +145,8 @@ pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, 
     ensure!(job.binaries.len() == 1, "an unsymbolized profile is of one binary; give --binary once");
     let storage = Storage::default();
     let mut run = Run::start(job, &storage, observer)?;
-    let input = run.count()?.remove(0);
+    let mut input = run.count()?.remove(0);
+    run.infer_counts(0, &mut input);
     checks::require_samples(job, &run.binaries[0], &input, &run.report.binaries[0].samples)?;
     let text =
         run.phases.time("encode", || unsymbolized::encode(&run.binaries[0], &input, &job.context, job.address_base))?;
@@ -211,10 +217,22 @@ impl<'a> Run<'a> {
                 counts: sum.finish(),
                 named_contexts: std::mem::take(&mut named_contexts),
                 vtable_loads,
+                has_unknown_code: false,
                 cut_calls: Vec::new(),
             })
         };
         self.phases.time("merge counts", || binaries.iter().zip(sums).map(input_of).collect())
+    }
+
+    /// Turns the tallies of timer samples into execution counts. Those of branch records already are.
+    fn infer_counts(&mut self, index: usize, input: &mut Input<'a>) {
+        let (binary, report) = (&self.binaries[index], &mut self.report.binaries[index]);
+        if report.samples.method == Some(Method::Timer) {
+            let keep_contexts = self.job.timer_contexts && input.layout(&self.job.context) == Layout::Contexts;
+            let inferred =
+                self.phases.time("infer counts", || flow::infer(binary, &input.counts, &report.samples, keep_contexts));
+            (input.counts, input.has_unknown_code, report.shortfall) = (inferred.counts, true, inferred.shortfall);
+        }
     }
 
     fn symbolize(&mut self, index: usize, input: &Input<'a>) -> Result<context::CodeMap> {

@@ -48,6 +48,8 @@ pub struct BinaryReport {
     pub losses: Losses,
     /// The mean count of a record, in the sparsest of the hot functions.
     pub density: f64,
+    /// How many times as many timer samples a good profile needs, if there are too few.
+    pub shortfall: Option<f64>,
 }
 
 impl BinaryReport {

@@ -1,0 +1,79 @@
+//! Shares a function's counts out among the call stacks that it was sampled under.
+//!
+//! A context rarely has the samples for an estimate of its own. So it gets its share of the function's counts, and
+//! departs from that share in a block as far as the block's samples bear it out.
+
+use super::function::Function;
+use super::output::Estimate;
+use super::samples::Samples;
+use crate::binary::CodeAddress;
+use crate::collections::{ForestBuilder, NodeId, coalesce};
+use crate::counts::{Counts, Edge};
+
+/// A context with fewer is merged into the empty one.
+const MIN_SAMPLES: f64 = 8.0;
+/// The worth in samples of the belief that a context has the same share of each block.
+const SHARE_SAMPLES: f64 = 8.0;
+
+pub(super) struct Contexts {
+    pub stacks: ForestBuilder<CodeAddress>,
+    /// By stack of the tallies. One with too few samples under it has the empty context.
+    context_of: Vec<NodeId>,
+}
+
+impl Contexts {
+    pub fn new(tallies: &Counts, samples: &Samples) -> Self {
+        let events = |stack| tallies.events(NodeId::new(stack)).iter().map(|tally| tally.count as f64).sum::<f64>();
+        let mut under: Vec<_> =
+            (0..tallies.stacks.node_count()).map(|stack| events(stack) * samples.per_event).collect();
+        for stack in tallies.stacks.nodes().rev() {
+            under[tallies.stacks.parent(stack).index()] += under[stack.index()];
+        }
+        let (mut stacks, mut context_of) = (ForestBuilder::default(), vec![NodeId::ROOT]);
+        for stack in tallies.stacks.nodes() {
+            context_of.push(match under[stack.index()] >= MIN_SAMPLES && !tallies.is_stackless(stack) {
+                true => stacks.child(context_of[tallies.stacks.parent(stack).index()], tallies.stacks.label(stack)),
+                false => NodeId::ROOT,
+            });
+        }
+        Self { stacks, context_of }
+    }
+
+    /// Calls `add` with each context, the number of each estimate, and the part of its count that falls there.
+    pub fn share_out(&self, function: &Function<'_>, estimates: &[Estimate], mut add: impl FnMut(NodeId, u32, u64)) {
+        let place = |&((stack, address), samples): &((NodeId, CodeAddress), f64)| {
+            Some(((self.context_of[stack.index()], function.graph.block_at(address)? as usize), samples))
+        };
+        let mut hits: Vec<_> = function.sampled.stacked_hits.iter().filter_map(place).collect();
+        coalesce(&mut hits, 0, |hit| hit.0, |sum, more| sum.1 += more.1);
+        let mut in_block = vec![0.0; function.blocks.len()];
+        hits.iter().for_each(|&((_, block), samples)| in_block[block] += samples);
+        let all: f64 = in_block.iter().sum();
+
+        let mut left: Vec<_> = estimates.iter().map(|estimate| estimate.count).collect();
+        let mut own = vec![0.0; in_block.len()];
+        for hits in hits.chunk_by(|a, b| a.0.0 == b.0.0) {
+            let (context, samples) = (hits[0].0.0, hits.iter().map(|hit| hit.1).sum::<f64>());
+            if context == NodeId::ROOT || samples < MIN_SAMPLES {
+                continue;
+            }
+            own.fill(0.0);
+            hits.iter().for_each(|&((_, block), samples)| own[block] = samples);
+            for ((number, estimate), left) in (0..).zip(estimates).zip(&mut left) {
+                let block = estimate.block as usize;
+                let share = (own[block] + SHARE_SAMPLES * samples / all) / (in_block[block] + SHARE_SAMPLES);
+                let count = ((share * estimate.count as f64).round() as u64).min(*left);
+                match estimate.edge {
+                    Edge::Branch { from, .. } if from == CodeAddress::OUTSIDE || count == 0 => continue,
+                    _ => add(context, number, count),
+                }
+                *left -= count;
+            }
+        }
+        for ((number, estimate), left) in (0..).zip(estimates).zip(left) {
+            if left > 0 || estimate.count == 0 {
+                add(NodeId::ROOT, number, left);
+            }
+        }
+    }
+}

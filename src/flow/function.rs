@@ -1,0 +1,129 @@
+//! The counts of one function: its observations, weighed against each other and made to conserve flow.
+
+use super::circulation::{Circulation, Evidence};
+use super::graph::{Exit, Graph, Graphs};
+use super::network::Network;
+use super::observation::{Clock, Observation, observe};
+use super::samples::Sampled;
+use crate::binary::{Code, CodeAddress};
+
+/// The steps to a first estimate, and after each piece of news.
+const FIRST_STEPS: usize = 8;
+const LATER_STEPS: usize = 5;
+/// Where the estimate starts from in a block without samples.
+const INITIAL_SAMPLES: f64 = 0.02;
+/// The worth in samples of the belief that a choice follows its prior probabilities.
+const PRIOR_SAMPLES: f64 = 0.1;
+/// The worth in samples of an edge's present flow, which damps the steps and moves no optimum.
+const DAMPING_SAMPLES: f64 = 0.02;
+/// Below this count, both fade with the count. Otherwise they would outweigh the evidence that code is cold.
+const FADING_COUNT: f64 = 0.05;
+/// Keeps every flow positive, and far too small to be written.
+const FLOOR_SAMPLES: f64 = 0.0001;
+
+pub(super) struct Function<'s> {
+    pub sampled: &'s Sampled,
+    pub graph: Graph,
+    /// In address order.
+    pub sites: Vec<Site>,
+    /// By block: its own samples, at face value.
+    pub blocks: Vec<Evidence>,
+    /// By edge of the network, whose first edges are the blocks.
+    pub counts: Vec<f64>,
+    network: Network,
+    observations: Vec<Observation>,
+    /// `None` if the graph is too tangled. Then each block keeps the count that its own samples give.
+    circulation: Option<Circulation>,
+}
+
+/// A call or tail call.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    pub address: CodeAddress,
+    pub block: u32,
+    /// The edge whose count it has.
+    pub edge: u32,
+    /// `None` for an indirect call.
+    pub target: Option<CodeAddress>,
+    pub is_tail_call: bool,
+}
+
+impl<'s> Function<'s> {
+    /// Makes a first estimate, from the function's own samples.
+    pub fn new(code: &Code<'_>, graphs: &Graphs<'_, '_>, sampled: &'s Sampled, clock: Clock) -> Option<Self> {
+        let mut seen: Vec<_> = sampled.hits.iter().map(|hit| hit.0).chain(sampled.open_calls.iter().copied()).collect();
+        seen.sort();
+        let graph = graphs.build(sampled.entry, &seen);
+        if graph.blocks.is_empty() {
+            return None;
+        }
+        let network = Network::new(&graph, sampled, !sampled.branches.is_empty());
+
+        let (observations, mut sites) = (observe(code, &graph, sampled, clock), Vec::new());
+        for (number, block) in (0..).zip(&graph.blocks) {
+            for instruction in code.instructions_in(block.first..block.end).filter(|it| it.flow.can_branch()) {
+                let is_tail_call = instruction.address == block.last && matches!(block.exit, Exit::TailCall { .. });
+                if is_tail_call || instruction.flow.is_call() {
+                    let edge = network.exits[number as usize].filter(|_| is_tail_call).unwrap_or(number);
+                    let target = instruction.flow.is_direct().then_some(instruction.target);
+                    sites.push(Site { address: instruction.address, block: number, edge, target, is_tail_call });
+                }
+            }
+        }
+        sites.sort_unstable_by_key(|site| site.address);
+        let mut blocks = vec![Evidence::default(); graph.blocks.len()];
+        for &Observation { edge, samples, exposure, .. } in &observations {
+            blocks[edge as usize] += Evidence { samples, exposure };
+        }
+
+        let own_count = |block: &Evidence| (block.samples + INITIAL_SAMPLES) / block.exposure.max(1.0);
+        let count_at = |node: u32| blocks.get(node as usize / 2).map_or(f64::MAX, own_count);
+        let counts: Vec<_> = network.ends.iter().map(|&[from, to]| count_at(from).min(count_at(to))).collect();
+        let circulation = Circulation::new(network.node_count, network.ends.clone(), counts.clone());
+        let mut function = Self { sampled, graph, sites, blocks, counts, network, observations, circulation };
+        function.improve(&[], FIRST_STEPS);
+        Some(function)
+    }
+
+    /// Goes on with the estimate, given what callers and callees have to say.
+    pub fn reconsider(&mut self, news: &[Observation]) {
+        self.improve(news, LATER_STEPS);
+    }
+
+    pub fn entry_edge(&self) -> u32 {
+        self.network.entry()
+    }
+
+    /// How often it was called.
+    pub fn entries(&self) -> f64 {
+        self.counts[self.entry_edge() as usize]
+    }
+
+    /// The worth of evidence depends on the counts, so it is weighed anew before each step.
+    fn improve(&mut self, news: &[Observation], steps: usize) {
+        let Some(circulation) = &mut self.circulation else { return };
+        let mut evidence = vec![Evidence::default(); self.counts.len()];
+        for _ in 0..steps {
+            let flows = &circulation.flows;
+            for (evidence, &flow) in evidence.iter_mut().zip(flows) {
+                let exposure = DAMPING_SAMPLES / (FADING_COUNT + flow);
+                *evidence = Evidence { samples: FLOOR_SAMPLES + exposure * flow, exposure };
+            }
+            for observation in self.observations.iter().chain(news) {
+                evidence[observation.edge as usize] += observation.evidence(flows[observation.edge as usize]);
+            }
+            // A prior on the probabilities of each choice, so that one stray sample does not decide it.
+            for choice in &self.network.choices {
+                let flow: f64 = flows[choice.clone()].iter().sum();
+                let strength = PRIOR_SAMPLES * flow / (FADING_COUNT + flow);
+                let leanings = &self.network.leanings[choice.clone()];
+                let exposure = (strength + leanings.iter().map(|leaning| leaning.votes).sum::<f64>()) / flow;
+                for (evidence, leaning) in evidence[choice.clone()].iter_mut().zip(leanings) {
+                    *evidence += Evidence { samples: strength * leaning.prior + leaning.votes, exposure };
+                }
+            }
+            circulation.step(&evidence);
+        }
+        self.counts.clone_from(&circulation.flows);
+    }
+}

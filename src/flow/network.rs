@@ -1,0 +1,132 @@
+//! A control-flow graph as a closed network, in which every count is the flow of an edge.
+//!
+//! Block `b` is edge `b`, from a node where its arcs arrive to one where they leave. The exits lead to a node for
+//! the world outside, and the entry edge leads from there to the first block.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use super::graph::{Arc, ArcKind, Exit, Graph};
+use super::samples::Sampled;
+use crate::collections::Groups;
+
+/// Jumps with the same targets, if more than so many, share their arcs. That keeps a threaded interpreter linear.
+const MAX_UNSHARED_TARGETS: usize = 4;
+/// How an exception or a fatal error compares with any other way out of a block, before samples are seen.
+const UNLIKELY: f64 = 0.01;
+
+#[derive(Default)]
+pub(super) struct Network {
+    pub node_count: usize,
+    /// By edge.
+    pub ends: Vec<[u32; 2]>,
+    /// By edge.
+    pub leanings: Vec<Leaning>,
+    /// The sets of edges that flow chooses among.
+    pub choices: Vec<Range<usize>>,
+    /// By block: the edge by which it leaves the function.
+    pub exits: Vec<Option<u32>>,
+}
+
+/// What speaks for one edge of a choice.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Leaning {
+    /// Its probability before samples are seen.
+    pub prior: f64,
+    /// The sampled branches that took it.
+    pub votes: f64,
+}
+
+impl Network {
+    /// `has_branch_samples` says that samples tell whether their instruction branched.
+    pub fn new(graph: &Graph, sampled: &Sampled, has_branch_samples: bool) -> Self {
+        let block_count = graph.blocks.len() as u32;
+        let (arrival, departure, outside) = (|block: u32| 2 * block, |block: u32| 2 * block + 1, 2 * block_count);
+        let mut network = Self { node_count: outside as usize + 1, ..Self::default() };
+        network.ends.extend((0..block_count).map(|block| [arrival(block), departure(block)]));
+        network.ends.push([outside, arrival(0)]);
+        network.leanings.resize(network.ends.len(), Leaning::default());
+
+        let prior = |arc: &Arc| {
+            let is_fatal = graph.blocks[arc.to as usize].exit == Exit::NoReturn;
+            if is_fatal || arc.kind == ArcKind::Unwind { UNLIKELY } else { 1.0 }
+        };
+        let mut hubs: HashMap<Vec<u32>, u32> = HashMap::default();
+        let mut options = Vec::new();
+        for ((number, block), leaves) in (0..).zip(&graph.blocks).zip(ways_out(graph)) {
+            let arcs = graph.arcs_from(number);
+            let is_table = |arc: &&Arc| matches!(arc.kind, ArcKind::Table | ArcKind::Guessed);
+            let is_shared = arcs.iter().filter(is_table).count() > MAX_UNSHARED_TARGETS;
+            if is_shared {
+                let targets = arcs.iter().filter(is_table);
+                let hub = *hubs.entry(targets.clone().map(|arc| arc.to).collect()).or_insert_with(|| {
+                    let hub = network.node_count as u32;
+                    network.node_count += 1;
+                    network.add_choice(
+                        hub,
+                        targets.map(|arc| (arrival(arc.to), Leaning { prior: prior(arc), votes: 0.0 })),
+                    );
+                    hub
+                });
+                options.push((hub, Leaning { prior: 1.0, votes: 0.0 }));
+            }
+            for arc in arcs.iter().filter(|arc| !(is_shared && is_table(arc))) {
+                let taken = sampled.targets_of(block.last);
+                let votes = match arc.kind {
+                    _ if !has_branch_samples => 0.0,
+                    ArcKind::FallThrough => sampled.hits_at(block.last) - taken.map(|target| target.1).sum::<f64>(),
+                    _ => taken
+                        .filter(|target| target.0 == graph.blocks[arc.to as usize].first)
+                        .map(|target| target.1)
+                        .sum(),
+                };
+                options.push((arrival(arc.to), Leaning { prior: prior(arc), votes: votes.max(0.0) }));
+            }
+            if leaves {
+                let taken = sampled.targets_of(block.last).filter(|target| graph.block_at(target.0).is_none());
+                let prior = if block.exit == Exit::None { UNLIKELY } else { 1.0 };
+                options.push((outside, Leaning { prior, votes: taken.map(|target| target.1).sum() }));
+            }
+            network.add_choice(departure(number), options.drain(..));
+            network.exits.push(leaves.then_some(network.ends.len() as u32 - 1));
+        }
+        network
+    }
+
+    pub fn entry(&self) -> u32 {
+        self.exits.len() as u32
+    }
+
+    fn add_choice(&mut self, from: u32, options: impl Iterator<Item = (u32, Leaning)>) {
+        let first = self.ends.len();
+        for (to, leaning) in options {
+            self.ends.push([from, to]);
+            self.leanings.push(leaning);
+        }
+        if let leanings @ [_, _, ..] = &mut self.leanings[first..] {
+            let sum: f64 = leanings.iter().map(|leaning| leaning.prior).sum();
+            leanings.iter_mut().for_each(|leaning| leaning.prior /= sum);
+            self.choices.push(first..self.ends.len());
+        }
+    }
+}
+
+/// By block: whether flow may leave the function there. An endless loop gets a way out, as the process finds one.
+fn ways_out(graph: &Graph) -> Vec<bool> {
+    let count = graph.blocks.len();
+    let predecessors = Groups::collect(count, graph.arcs.iter().map(|arc| (arc.to as usize, arc.from as usize)));
+    let mut leaves: Vec<_> = graph.blocks.iter().map(|block| block.exit != Exit::None).collect();
+    let (mut can_leave, mut pending) = (vec![false; count], Vec::new());
+    let exits: Vec<_> = (0..count).filter(|&block| leaves[block]).collect();
+    for block in exits.into_iter().chain((0..count).rev()) {
+        leaves[block] |= !can_leave[block];
+        pending.push(block);
+        while let Some(next) = pending.pop() {
+            if !std::mem::replace(&mut can_leave[next], true) {
+                pending.extend_from_slice(predecessors.get(next));
+            }
+        }
+    }
+    leaves
+}

@@ -1,0 +1,84 @@
+//! What samples say about a count.
+
+use super::circulation::Evidence;
+use super::graph::{ArcKind, Graph};
+use super::samples::Sampled;
+use crate::binary::{Code, Flow, Instruction};
+
+/// Samples beyond so many times the expected ones, and so many more, are a stall.
+const STALL_FACTOR: f64 = 4.0;
+const STALL_MARGIN: f64 = 2.0;
+
+/// What the samples are spread evenly over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Clock {
+    Time,
+    Instructions,
+}
+
+/// Samples whose number should be proportional to the flow of one edge.
+#[derive(Clone, Copy)]
+pub(super) struct Observation {
+    pub edge: u32,
+    pub samples: f64,
+    /// The samples expected for each unit of flow.
+    pub exposure: f64,
+    /// How well the exposure is known: the most samples that the observation can be worth.
+    pub trust: f64,
+}
+
+impl Observation {
+    /// Its worth, if the edge has about this flow.
+    ///
+    /// An instruction's true cost is unknown, so even a million samples on it say little more than ten. And one that
+    /// stalls can have any number, so those far above the expected ones are put down to that.
+    #[inline]
+    pub fn evidence(&self, flow: f64) -> Evidence {
+        let expected = flow * self.exposure;
+        let weight = self.trust / (self.trust + expected);
+        Evidence {
+            samples: weight * self.samples.min(STALL_FACTOR * expected + STALL_MARGIN),
+            exposure: weight * self.exposure,
+        }
+    }
+}
+
+/// The observations of the blocks: one for each sampled instruction, and one for the rest of each block.
+///
+/// A sample lands on the instruction after the one that took the time. It still shows that the instruction it lands
+/// on was about to run, so it stays where it is, and the cost of the instruction before says how many to expect.
+pub(super) fn observe(code: &Code<'_>, graph: &Graph, sampled: &Sampled, clock: Clock) -> Vec<Observation> {
+    let mut arrivals = vec![Flow::Jump; graph.blocks.len()];
+    for arc in graph.arcs.iter().filter(|arc| matches!(arc.kind, ArcKind::Table | ArcKind::Guessed)) {
+        arrivals[arc.to as usize] = Flow::IndirectJump;
+    }
+    arrivals[0] = Flow::Call;
+
+    let mut all = Vec::new();
+    for ((edge, block), mut previous) in (0..).zip(&graph.blocks).zip(arrivals) {
+        let mut hits = sampled.hits[sampled.hits.partition_point(|hit| hit.0 < block.first)..].iter().peekable();
+        let mut rest = Observation { edge, samples: 0.0, exposure: 0.0, trust: 0.0 };
+        for &Instruction { address, flow, .. } in code.instructions_in(block.first..block.end) {
+            let (exposure, trust) = expectation_after(previous, clock);
+            match hits.next_if(|hit| hit.0 <= address) {
+                Some(&(_, samples)) => all.push(Observation { edge, samples, exposure, trust }),
+                None => (rest.exposure, rest.trust) = (rest.exposure + exposure, rest.trust + trust),
+            }
+            previous = if flow.is_call() { Flow::Return } else { flow };
+        }
+        all.extend((rest.trust > 0.0).then_some(rest));
+    }
+    all
+}
+
+/// The exposure of an instruction that follows one of this class, and the trust in it.
+fn expectation_after(previous: Flow, clock: Clock) -> (f64, f64) {
+    match previous {
+        _ if clock == Clock::Instructions => (1.0, 2.0),
+        Flow::Next | Flow::Padding => (1.0, 0.25),
+        Flow::Call | Flow::IndirectCall => (1.4, 0.4),
+        Flow::Return => (0.7, 0.3),
+        Flow::Conditional | Flow::Jump => (0.45, 0.1),
+        Flow::IndirectJump => (2.0, 0.1),
+    }
+}

@@ -1,0 +1,142 @@
+//! Writes the estimates as ordinary counts: a range for each block, and a branch for each call.
+
+use rayon::prelude::*;
+
+use super::call_graph::{CallGraph, Target};
+use super::contexts::Contexts;
+use super::function::{Function, Site};
+use crate::binary::CodeAddress;
+use crate::collections::{ForestBuilder, Groups, NodeId};
+use crate::counts::{Counts, Edge, Part, Tally};
+
+/// About the instructions that a sample with 32 branches covers. So counts are as large as those from as many such
+/// samples, and code with a fraction of a sample still differs from code that never ran.
+const SCALE: f64 = 256.0;
+/// A block without samples is on the way to sampled code if it has this share of the least sampled block's count.
+const MIN_LIVE_SHARE: f64 = 0.25;
+/// It is cold if it would have had so many samples, had it run as often as the code that leads to it.
+const MIN_MISSED_SAMPLES: f64 = 5.0;
+/// An indirect call's targets are scaled up to its count by at most this. The rest went where no sample fell.
+const MAX_TARGET_SCALE: f64 = 2.0;
+
+/// A range or branch, the block that it belongs to, and its count.
+#[derive(Clone, Copy)]
+pub(super) struct Estimate {
+    pub edge: Edge,
+    pub block: u32,
+    pub count: u64,
+}
+
+pub(super) fn counts(functions: &[Function<'_>], call_graph: &CallGraph, contexts: Option<Contexts>) -> Counts {
+    let targets = call_graph.indirect_targets(functions);
+    let mut estimates: Vec<_> = functions.par_iter().map(|function| estimates_of(function, &targets)).collect();
+    add_unknown_callers(functions, &mut estimates);
+
+    let mut tallies = Vec::new();
+    let mut edges = Vec::new();
+    let mut stacks = ForestBuilder::default();
+    let no_stack = contexts.is_none().then(|| stacks.child(NodeId::ROOT, Part::NO_STACK)).unwrap_or_default();
+    for (function, estimates) in functions.iter().zip(&estimates) {
+        let first = edges.len() as u32;
+        edges.extend(estimates.iter().map(|estimate| estimate.edge));
+        let mut add =
+            |stack: NodeId, number: u32, count| tallies.push((stack.index(), Tally { edge: first + number, count }));
+        match &contexts {
+            Some(contexts) => contexts.share_out(function, estimates, add),
+            None => (0..).zip(estimates).for_each(|(number, estimate)| add(no_stack, number, estimate.count)),
+        }
+    }
+    let stacks = contexts.map_or(stacks, |contexts| contexts.stacks);
+    let tallies = Groups::collect(stacks.node_count(), tallies.iter().copied());
+    Counts::unite(vec![Part { stacks, edges, tallies, scale: None }])
+}
+
+fn rounded(count: f64) -> u64 {
+    (count * SCALE).round() as u64
+}
+
+fn estimates_of(function: &Function<'_>, targets: &[Target]) -> Vec<Estimate> {
+    let counts = block_counts(function);
+    let mut estimates = Vec::new();
+    for ((number, block), count) in (0..).zip(&function.graph.blocks).zip(&counts) {
+        let edge = Edge::Range { first: block.first, last: block.last };
+        estimates.extend(count.map(|count| Estimate { edge, block: number, count }));
+    }
+    for site in function.sites.iter().filter(|site| counts[site.block as usize].is_some()) {
+        let calls = targets_of(function, site, targets).into_iter().map(|(to, count)| Estimate {
+            edge: Edge::Branch { from: site.address, to },
+            block: site.block,
+            count: rounded(count),
+        });
+        estimates.extend(calls.filter(|call| call.count > 0));
+    }
+    estimates
+}
+
+/// By block: its count, or `None` if it is unknown.
+fn block_counts(function: &Function<'_>) -> Vec<Option<u64>> {
+    let Function { graph, blocks, counts, sampled, .. } = function;
+    let mut was_seen: Vec<_> = blocks.iter().map(|block| block.samples > 0.0).collect();
+    was_seen[0] = true;
+    sampled
+        .open_calls
+        .iter()
+        .filter_map(|&call| graph.block_at(call))
+        .for_each(|block| was_seen[block as usize] = true);
+    let least_sampled = blocks
+        .iter()
+        .zip(counts)
+        .filter(|(block, _)| block.samples > 0.0)
+        .fold(f64::INFINITY, |least, (_, &count)| least.min(count));
+
+    // By block: the count of the hottest block that it could have been as hot as.
+    let mut rivals = vec![0.0f64; blocks.len()];
+    let count_of = |block: usize| {
+        let count = counts[block];
+        let is_live = was_seen[block] || count >= MIN_LIVE_SHARE * least_sampled;
+        let rival = if is_live { count } else { rivals[block] };
+        for arc in graph.arcs_from(block as u32) {
+            rivals[arc.to as usize] = rivals[arc.to as usize].max(rival);
+        }
+        match is_live {
+            true => Some(rounded(count).max(1)),
+            false => (rival * blocks[block].exposure >= MIN_MISSED_SAMPLES).then(|| rounded(count)),
+        }
+    };
+    (0..blocks.len()).map(count_of).collect()
+}
+
+fn targets_of(function: &Function<'_>, site: &Site, targets: &[Target]) -> Vec<(CodeAddress, f64)> {
+    let count = function.counts[site.edge as usize];
+    if let Some(target) = site.target {
+        return vec![(target, count)];
+    }
+    let mut found: Vec<_> = function.sampled.targets_of(site.address).collect();
+    let mut max_scale = f64::INFINITY;
+    if found.is_empty() {
+        let rest = targets[targets.partition_point(|target| target.site.address < site.address)..].iter();
+        found.extend(
+            rest.take_while(|target| target.site.address == site.address).map(|target| (target.entry, target.calls)),
+        );
+        max_scale = MAX_TARGET_SCALE;
+    }
+    let scale = (count / found.iter().map(|target| target.1).sum::<f64>()).min(max_scale);
+    found.iter_mut().for_each(|target| target.1 *= scale);
+    found
+}
+
+/// The entries that no known call explains come from outside, so that a function's head agrees with its body.
+fn add_unknown_callers(functions: &[Function<'_>], estimates: &mut [Vec<Estimate>]) {
+    let mut unexplained: Vec<_> = functions.iter().map(|function| rounded(function.entries())).collect();
+    for estimate in estimates.iter().flatten() {
+        if let Edge::Branch { to, .. } = estimate.edge
+            && let Ok(callee) = functions.binary_search_by_key(&to, |function| function.sampled.entry)
+        {
+            unexplained[callee] = unexplained[callee].saturating_sub(estimate.count);
+        }
+    }
+    for ((function, estimates), count) in functions.iter().zip(estimates).zip(unexplained) {
+        let edge = Edge::Branch { from: CodeAddress::OUTSIDE, to: function.sampled.entry };
+        estimates.extend((count > 0).then_some(Estimate { edge, block: 0, count }));
+    }
+}
