@@ -3,6 +3,11 @@
 
 #[macro_use]
 mod support;
+#[expect(dead_code, reason = "the tests of the reader use the rest")]
+#[path = "../recording/builder.rs"]
+mod builder;
+#[path = "../recording/spe_builder.rs"]
+mod spe_builder;
 
 mod against_llvm;
 mod binaries;
@@ -11,6 +16,7 @@ mod contexts;
 mod debug_info;
 mod departures;
 mod drop_in;
+mod dwarf_stacks;
 mod errors;
 mod gcc;
 mod kernel;
@@ -19,3 +25,4 @@ mod partial_counts;
 mod processes;
 mod recordings;
 mod reports;
+mod spe;

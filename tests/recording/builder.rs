@@ -14,6 +14,8 @@ pub const PERIOD: u64 = 1 << 8;
 pub const STREAM_ID: u64 = 1 << 9;
 pub const RAW: u64 = 1 << 10;
 pub const BRANCH_STACK: u64 = 1 << 11;
+pub const USER_REGISTERS: u64 = 1 << 12;
+pub const USER_STACK: u64 = 1 << 13;
 pub const WEIGHT: u64 = 1 << 14;
 pub const IDENTIFIER: u64 = 1 << 16;
 
@@ -30,18 +32,26 @@ pub struct Event {
     pub fields: u64,
     pub read_format: u64,
     pub branch_type: u64,
+    /// More bits of `perf_event_attr`, each with the index of its word.
+    pub settings: &'static [(usize, u64)],
 }
 
 impl Event {
     pub fn new(name: &'static str, more_fields: u64) -> Self {
-        Self { name, fields: IDENTIFIER | IP | TID | TIME | more_fields, read_format: 0, branch_type: BRANCH_ANY }
+        Self {
+            name,
+            fields: IDENTIFIER | IP | TID | TIME | more_fields,
+            read_format: 0,
+            branch_type: BRANCH_ANY,
+            settings: &[],
+        }
     }
 
     fn attribute(&self) -> Vec<u8> {
         const SAMPLE_ID_ALL: u64 = 1 << 18;
         let (hardware, raw) = (0, 4);
         let event_type = if self.name == "cycles" { hardware } else { raw };
-        let start = [
+        let mut attribute = vec![
             128 << 32 | event_type,
             0,
             FIXED_PERIOD,
@@ -53,7 +63,9 @@ impl Event {
             0,
             self.branch_type,
         ];
-        [words(&start), vec![0; 48]].concat()
+        attribute.resize(16, 0);
+        self.settings.iter().for_each(|&(index, bits)| attribute[index] |= bits);
+        words(&attribute)
     }
 
     fn pick(&self, candidates: &[(u64, u64)]) -> Vec<u64> {
@@ -71,6 +83,8 @@ pub struct Sample {
     pub chain: Vec<u64>,
     /// From, to and flags.
     pub branches: Vec<[u64; 3]>,
+    pub registers: Vec<u64>,
+    pub stack: Vec<u64>,
 }
 
 #[derive(Clone)]
@@ -79,11 +93,22 @@ pub struct Recording {
     pub data: Vec<u8>,
     /// The build-id feature section.
     pub build_ids: Vec<u8>,
+    pub is_directory: bool,
+    pub architecture: &'static str,
+    /// The process and the CPU that the next records other than samples come from.
+    pub running: (u32, u32),
 }
 
 impl Recording {
     pub fn new(events: &[Event]) -> Self {
-        Self { events: events.to_vec(), data: Vec::new(), build_ids: Vec::new() }
+        Self {
+            events: events.to_vec(),
+            data: Vec::new(),
+            build_ids: Vec::new(),
+            is_directory: false,
+            architecture: "x86_64",
+            running: (0, 3),
+        }
     }
 
     pub fn plain() -> Self {
@@ -131,6 +156,15 @@ impl Recording {
             body.extend((event.branch_type & BRANCH_HW_INDEX != 0).then_some(31));
             body.extend(sample.branches.as_flattened());
         }
+        if event.fields & USER_REGISTERS != 0 {
+            body.push(if sample.registers.is_empty() { 0 } else { 2 });
+            body.extend(&sample.registers);
+        }
+        if event.fields & USER_STACK != 0 {
+            // The kernel leaves more room than it fills.
+            let size = 8 * sample.stack.len() as u64;
+            body.extend([&[size + 16], &sample.stack[..], &[0xbad, 0xbad, size]].concat());
+        }
         body.extend(event.pick(&[(WEIGHT, 5)]));
         self.raw(9, MISC_USER, &words(&body))
     }
@@ -138,7 +172,8 @@ impl Recording {
     /// A kernel record other than a sample.
     pub fn timed(&mut self, kind: u32, misc: u16, time: u64, body: &[u8]) -> &mut Self {
         let (event, id) = (self.events.last().unwrap(), FIRST_ID + self.events.len() as u64 - 1);
-        let trailer = event.pick(&[(TID, 0), (TIME, time), (ID, id), (STREAM_ID, 55), (CPU, 3), (IDENTIFIER, id)]);
+        let (task, cpu) = (pair(self.running.0, self.running.0), self.running.1.into());
+        let trailer = event.pick(&[(TID, task), (TIME, time), (ID, id), (STREAM_ID, 55), (CPU, cpu), (IDENTIFIER, id)]);
         self.raw(kind, misc, &[body, &words(&trailer)].concat())
     }
 
@@ -182,7 +217,7 @@ impl Recording {
     pub fn file(&self) -> Vec<u8> {
         let count = self.events.len() as u64;
         let (attributes_at, data_at) = (104 + 8 * count, 104 + (8 + 144) * count);
-        let features = 1 << 2 | 1 << 6 | 1 << 12 | 1 << 24;
+        let features = 1 << 2 | 1 << 6 | 1 << 12 | u64::from(self.is_directory) << 24;
         let header = [104, 144, attributes_at, 144 * count, data_at, self.data.len() as u64, 0, 0, features, 0, 0, 0];
         let mut file = [b"PERFILE2".to_vec(), words(&header)].concat();
         file.extend((0..count).flat_map(|index| words(&[FIRST_ID + index])));
@@ -190,7 +225,7 @@ impl Recording {
             file.extend([event.attribute(), words(&[104 + 8 * index, 8])].concat());
         }
         file.extend(&self.data);
-        let sections = [self.build_ids.clone(), string("x86_64"), self.event_names(), words(&[1])];
+        let sections = [self.build_ids.clone(), string(self.architecture), self.event_names(), words(&[1])];
         let mut offset = (file.len() + 16 * sections.len()) as u64;
         for section in &sections {
             file.extend(words(&[offset, section.len() as u64]));
@@ -213,7 +248,7 @@ impl Recording {
         for (id, event) in (FIRST_ID..).zip(&self.events) {
             stream.extend(record(64, 0, &[event.attribute(), words(&[id])].concat()));
         }
-        stream.extend(record(80, 0, &[words(&[6]), string("x86_64")].concat()));
+        stream.extend(record(80, 0, &[words(&[6]), string(self.architecture)].concat()));
         stream.extend(record(80, 0, &[words(&[12]), self.event_names()].concat()));
         [stream, self.data.clone()].concat()
     }
@@ -247,7 +282,7 @@ fn record(kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
     [&kind.to_le_bytes()[..], &misc.to_le_bytes(), &size.to_le_bytes(), body].concat()
 }
 
-fn pair(low: u32, high: u32) -> u64 {
+pub fn pair(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 

@@ -5,6 +5,8 @@ mod perf_data;
 mod processes;
 mod public_files;
 mod script;
+mod spe;
+mod spe_builder;
 
 use std::io::Write;
 use std::os::fd::AsRawFd;
@@ -18,6 +20,8 @@ use profgen::recording::{
 /// `Source::PerfData` or `Source::PerfScript`.
 type Format = fn(PathBuf) -> Source;
 
+type Registers = Vec<(u32, u64)>;
+
 /// An owned sample, with the object and file offset that its `ip` maps to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Seen {
@@ -26,6 +30,9 @@ struct Seen {
     /// Kernel frames and user frames.
     stack: Option<(Vec<u64>, Vec<u64>)>,
     branches: Vec<(u64, u64)>,
+    sampled_branch: Option<(u64, u64)>,
+    /// Registers by number, and the stack's bytes.
+    stack_copy: Option<(Registers, Vec<u8>)>,
     place: Option<(Object, u64)>,
 }
 
@@ -41,6 +48,10 @@ impl SampleSink for Recorder {
             weight: sample.weight,
             stack: sample.has_call_stack.then(|| (numbers(sample.kernel_stack), numbers(sample.user_stack))),
             branches: sample.branches.iter().map(|branch| (branch.from.get(), branch.to.get())).collect(),
+            sampled_branch: sample.sampled_branch.map(|branch| (branch.from.get(), branch.to.get())),
+            stack_copy: sample.stack_copy.map(|copy| {
+                ((0..99).filter_map(|number| Some((number, copy.register(number)?))).collect(), copy.bytes.to_vec())
+            }),
             place: (space.mapping_at(sample.ip, sample.time))
                 .map(|mapping| ((*mapping.object).clone(), mapping.file_offset.wrapping_add(ip - mapping.start))),
         };

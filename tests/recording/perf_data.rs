@@ -33,12 +33,20 @@ fn every_sample_layout_gives_the_same_sample() {
         let optional = IDENTIFIER | TID | TIME | ADDR | READ | ID | CPU | PERIOD | STREAM_ID | RAW | WEIGHT;
         let fields = IP | CALLCHAIN | BRANCH_STACK | (random.u64(..) & optional);
         let branch_type = BRANCH_ANY | (random.u64(..) & BRANCH_HW_INDEX);
-        let event = Event { name: "cycles", fields, read_format: random.u64(..32), branch_type };
+        let event = Event { name: "cycles", fields, read_format: random.u64(..32), branch_type, settings: &[] };
         let events = [event, Event { name: "dummy", ..event }];
         let mut recording = Recording::new(&events[..if fields & (ID | IDENTIFIER) == 0 { 1 } else { 2 }]);
         let chain = vec![CONTEXT_KERNEL, 0xf1, 0xf2, CONTEXT_USER, 0x1010, 0x1020];
-        let sample =
-            Sample { event: 0, pid: 4, time: 60, ip: 0x1010, period: 9, chain, branches: vec![[1, 2, 0], [3, 4, 2]] };
+        let sample = Sample {
+            event: 0,
+            pid: 4,
+            time: 60,
+            ip: 0x1010,
+            period: 9,
+            chain,
+            branches: vec![[1, 2, 0], [3, 4, 2]],
+            ..Sample::default()
+        };
         recording.map(59, 4, [0x1000, 0x100, 0], "/app").sample(&sample).map(61, 4, [0x1000, 0x100, 0], "/later");
 
         let reading = read(PerfData, &recording.file());
@@ -47,6 +55,48 @@ fn every_sample_layout_gives_the_same_sample() {
         assert_eq!(reading.samples[0].branches, [(1, 2), (3, 4)]);
         assert_eq!(reading.overview.period, Some(if fields & PERIOD == 0 { FIXED_PERIOD } else { 9 }));
     }
+}
+
+#[test]
+fn registers_and_the_stack_are_found_behind_any_branch_records() {
+    const CALL_STACK: u64 = 1 << 11 | BRANCH_HW_INDEX;
+    for (more, branch_type) in [(0, 0), (RAW | BRANCH_STACK, BRANCH_ANY), (BRANCH_STACK, CALL_STACK)] {
+        let event = Event::new("cycles", CALLCHAIN | USER_REGISTERS | USER_STACK | WEIGHT | more);
+        let mut recording = Recording::new(&[Event { branch_type, settings: &[(10, 0x181), (5, 1 << 22)], ..event }]);
+        let kernel_thread = Sample { time: 2, branches: vec![[1, 2, 0]], ..Sample::default() };
+        recording.sample(&Sample { time: 1, registers: vec![10, 17, 18], stack: vec![5, 6], ..kernel_thread.clone() });
+        let reading = read(PerfData, &recording.sample(&kernel_thread).file());
+        assert_eq!(reading.samples[0].stack_copy, Some((vec![(0, 10), (7, 17), (8, 18)], words(&[5, 6]))));
+        assert_eq!(reading.samples[1].stack_copy, None);
+        assert!(reading.overview.notes.is_empty());
+    }
+}
+
+#[test]
+fn deferred_frames_are_joined_to_their_samples() {
+    const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
+    const LOST: u64 = 77;
+    let mut recording = Recording::new(&[Event { settings: &[(5, 3 << 38)], ..Event::new("cycles", CALLCHAIN) }]);
+    let mut random = fastrand::Rng::with_seed(4);
+    // Each cookie has two samples and one record of frames, in any order and blocks apart.
+    let mut steps: Vec<u64> = (3..30_000).filter(|&step| step != 3 * LOST).collect();
+    steps.chunks_mut(9000).for_each(|nearby| random.shuffle(nearby));
+    for step in steps {
+        let cookie = step / 3;
+        let chain = vec![CONTEXT_KERNEL, 0xf1, CONTEXT_USER_DEFERRED, cookie];
+        match step % 3 {
+            0 => recording.timed(22, MISC_USER, step, &words(&[cookie, 2, cookie + 1, cookie + 2])),
+            _ => recording.sample(&Sample { time: step, ip: cookie, chain, ..Sample::default() }),
+        };
+    }
+    let reading = read(PerfData, &recording.file());
+    assert_eq!(reading.samples.len(), 2 * 9999);
+    for sample in &reading.samples {
+        let frames = if sample.ip == LOST { vec![] } else { vec![sample.ip + 1, sample.ip + 2] };
+        assert_eq!(sample.stack, Some((vec![0xf1], frames)));
+    }
+    assert_eq!(reading.overview.notes, ["Samples whose deferred user frames were not found: 2."]);
+    assert!(read_from_pipe(PerfData, &recording.compress(83, 5000).stream()) == reading);
 }
 
 #[test]
@@ -85,7 +135,9 @@ fn many_files_can_be_read_in_parallel_with_progress() {
 fn a_directory_is_read_with_the_mappings_of_all_its_files() {
     let directory = tempfile::tempdir().unwrap();
     let write = |name: &str, bytes: &[u8]| std::fs::write(directory.path().join(name), bytes).unwrap();
-    write("data", &Recording::plain().map(0, 1, [0x1000, 0x100, 0], "/app").file());
+    let mut header = Recording::plain();
+    header.is_directory = true;
+    write("data", &header.map(0, 1, [0x1000, 0x100, 0], "/app").file());
     write("data.0", &Recording::plain().hit(10, 1, 0x1001).hit(30, 1, 0x2002).compress(81, 50).data);
     write("data.1", &[]);
     write(
