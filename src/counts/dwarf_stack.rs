@@ -136,7 +136,10 @@ impl<'b, 'a> StackWalker<'b, 'a> {
             let mut pointers = vec![leaf.fp];
             if rule.uses_frame_pointer {
                 pointers.extend(saved);
-                pointers.retain(|&fp| fp > slot && memory.word(fp).is_some());
+                // Most pointers into the caller's frame are to its variables, with no return address above them.
+                let is_frame =
+                    |fp: u64| memory.word(fp.wrapping_add(8)).is_some_and(|pc| is_code(RuntimeAddress::new(pc)));
+                pointers.retain(|&fp| fp > slot && is_frame(fp));
                 pointers.sort_unstable();
                 pointers.dedup();
             }

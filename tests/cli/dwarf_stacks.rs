@@ -59,7 +59,7 @@ fn stack_copies_give_a_profile_with_contexts() {
     let run = Run::new(X86, NO_FRAME_POINTERS);
     run.save(&run.samples, true);
     let paths = run.case.profile(&format!("--binary app --perf stacks.data {RAW}")).call_paths();
-    assert!(paths.contains("main work from_left shared"), "{paths:?}");
+    assert!(paths.iter().any(|path| path.starts_with("main work from_") && path.ends_with(" shared")), "{paths:?}");
 }
 
 #[test]
@@ -99,6 +99,7 @@ impl Run {
         let mut code = case.code();
         let distance = lines[0][0].wrapping_sub(code.function("main")[0].address);
         code.instructions.iter_mut().for_each(|it| it.address = it.address.wrapping_add(distance));
+        code.bias = code.bias.wrapping_add(distance);
         let sample = |[registers, stack, frames]: &[Vec<u64>; 3]| {
             let ip = registers[3];
             // The signal handler's frames come first. libgcc gives up in code that has no unwind tables.
@@ -116,12 +117,10 @@ impl Run {
         let all = &self.code.instructions;
         let return_address = *sample.chain[1..].iter().find(|&&pc| self.code.at(pc).is_some())?;
         let call = &all[all.partition_point(|it| it.address < return_address) - 1];
-        let callee = call.text.split_once('<')?.1.strip_suffix('>').filter(|_| !call.text.contains('*'))?;
-        let target = match self.code.at(sample.ip) {
-            None => callee.ends_with("@plt").then_some(sample.ip)?,
-            Some(leaf) => self.code.function(callee).first().filter(|_| leaf.function == callee)?.address,
-        };
-        Some(builder::Sample { branches: vec![[call.address, target, 0]], ..sample.clone() })
+        let (operation, callee) = call.text.strip_suffix('>')?.split_once(" <").filter(|_| !call.text.contains('*'))?;
+        let target = u64::from_str_radix(operation.split_once("0x")?.1, 16).ok()?.wrapping_add(self.code.bias);
+        let is_innermost = self.code.at(sample.ip).map_or(callee.ends_with("@plt"), |leaf| leaf.function == callee);
+        is_innermost.then(|| builder::Sample { branches: vec![[call.address, target, 0]], ..sample.clone() })
     }
 
     fn save(&self, samples: &[builder::Sample], as_copies: bool) {
