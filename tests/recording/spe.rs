@@ -147,7 +147,7 @@ fn switch_records_tell_what_each_cpu_ran() {
 
 #[test]
 fn the_kind_says_what_the_filters_kept() {
-    let cases: [(&[(usize, u64)], _, &[u64]); 6] = [
+    let cases: [(&[_], _, &[u64]); 6] = [
         (&[(1, 0x10001), (7, RETIRED as u64)], EventKind::Operations, &[1, 2]),
         (&[BRANCH_FILTER], EventKind::BranchOperations, &[2]),
         (&[BRANCH_FILTER, LOAD_FILTER], EventKind::BranchOperations, &[2]),
