@@ -58,7 +58,7 @@ fn unwinds_as_libgcc_does(compiler: &str, flags: &str) {
 fn stack_copies_give_a_profile_with_contexts() {
     let run = Run::new(X86, NO_FRAME_POINTERS);
     run.save(&run.samples, true);
-    let paths = run.case.profile(&format!("--binary app --perf stacks.data {RAW}")).call_paths();
+    let paths = run.case.profile(&format!("--binary app --perf stacks.data --timer-contexts {RAW}")).call_paths();
     assert!(paths.iter().any(|path| path.starts_with("main work from_") && path.ends_with(" shared")), "{paths:?}");
 }
 

@@ -27,10 +27,16 @@ fn counts_match_those_of_branch_records(build: &str, settings: &'static [(usize,
     });
     let overlap: f64 =
         expected_shares.iter().map(|(place, share)| share.min(*found_shares.get(place).unwrap_or(&0.0))).sum();
-    println!("overlap: {overlap:.3}");
     assert!(overlap > 0.95, "{overlap}\n{}\n{}", found.text, expected.text);
+}
+
+#[test]
+fn sampled_branches_give_the_targets_of_indirect_calls() {
+    let case = Case::new(BY_LINE);
+    record(&case, &[BRANCH_FILTER]);
+    let profile = case.profile("--binary app --perf spe.data");
     // Nothing but the indirect call leads to `from_right`, which is called a third as often as `from_left`.
-    let ratio = found.calls_to("from_left") as f64 / found.calls_to("from_right") as f64;
+    let ratio = profile.calls_to("from_left") as f64 / profile.calls_to("from_right") as f64;
     assert!((2.3..3.9).contains(&ratio), "{ratio}");
 }
 
