@@ -36,7 +36,9 @@ fn describe(
     let mut lines = vec![format!("{}: {samples}, {lost} lost{architecture}", path.display())];
     lines.extend(overview.cut_short.then(|| "The file is cut short.".to_owned()));
     let skipped = counted(overview.skipped_operations, "SPE record");
-    lines.extend((overview.skipped_operations > 0).then(|| format!("Not retired, or not branches: {skipped} more.")));
+    lines.extend((overview.skipped_operations > 0).then(|| {
+        format!("Skipped {skipped} of operations that never retired, or that are not the branches asked for.")
+    }));
     lines.extend(overview.notes.iter().cloned());
 
     let row = |samples: u64, text: String| {
@@ -57,8 +59,11 @@ fn describe(
     lines.push(String::new());
     lines.push(match command {
         Some(command) => format!("To make a profile: {command}"),
-        None if has_branches(overview) => "No sample is in a file, so there is nothing to profile.".to_owned(),
-        None => "A profile needs samples with branch stacks: record with `perf record -b`.".to_owned(),
+        None if has_usable_samples(overview) => "No sample is in a file, so there is nothing to profile.".to_owned(),
+        None => {
+            "These samples do not tell how often code ran: record with `perf record -b`, or sample cycles or a clock."
+                .to_owned()
+        }
     });
     lines
 }
@@ -79,8 +84,10 @@ fn describe_event(event: &EventInfo) -> String {
     format!("{}: {branches}, {calls}{}", event.name, if event.chosen { "; chosen" } else { "" })
 }
 
-fn has_branches(overview: &recording::Overview) -> bool {
-    overview.events.iter().any(|event| event.chosen && event.has_branch_stacks && event.samples > 0)
+fn has_usable_samples(overview: &recording::Overview) -> bool {
+    let is_usable =
+        |event: &EventInfo| event.has_branch_stacks || (event.branch_filter.is_none() && event.kind.is_even());
+    overview.events.iter().any(|event| event.chosen && event.samples > 0 && is_usable(event))
 }
 
 /// The command for the busiest program, or failing that for the kernel.
@@ -90,6 +97,6 @@ fn command_for(inspection: &Inspection, recording: &Path) -> Option<String> {
     let kernel =
         || objects.clone().any(|object| matches!(object.kind, ObjectKind::Kernel { .. })).then_some(&b"vmlinux"[..]);
     let binary = Path::new(OsStr::from_bytes(program.or_else(kernel)?));
-    has_branches(&inspection.overview)
+    has_usable_samples(&inspection.overview)
         .then(|| format!("profgen --binary {} --perf {}", quoted(binary), quoted(recording)))
 }

@@ -49,7 +49,12 @@ pub struct Inferred {
 pub fn infer(binary: &Binary<'_>, tallies: &Counts, account: &Account, keep_contexts: bool) -> Inferred {
     let graphs = Graphs::new(binary);
     let samples = Samples::new(&graphs, tallies, account.used);
-    let clock = if account.event == Some(EventKind::Instructions) { Clock::Instructions } else { Clock::Time };
+    let clock = match account.event {
+        Some(EventKind::Instructions) => Clock::Instructions,
+        Some(EventKind::Operations) => Clock::Operations,
+        Some(EventKind::BranchOperations) => Clock::Branches,
+        _ => Clock::Time,
+    };
     let build = |sampled| Function::new(&binary.code, &graphs, sampled, clock);
     let mut functions: Vec<_> = samples.functions.par_iter().with_max_len(8).filter_map(build).collect();
 

@@ -9,11 +9,19 @@ use crate::binary::{Code, Flow, Instruction};
 const STALL_FACTOR: f64 = 4.0;
 const STALL_MARGIN: f64 = 2.0;
 
+/// The trust in a sample without skid. It is finite because a core may sample micro-operations, or drop a sample
+/// while it follows a slow one.
+const PRECISE_TRUST: f64 = 100.0;
+
 /// What the samples are spread evenly over.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Clock {
     Time,
     Instructions,
+    /// Instructions too, but with no skid: Arm SPE.
+    Operations,
+    /// Likewise, but only branch instructions.
+    Branches,
 }
 
 /// Samples whose number should be proportional to the flow of one edge.
@@ -59,10 +67,10 @@ pub(super) fn observe(code: &Code<'_>, graph: &Graph, sampled: &Sampled, clock: 
         let mut hits = sampled.hits[sampled.hits.partition_point(|hit| hit.0 < block.first)..].iter().peekable();
         let mut rest = Observation { edge, samples: 0.0, exposure: 0.0, trust: 0.0 };
         for &Instruction { address, flow, .. } in code.instructions_in(block.first..block.end) {
-            let (exposure, trust) = expectation_after(previous, clock);
+            let (exposure, trust) = expectation(previous, flow, clock);
             match hits.next_if(|hit| hit.0 <= address) {
-                Some(&(_, samples)) => all.push(Observation { edge, samples, exposure, trust }),
-                None => (rest.exposure, rest.trust) = (rest.exposure + exposure, rest.trust + trust),
+                Some(&(_, samples)) if trust > 0.0 => all.push(Observation { edge, samples, exposure, trust }),
+                _ => (rest.exposure, rest.trust) = (rest.exposure + exposure, rest.trust + trust),
             }
             previous = if flow.is_call() { Flow::Return } else { flow };
         }
@@ -71,9 +79,11 @@ pub(super) fn observe(code: &Code<'_>, graph: &Graph, sampled: &Sampled, clock: 
     all
 }
 
-/// The exposure of an instruction that follows one of this class, and the trust in it.
-fn expectation_after(previous: Flow, clock: Clock) -> (f64, f64) {
+/// The exposure of an instruction, given its own class and that of the one before, and the trust in it.
+fn expectation(previous: Flow, own: Flow, clock: Clock) -> (f64, f64) {
     match previous {
+        _ if clock == Clock::Branches && !own.can_branch() => (0.0, 0.0),
+        _ if matches!(clock, Clock::Operations | Clock::Branches) => (1.0, PRECISE_TRUST),
         _ if clock == Clock::Instructions => (1.0, 2.0),
         Flow::Next | Flow::Padding => (1.0, 0.25),
         Flow::Call | Flow::IndirectCall => (1.4, 0.4),

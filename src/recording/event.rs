@@ -92,6 +92,11 @@ impl EventInfo {
 }
 
 impl EventKind {
+    /// Whether samples are spread so that they tell how often code ran, even without a branch history.
+    pub fn is_even(self) -> bool {
+        matches!(self, Self::Cycles | Self::Instructions | Self::Clock | Self::Operations | Self::BranchOperations)
+    }
+
     fn from_name(name: &str) -> Self {
         let base = Name::parse(name).base.to_ascii_lowercase();
         let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| base.starts_with(prefix));
