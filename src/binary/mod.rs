@@ -1,11 +1,11 @@
 //! The profiled ELF file: its instructions, inline frames and pseudo probes, each decoded only where asked.
 
 mod arch;
+mod call_frames;
 mod code;
 mod debug_file;
 mod dwarf;
 mod elf;
-mod frames;
 mod layout;
 mod probes;
 mod storage;
@@ -19,9 +19,9 @@ use bstr::ByteSlice;
 use object::Object;
 
 pub use arch::{Architecture, Flow, Instruction, Syntax};
+pub use call_frames::{CallFrames, FrameRule};
 pub use code::{Code, SpanId};
 pub use dwarf::{Detail, Found, Function, MissingFile, Scope, SourceInstruction};
-pub use frames::{CallFrames, FrameRule};
 pub use layout::{CodeAddress, Layout, Segment};
 pub use probes::{Anchor, Descriptor, Probe, ProbeKind, ProbeRecord, ProbeSection, RecordId};
 pub use storage::Storage;

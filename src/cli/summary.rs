@@ -7,6 +7,7 @@ use profgen::context::Gap;
 use profgen::counts::{Account, Method, Reason};
 use profgen::job::{BinaryReport, Mode, RecordingReport, Report};
 use profgen::profile::GcovVersion;
+use profgen::recording::EventKind;
 
 use super::arguments::{Arguments, FormatName};
 use super::units::{Count, counted, percent, printable, quoted};
@@ -62,7 +63,11 @@ fn facts(binary: &BinaryReport) -> Vec<String> {
         Some(Mode::ContextProbe) => "context-sensitive profile by probe",
         None => "counts",
     };
-    let source = if binary.samples.method == Some(Method::Timer) { ", from timer samples" } else { "" };
+    let source = match (binary.samples.method, binary.samples.event) {
+        (_, Some(EventKind::Operations | EventKind::BranchOperations)) => ", from Arm SPE samples",
+        (Some(Method::Timer), _) => ", from timer samples",
+        _ => "",
+    };
     let mut lines = vec![format!("{}: {mode}{source}", binary.path.display())];
     let Account { used, read, .. } = binary.samples;
     lines.extend(

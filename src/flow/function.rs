@@ -76,8 +76,13 @@ impl<'s> Function<'s> {
             blocks[edge as usize] += Evidence { samples, exposure };
         }
 
-        let own_count = |block: &Evidence| (block.samples + INITIAL_SAMPLES) / block.exposure.max(1.0);
-        let count_at = |node: u32| blocks.get(node as usize / 2).map_or(f64::MAX, own_count);
+        let mut initial: Vec<_> =
+            blocks.iter().map(|block| (block.samples + INITIAL_SAMPLES) / block.exposure.max(1.0)).collect();
+        // Where only branches are sampled, a block without one starts from the block that it runs into.
+        for block in (1..blocks.len()).rev().filter(|&next| blocks[next - 1].exposure == 0.0) {
+            initial[block - 1] = initial[block];
+        }
+        let count_at = |node: u32| initial.get(node as usize / 2).copied().unwrap_or(f64::MAX);
         let counts: Vec<_> = network.ends.iter().map(|&[from, to]| count_at(from).min(count_at(to))).collect();
         let circulation = Circulation::new(network.node_count, network.ends.clone(), counts.clone());
         let mut function = Self { sampled, graph, sites, blocks, counts, network, observations, circulation };
