@@ -21,7 +21,7 @@ use object::Object;
 pub use arch::{Architecture, Flow, Instruction, Syntax};
 pub use call_frames::{CallFrames, FrameRule};
 pub use code::{Code, SpanId};
-pub use dwarf::{Detail, Found, Function, MissingFile, Scope, SourceInstruction};
+pub use dwarf::{CompileUnit, Detail, Found, Function, MissingFile, Scope, SourceInstruction, Toolchain};
 pub use layout::{CodeAddress, Layout, Segment};
 pub use probes::{Anchor, Descriptor, Probe, ProbeKind, ProbeRecord, ProbeSection, RecordId};
 pub use storage::Storage;

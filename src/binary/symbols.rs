@@ -13,7 +13,8 @@ pub struct Symbol {
     pub address: CodeAddress,
     /// 0 unless the symbol is a function.
     pub function_size: u32,
-    pub is_local: bool,
+    /// Neither local nor weak.
+    pub is_global: bool,
     name_offset: u32,
 }
 
@@ -44,7 +45,7 @@ impl<'a> Symbols<'a> {
             (address != CodeAddress::OUTSIDE).then(|| Symbol {
                 address,
                 function_size: if is_function { symbol.st_size(LittleEndian) as u32 } else { 0 },
-                is_local: symbol.is_local() || symbol.st_visibility() == elf::STV_HIDDEN,
+                is_global: symbol.st_bind() == elf::STB_GLOBAL,
                 name_offset: symbol.st_name(LittleEndian),
             })
         };

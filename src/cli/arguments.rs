@@ -372,7 +372,6 @@ impl ListingOptions {
 impl Arguments {
     pub fn job(&self) -> Job {
         let Self { input, output_options: output, contexts, preinliner, trimming, .. } = self;
-        let is_preinlined = preinliner.csspgo_preinliner && !output.skip_symbolization;
         let recordings = self.perf.iter().cloned().map(Source::PerfData);
         Job {
             binaries: self.binary.clone(),
@@ -406,7 +405,7 @@ impl Arguments {
                 max_recursion_length: contexts.compress_recursion,
                 max_context_depth: contexts.csprof_max_context_depth,
                 max_stack_depth: contexts.csprof_max_unsymbolized_context_depth,
-                restore_tail_calls: contexts.infer_missing_frames.or(is_preinlined.then_some(true)),
+                restore_tail_calls: contexts.infer_missing_frames,
                 max_tail_calls: contexts.max_search_depth,
             },
             thresholds: ThresholdOptions {

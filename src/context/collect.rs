@@ -50,6 +50,10 @@ impl Call {
     pub fn at(map: &CodeMap, address: CodeAddress) -> Self {
         Self { address, mark: map.call_mark(address), host: map.extent_at(address).map(|extent| extent.function) }
     }
+
+    pub fn ending_context(self) -> Self {
+        Self { mark: None, ..self }
+    }
 }
 
 /// What all collectors of one profile share.
@@ -228,12 +232,16 @@ impl<'r> Collector<'r> {
             }
         }
         // A caller that has no mark, such as assembly, shortens the context and costs no counts.
-        let first = self.calls.iter().enumerate().rev().find_map(|(position, call)| match call.mark {
-            None => Some(position + 1),
-            Some(mark) if map.by_probe => {
-                map.scopes[map.marks[mark as usize].scope as usize].is_detached.then_some(position)
+        let mut callee = Some(function);
+        let first = self.calls.iter().enumerate().rev().find_map(|(position, call)| {
+            let hosts = call.host.zip(std::mem::replace(&mut callee, call.host));
+            match call.mark.filter(|_| hosts.is_none_or(|(caller, callee)| map.inlinable.allows(caller, callee))) {
+                None => Some(position + 1),
+                Some(mark) if map.by_probe => {
+                    map.scopes[map.marks[mark as usize].scope as usize].is_detached.then_some(position)
+                }
+                Some(_) => None,
             }
-            Some(_) => None,
         });
         let calls = &self.calls[first.unwrap_or(0)..];
 

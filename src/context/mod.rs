@@ -47,7 +47,7 @@ pub struct Options {
     pub max_context_depth: usize,
     /// With probes, the callers kept before inlined ones are added.
     pub max_stack_depth: usize,
-    /// Whether to restore the frames that tail calls removed. `None` does so with probes only, as LLVM does.
+    /// Whether to restore the frames that tail calls removed. `None` does so with probes or for the pre-inliner.
     pub restore_tail_calls: Option<bool>,
     /// The longest chain of tail calls that is restored.
     pub max_tail_calls: usize,
@@ -74,7 +74,7 @@ impl Default for Options {
             max_recursion_length: usize::MAX,
             max_context_depth: usize::MAX,
             max_stack_depth: usize::MAX,
-            restore_tail_calls: Some(true),
+            restore_tail_calls: None,
             max_tail_calls: usize::MAX,
         }
     }
@@ -88,6 +88,8 @@ pub struct Input<'a> {
     /// Contexts that came as text. If there are any, a stack's label is an index into them and not an address.
     pub named_contexts: Vec<NamedContext<'a>>,
     pub vtable_loads: Vec<VtableLoad<'a>>,
+    /// The contexts will be pre-inlined, so they end where the compiler cannot or should not inline.
+    pub is_for_preinliner: bool,
     /// The calls, in address order, whose callees' counts are top-level.
     pub cut_calls: Vec<CodeAddress>,
 }

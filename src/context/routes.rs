@@ -53,7 +53,12 @@ impl Routes {
                         !is_local || code.instruction_at(from).is_none_or(|source| source.flow.is_call())
                     });
                     let source = map.call_mark(from).map(|mark| (mark, map.marks[mark as usize].scope));
-                    let is_cut = input.cut_calls.binary_search(&from).is_ok();
+                    let is_inlinable = || {
+                        map.extent_at(from)
+                            .zip(entered)
+                            .is_none_or(|(source, entered)| map.inlinable.allows(source.function, entered.function))
+                    };
+                    let is_cut = entered.is_some() && (input.cut_calls.binary_search(&from).is_ok() || !is_inlinable());
                     Some(BranchRoute { source, callee: entered.and_then(|extent| extent.callee), is_cut })
                 }
             },

@@ -9,7 +9,7 @@ use super::tail_calls::TailCalls;
 use super::{Input, Options, recursion};
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::NodeId;
-use crate::counts::{Counts, Edge, Tally};
+use crate::counts::{Edge, Tally};
 use crate::profile::{Frame, Layout};
 
 /// Enough to even out the load. Every task repeats the nodes that lead to its own.
@@ -26,12 +26,13 @@ pub(super) fn collect(
     keep_all_branches: bool,
 ) -> Vec<Collected> {
     let layout = input.layout(options);
-    let restores = options.restore_tail_calls.unwrap_or(map.by_probe) && layout == Layout::Contexts;
+    let restores =
+        options.restore_tail_calls.unwrap_or(map.by_probe || input.is_for_preinliner) && layout == Layout::Contexts;
     let tail_calls = restores.then(|| TailCalls::new(&binary.code, map, &input.counts.edges, options.max_tail_calls));
     let rules = Rules { map, routes, layout, options, tail_calls: tail_calls.as_ref(), keep_all_branches };
     match layout {
         Layout::Nested => collect_flat(rules, input),
-        Layout::Contexts if input.named_contexts.is_empty() => collect_stacks(rules, &input.counts),
+        Layout::Contexts if input.named_contexts.is_empty() => collect_stacks(rules, input),
         Layout::Contexts => vec![collect_named(rules, input)],
     }
 }
@@ -76,7 +77,15 @@ fn collect_flat(rules: Rules<'_>, input: &Input<'_>) -> Vec<Collected> {
 }
 
 /// Each task takes a stretch of the stacks in depth-first order, where neighbours share most frames.
-fn collect_stacks(rules: Rules<'_>, counts: &Counts) -> Vec<Collected> {
+fn collect_stacks(rules: Rules<'_>, input: &Input<'_>) -> Vec<Collected> {
+    let counts = &input.counts;
+    // By line, a context with no sampled entry is credited with as many calls as its first line has counts. So a call
+    // that was never sampled, such as the one that starts `main` or a thread, would be inlined as hot.
+    let ends_unsampled_calls = input.is_for_preinliner && !rules.map.by_probe;
+    let call_of = |stack| {
+        let call = Call::at(rules.map, counts.stacks.label(stack));
+        if ends_unsampled_calls && !counts.has_branch_from(call.address) { call.ending_context() } else { call }
+    };
     let order: Vec<_> = counts.stacks.depth_first(NodeId::ROOT).map(|(stack, depth)| (stack, depth as u32)).collect();
     let all: usize = order.iter().map(|&(stack, _)| counts.tallies(stack).len()).sum();
     let (tallies_per_task, mut tallies) = ((all / task_count()).clamp(256, MAX_TALLIES_PER_TASK), 0);
@@ -90,7 +99,6 @@ fn collect_stacks(rules: Rules<'_>, counts: &Counts) -> Vec<Collected> {
 
     let collect = |stacks: &[(NodeId, u32)]| {
         let mut collector = Collector::new(rules);
-        let call_of = |stack| Call::at(rules.map, counts.stacks.label(stack));
         let mut calls: Vec<_> = counts.stacks.ancestry(stacks[0].0).map(call_of).collect();
         calls.reverse();
         let mut shortened = Vec::new();

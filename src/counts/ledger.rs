@@ -149,7 +149,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
             // A branch belongs to the context of its source.
             let context = match step.branch {
                 Some(Edge::Branch { from: CodeAddress::OUTSIDE, .. }) => NodeId::ROOT,
-                _ if !id.has(StepId::CALL | StepId::RETURN) => context,
+
                 _ => {
                     let before = stacks.undo(stack, id, &self.steps.links);
                     context_of(&stacks, before, &mut part)

@@ -135,13 +135,14 @@ impl Counts {
         Self { stacks, edges, tallies, scale, flat: OnceLock::new() }
     }
 
-    /// What was counted under exactly this stack, in samples.
+    /// What was counted under exactly this stack.
     pub fn tallies(&self, stack: NodeId) -> impl ExactSizeIterator<Item = Tally> {
-        let divisor = self.scale.map_or(1, Scale::units_per_sample);
-        self.tallies.items(stack.index()).iter().map(move |&tally| match divisor {
-            1 => tally,
-            _ => Tally { count: tally.count.saturating_add(divisor / 2) / divisor, ..tally },
-        })
+        self.tallies.items(stack.index()).iter().copied()
+    }
+
+    pub fn has_branch_from(&self, source: CodeAddress) -> bool {
+        let next = self.edges.partition_point(|&edge| edge < Edge::Branch { from: source, to: CodeAddress(0) });
+        self.edges.get(next).is_some_and(|edge| edge.ends()[0] == source)
     }
 
     /// The count of each edge, over all stacks.
@@ -165,13 +166,33 @@ impl Counts {
     }
 
     fn into_part(self) -> Part {
-        let mut part = Part { edges: self.edges, scale: self.scale, ..Part::default() };
-        part.tallies.push(self.tallies.items(0).iter().copied());
-        for stack in self.stacks.nodes() {
-            part.stacks.child(self.stacks.parent(stack), self.stacks.label(stack));
-            part.tallies.push(self.tallies.items(stack.index()).iter().copied());
+        self.into_part_with(|tally| tally.count)
+    }
+
+    fn into_part_with(self, mut count_of: impl FnMut(Tally) -> u64) -> Part {
+        let mut part = Part { scale: self.scale, ..Part::default() };
+        self.stacks
+            .nodes()
+            .for_each(|stack| _ = part.stacks.child(self.stacks.parent(stack), self.stacks.label(stack)));
+        for stack in (0..self.stacks.node_count()).map(NodeId::new) {
+            part.tallies.push(self.tallies(stack).map(|tally| Tally { count: count_of(tally), ..tally }));
         }
-        part
+        Part { edges: self.edges, ..part }
+    }
+
+    /// Converts to samples of the shortest period.
+    ///
+    /// Most tallies are small, and rounding each alone would bias their sums. So an edge's remainder is carried from
+    /// one stack to the next, and its contexts add up to its rounded total.
+    fn in_samples(self) -> Self {
+        let Some(divisor) = self.scale.map(Scale::units_per_sample).filter(|&divisor| divisor > 1) else { return self };
+        let mut remainders = vec![divisor / 2; self.edges.len()];
+        let part = self.into_part_with(|Tally { edge, count }| {
+            let units = count.saturating_add(remainders[edge as usize]);
+            remainders[edge as usize] = units % divisor;
+            units / divisor
+        });
+        Self::unite(vec![Part { scale: None, ..part }])
     }
 }
 
@@ -186,22 +207,31 @@ impl Edge {
 /// Parts being added up. Its memory follows the distinct keys, however many parts arrive.
 #[derive(Default)]
 pub struct Sum {
-    parts: Vec<Part>,
+    /// Those of unknown period, then the others. How the first weigh is known only when all have arrived.
+    groups: [Vec<Part>; 2],
 }
 
 impl Sum {
     pub fn add(&mut self, parts: Vec<Part>) {
         // Waiting until the newer parts outweigh the first keeps the total work linear.
         let size = |part: &Part| part.tallies.item_count() + part.stacks.node_count();
-        if let [first, newer @ ..] = &self.parts[..]
-            && newer.iter().map(size).sum::<usize>() > (2 * size(first)).max(1 << 20)
-        {
-            self.parts = vec![Counts::unite(std::mem::take(&mut self.parts)).into_part()];
+        for group in &mut self.groups {
+            if let [first, newer @ ..] = &group[..]
+                && newer.iter().map(size).sum::<usize>() > (2 * size(first)).max(1 << 20)
+            {
+                *group = vec![Counts::unite(std::mem::take(group)).into_part()];
+            }
         }
-        self.parts.extend(parts);
+        parts.into_iter().for_each(|part| self.groups[usize::from(part.scale.is_some())].push(part));
     }
 
+    /// The sum, in samples.
     pub fn finish(self) -> Counts {
-        Counts::unite(self.parts)
+        Counts::unite(self.groups.into_iter().flatten().collect()).in_samples()
+    }
+
+    /// The sums of unknown and of known periods, exactly, for adding more to later.
+    pub(super) fn into_groups(self) -> [Counts; 2] {
+        self.groups.map(Counts::unite)
     }
 }

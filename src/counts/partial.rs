@@ -32,15 +32,13 @@ struct Header {
     scale: Option<(NonZeroU64, NonZeroU64)>,
 }
 
-pub fn encode<'r, 'a: 'r>(
-    sections: impl Iterator<Item = (&'r Binary<'a>, &'r Counts, &'r Account)>,
-) -> Result<Vec<u8>> {
+pub fn encode(binaries: &[Binary<'_>], totals: Vec<Total>) -> Result<Vec<u8>> {
     let mut plain = Vec::new();
-    for (binary, counts, account) in sections {
-        let scale = counts.scale.map(|scale| (scale.unit, scale.shortest_period));
-        let header = serde_json::to_vec(&Header { build: build_of(binary), samples: account.clone(), scale })?;
-        let body = encode_counts(binary, counts)?;
-        for field in [header, body] {
+    for (binary, Total { counts, account }) in binaries.iter().zip(totals) {
+        let (build, groups) = (build_of(binary), counts.into_groups());
+        let scale = groups[1].scale.map(|scale| (scale.unit, scale.shortest_period));
+        let header = serde_json::to_vec(&Header { build, samples: account, scale })?;
+        for field in [header, encode_counts(binary, &groups[0])?, encode_counts(binary, &groups[1])?] {
             leb128::write::unsigned(&mut plain, field.len() as u64)?;
             plain.extend(field);
         }
@@ -86,7 +84,7 @@ pub fn add(paths: &[std::path::PathBuf], binaries: &[Binary<'_>], totals: &mut [
         let plain = unpack(path, damaged)?;
         let sections = split_sections(&plain).with_context(damaged)?;
         for ((binary, build), total) in binaries.iter().zip(&builds).zip(totals.iter_mut()) {
-            let Some((header, body)) = sections.iter().find(|(header, _)| header.build == *build) else {
+            let Some((header, bodies)) = sections.iter().find(|(header, _)| header.build == *build) else {
                 let theirs: Vec<_> = sections.iter().map(|(header, _)| header.build.as_str()).collect();
                 bail!(
                     "{} holds counts of another build ({}) than {} ({build}); give the binary that they were saved for",
@@ -95,10 +93,10 @@ pub fn add(paths: &[std::path::PathBuf], binaries: &[Binary<'_>], totals: &mut [
                     binary.path().display()
                 );
             };
-            let mut part = decode_counts(*body, binary).with_context(damaged)?;
-            part.scale = header.scale.map(|(unit, shortest_period)| Scale { unit, shortest_period });
+            let [untimed, timed] = bodies.map(|body| decode_counts(body, binary).with_context(damaged));
+            let scale = header.scale.map(|(unit, shortest_period)| Scale { unit, shortest_period });
             total.account.add(header.samples.clone(), path)?;
-            total.counts.add(vec![part]);
+            total.counts.add(vec![untimed?, Part { scale, ..timed? }]);
         }
     }
     Ok(())
@@ -118,12 +116,12 @@ fn unpack(path: &Path, damaged: impl Fn() -> String) -> Result<Vec<u8>> {
     Ok(plain)
 }
 
-fn split_sections(plain: &[u8]) -> Result<Vec<(Header, Bytes<'_>)>> {
+fn split_sections(plain: &[u8]) -> Result<Vec<(Header, [Bytes<'_>; 2])>> {
     use gimli::Reader;
     let (mut bytes, mut sections) = (Bytes::new(plain, gimli::LittleEndian), Vec::new());
     while !bytes.is_empty() {
         let mut field = || bytes.read_uleb128().and_then(|length| bytes.split(length as usize));
-        sections.push((serde_json::from_slice(field()?.slice())?, field()?));
+        sections.push((serde_json::from_slice(field()?.slice())?, [field()?, field()?]));
     }
     Ok(sections)
 }

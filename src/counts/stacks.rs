@@ -34,8 +34,6 @@ pub(super) struct Stacks<'b, 'a> {
     pub forest: ForestBuilder<CodeAddress>,
     /// What pushing a return address on a stack gives.
     pushed: Table<u64, NodeId>,
-    /// What undoing a step on a stack gives.
-    undone: Table<u64, NodeId>,
     /// By return address and sampled instruction.
     innermost: HashMap<(CodeAddress, CodeAddress), Innermost>,
     /// The last stack interned, outermost first: return address, stack, and whether it was cut since the last
@@ -51,34 +49,22 @@ impl<'b, 'a> Stacks<'b, 'a> {
             tail_jumps: TailJumps::new(&binary.code),
             forest: ForestBuilder::default(),
             pushed: Table::default(),
-            undone: Table::default(),
             innermost: HashMap::default(),
             latest: Vec::new(),
         }
     }
 
     /// The stack that held before the branch of `step` was taken.
-    ///
-    /// Calls and returns come in no predictable order, so one lookup serves for both.
     #[inline]
     pub fn undo(&mut self, stack: NodeId, step: StepId, links: &[Link]) -> NodeId {
-        match self.undone.get_mut(pair(stack, step.0)) {
-            Some(before) => *before,
-            None => self.work_out_undo(stack, step, links[step.index()]),
-        }
-    }
-
-    #[cold]
-    fn work_out_undo(&mut self, stack: NodeId, step: StepId, link: Link) -> NodeId {
-        let before = if step.has(StepId::RETURN) {
+        let link = links[step.index()];
+        if step.has(StepId::RETURN) {
             self.push(stack, link.return_address)
         } else if step.has(StepId::CALL) && self.forest.label(stack) == link.site {
             self.forest.parent(stack)
         } else {
             stack
-        };
-        self.undone.insert(pair(stack, step.0), before);
-        before
+        }
     }
 
     /// The stack of these return addresses, innermost first, and whether outer ones had to be left out.

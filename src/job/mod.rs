@@ -12,8 +12,8 @@ pub use phases::{Observer, Phase};
 pub use report::{BinaryReport, Mode, RecordingReport, Report};
 
 use crate::binary::{Binary, DebugOptions, Storage};
-use crate::context::{self, Input, unsymbolized};
-use crate::counts::{self, Account, CountOptions, Method, Total, partial};
+use crate::context::{self, Input, NamedContext, unsymbolized};
+use crate::counts::{self, CountOptions, Method, Total, partial};
 use crate::flow;
 use crate::preinline::{self, Instance};
 use crate::profile::{self, FinishOptions, Layout, Profile, ThresholdOptions, Thresholds};
@@ -111,10 +111,8 @@ pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Re
     } else {
         for (index, mut input) in run.count()?.into_iter().enumerate() {
             run.infer_counts(index, &mut input);
-            if job.preinliner.is_some()
-                && input.layout(&job.context) == Layout::Contexts
-                && input.named_contexts.is_empty()
-            {
+            input.is_for_preinliner = job.preinliner.is_some() && input.named_contexts.is_empty();
+            if input.is_for_preinliner && input.layout(&job.context) == Layout::Contexts {
                 (input.counts, input.cut_calls) =
                     run.phases.time("merge counts", || counts::cut_recursion(input.counts));
                 run.report.binaries[index].cut_calls = input.cut_calls.len();
@@ -133,10 +131,8 @@ pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Re
 pub fn save_counts(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report)> {
     let storage = Storage::default();
     let mut run = Run::start(job, &storage, observer)?;
-    let inputs = run.count()?;
-    let sections = run.binaries.iter().zip(&inputs).zip(&run.report.binaries);
-    let sections = sections.map(|((binary, input), report)| (binary, &input.counts, &report.samples));
-    let bytes = run.phases.time("encode", || partial::encode(sections))?;
+    let (totals, _) = run.read()?;
+    let bytes = run.phases.time("encode", || partial::encode(&run.binaries, totals))?;
     Ok((bytes, run.finish()))
 }
 
@@ -177,8 +173,8 @@ impl<'a> Run<'a> {
         Report { phases: self.phases.into_list(), ..self.report }
     }
 
-    /// Everything counted for each binary.
-    fn count(&mut self) -> Result<Vec<Input<'a>>> {
+    /// What the inputs hold for each binary, and the contexts that they give by name.
+    fn read(&mut self) -> Result<(Vec<Total>, Vec<NamedContext<'a>>)> {
         let (job, binaries) = (self.job, &self.binaries);
         let mut totals: Vec<_> = binaries.iter().map(|_| Total::default()).collect();
         let mut named_contexts = Vec::new();
@@ -207,21 +203,27 @@ impl<'a> Run<'a> {
         self.report.recordings =
             recordings.map(|(source, overview)| RecordingReport { path: source.path().to_owned(), overview }).collect();
 
-        let (sums, accounts): (Vec<_>, Vec<Account>) =
-            totals.into_iter().map(|total| (total.counts, total.account)).unzip();
-        self.report.binaries.iter_mut().zip(accounts).for_each(|(report, account)| report.samples = account);
-        let input_of = |(binary, sum): (&Binary<'a>, counts::Sum)| {
+        self.report.binaries.iter_mut().zip(&totals).for_each(|(report, total)| report.samples = total.account.clone());
+        Ok((totals, named_contexts))
+    }
+
+    /// Everything counted for each binary.
+    fn count(&mut self) -> Result<Vec<Input<'a>>> {
+        let (totals, mut named_contexts) = self.read()?;
+        let (job, binaries) = (self.job, &self.binaries);
+        let input_of = |(binary, total): (&Binary<'a>, Total)| {
             let vtable_loads = job.data_access_trace.as_ref().map(|trace| counts::vtable_loads(binary, trace, job.pid));
             let vtable_loads = vtable_loads.transpose()?.unwrap_or_default();
             Ok(Input {
-                counts: sum.finish(),
+                counts: total.counts.finish(),
                 named_contexts: std::mem::take(&mut named_contexts),
                 vtable_loads,
                 has_unknown_code: false,
+                is_for_preinliner: false,
                 cut_calls: Vec::new(),
             })
         };
-        self.phases.time("merge counts", || binaries.iter().zip(sums).map(input_of).collect())
+        self.phases.time("merge counts", || binaries.iter().zip(totals).map(input_of).collect())
     }
 
     /// Turns the tallies of timer samples into execution counts. Those of branch records already are.

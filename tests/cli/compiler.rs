@@ -48,6 +48,36 @@ fn two_units(flags: &str, symbol: &str, function: &str) {
     check_profile(&case, FLAT, &format!("{flags} -DSECOND second.c"), &[function]);
 }
 
+cases! { another_unit:
+    functions_called_only_from_another_unit_by_line("$LINE");
+    functions_called_only_from_another_unit_by_probe("$PROBE");
+}
+
+/// Without LTO the compiler cannot inline across units, nor see a profile nested in another unit's function.
+fn another_unit(flags: &str) {
+    check_profile(&build_two_units(flags), "", &format!("{flags} -DSECOND second.c"), &["second", "helper"]);
+}
+
+#[test]
+fn with_lto_calls_into_another_unit_are_pre_inlined() {
+    let paths = build_two_units("$PROBE -flto=thin").clean("").call_paths();
+    assert!(paths.contains("main second"), "{paths:?}");
+}
+
+#[test]
+fn rustc_applies_the_counts_of_main_and_of_threads() {
+    let rustc =
+        "RUSTC_BOOTSTRAP=1 rustc --edition=2024 -O -g -Cforce-frame-pointers=yes loops.rs -Zdebug-info-for-profiling";
+    let case = Case::new(&format!("{rustc} -o app"));
+    let profile = case.clean("").text;
+    let mut top_level = profile.lines().filter(|line| !line.starts_with(' '));
+    assert!(top_level.clone().any(|line| line.contains("5loops4main")), "{profile}");
+    assert!(top_level.all(|line| !line.contains("lang_start_internal") && !line.contains("thread_start")), "{profile}");
+    case.run("profgen --binary app --perf perf.data");
+    let code = case.run(&format!("{rustc} -Zprofile-sample-use=app.prof --emit=llvm-ir -o -"));
+    assert!(entry_count(&code, "5loops4main(") > 0, "{profile}");
+}
+
 #[test]
 fn cold_parts() {
     let case = Case::new(SPLIT);

@@ -107,3 +107,17 @@ fn gcc(build: &str) {
     let recording = case.recording.without_stacks();
     case.ours(&recording, "").assert_same(&case.llvms(&recording, ""));
 }
+
+#[test]
+fn a_library_with_probes_does_not_hide_the_code_without() {
+    let build = "cp locals.c second.c; $CC $LINE -DSECOND -c second.c; echo 'int cold(int n) { return n; }' > cold.c";
+    let case = Case::new(&format!("{build}; $CC $PROBE -c cold.c; $CC $LINE locals.c second.o cold.o -o app"));
+    assert_eq!(case.stats("--binary app --perf perf.data")["binaries"][0]["mode"], "context-line");
+}
+
+#[test]
+fn functions_without_their_first_line_get_no_profile() {
+    let build = "cp locals.c second.c; $CC -gline-tables-only -DSECOND -c second.c; $CC $LINE locals.c second.o -o app";
+    let profile = Case::new(build).clean(FLAT).text;
+    assert!(profile.contains("main:") && !profile.lines().any(|line| line.starts_with("second:")), "{profile}");
+}

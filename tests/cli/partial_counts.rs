@@ -54,3 +54,16 @@ fn counts_cut_short_are_refused() {
     case.run("profgen --binary app --perf perf.data --save-counts all.counts; head -c -9 all.counts > cut.counts");
     case.assert_error("profgen --binary app --counts cut.counts", &["cut.counts"]);
 }
+
+#[test]
+fn periods_that_do_not_divide_and_unknown_ones_add_up_in_any_grouping() {
+    let case = Case::new("$CC $PROBE calls.c -o app");
+    case.run("lbr-record -g --period 431 --limit 500 --recorded-path /opt/app -o slow.data -- ./app");
+    case.run("perf script -f -i perf.data --show-mmap-events -F ip,brstack > untimed.txt");
+    case.run("profgen --binary app --perf slow.data --perfscript untimed.txt --save-counts two.counts");
+    for options in ["", "--ignore-stack-samples"] {
+        let whole =
+            case.profile(&format!("--binary app --perf slow.data --perfscript untimed.txt --perf perf.data {options}"));
+        case.profile(&format!("--binary app --counts two.counts --perf perf.data {options}")).assert_same(&whole);
+    }
+}

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use anyhow::Result;
 use foldhash::HashMap;
-use gimli::{DebuggingInformationEntry, UnitOffset};
+use gimli::{AttributeValue, DebuggingInformationEntry, UnitOffset};
 
 use super::lines::{LineTable, Row};
 use super::origin::{self, Origin};
 use super::skim::{Role, Skimmer};
 use super::units::UnitIn;
-use super::{Detail, Function, Reader, Scope, SourceInstruction, Wanted, collect_ranges};
+use super::{CompileUnit, Detail, Function, Reader, Scope, SourceInstruction, Wanted, collect_ranges};
 use crate::binary::{Code, CodeAddress, suffix};
 
 /// gimli has no name for it.
@@ -70,20 +70,27 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         Self { unit, skimmer, lines, code, detail, origins: HashMap::default() }
     }
 
-    /// `None` if the function has no name.
+    /// `None` if the function has no name, or lacks the first line that the others would count from.
     pub fn read(
         &mut self,
         Subprogram { offset, ranges }: Subprogram,
-        gcc: Option<u32>,
+        unit: CompileUnit,
     ) -> Result<Option<Function<'a>>> {
-        let Origin { name: part_name, declaration_line } = origin::read(self.unit, offset)?;
+        let Origin { name: part_name, declaration_line, is_minimal } = origin::read(self.unit, offset)?;
         let name = suffix::without_coroutine_part(part_name);
-        if name.is_empty() {
+        if name.is_empty() || (is_minimal && self.detail == Detail::Lines) {
             return Ok(None);
         }
         let scopes = vec![Scope { name, declaration_line, parent: None, call_line: 0, call_discriminator: 0 }];
         let is_coroutine_part = name.len() < part_name.len();
-        let mut function = Function { ranges, is_coroutine_part, gcc, scopes, instructions: Vec::new() };
+        let mut function = Function {
+            ranges,
+            is_coroutine_part,
+            unit: Some(unit),
+            inlines_across_units: false,
+            scopes,
+            instructions: Vec::new(),
+        };
         if self.detail >= Detail::Scopes {
             function.instructions = self.instructions(&function.ranges, declaration_line);
             self.read_inlined_calls(offset, &mut function)?;
@@ -132,7 +139,9 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
                 continue;
             };
             read_entry(self.unit, stop.offset, self.code, &mut entry, &mut ranges)?;
-            let Origin { name, declaration_line } = self.origin_of(&entry)?;
+            let Origin { name, declaration_line, .. } = self.origin_of(&entry)?;
+            function.inlines_across_units |=
+                matches!(entry.attr_value(gimli::DW_AT_abstract_origin), Some(AttributeValue::DebugInfoRef(_)));
             if name.is_empty() {
                 continue;
             }

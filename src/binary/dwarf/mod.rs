@@ -22,6 +22,7 @@ use super::elf::Elf;
 use super::{Binary, Code, CodeAddress, debug_file};
 use function::FunctionReader;
 use lines::LineTable;
+pub use producer::{CompileUnit, Toolchain};
 use skim::Skimmer;
 use split::SplitFiles;
 use units::{UnitIn, Units};
@@ -46,8 +47,10 @@ pub struct Function<'a> {
     pub ranges: Vec<Range<CodeAddress>>,
     /// Whether this is the resuming or destroying part of a coroutine, which goes by the coroutine's name.
     pub is_coroutine_part: bool,
-    /// The major version of the GCC that compiled it, if one did.
-    pub gcc: Option<u32>,
+    /// `None` if it is known only from its symbol.
+    pub unit: Option<CompileUnit>,
+    /// Whether a function of another unit was inlined into it, which takes LTO.
+    pub inlines_across_units: bool,
     /// The function itself, then what was inlined into it, in preorder.
     pub scopes: Vec<Scope<'a>>,
     /// In address order.
@@ -55,6 +58,11 @@ pub struct Function<'a> {
 }
 
 impl<'a> Function<'a> {
+    /// The major version of the GCC that compiled it, if one did.
+    pub fn gcc(&self) -> Option<u32> {
+        self.unit?.gcc
+    }
+
     pub fn name(&self) -> &'a [u8] {
         self.scopes[0].name
     }
@@ -161,10 +169,10 @@ fn read_functions<'a>(
         || function::find_subprograms(unit, &skimmer, wanted),
         || if detail == Detail::Lines { LineTable::read(skeleton.unit, wanted.code) } else { Ok(LineTable::default()) },
     );
-    let (lines, gcc) = (lines?, producer::gcc_release(unit)?);
+    let (lines, compile_unit) = (lines?, CompileUnit::of(unit, skeleton)?);
     let functions = subprograms?.into_par_iter().with_min_len(8).map_init(
         || FunctionReader::new(unit, &skimmer, &lines, wanted.code, detail),
-        |reader, subprogram| reader.read(subprogram, gcc),
+        |reader, subprogram| reader.read(subprogram, compile_unit),
     );
     functions.collect::<Vec<_>>().into_iter().filter_map(Result::transpose).collect()
 }

@@ -14,11 +14,13 @@ pub(super) struct Origin<'a> {
     /// The linkage name, else the plain one; empty if there is neither.
     pub name: &'a [u8],
     pub declaration_line: u32,
+    /// It has a plain name and nothing else, as from `-gline-tables-only` or an assembler.
+    pub is_minimal: bool,
 }
 
 /// Follows abstract origins and specifications from the entry at `offset`.
 pub(super) fn read<'a>(mut unit: UnitIn<'_, 'a>, mut offset: UnitOffset) -> Result<Origin<'a>> {
-    let (mut linkage_name, mut name, mut line) = (None, None, None);
+    let (mut linkage_name, mut name, mut line, mut is_artificial) = (None, None, None, false);
     for _ in 0..MAX_REFERENCES {
         let mut entries = unit.unit.entries_raw(Some(offset))?;
         let Some(abbreviation) = entries.read_abbreviation()? else { break };
@@ -30,6 +32,7 @@ pub(super) fn read<'a>(mut unit: UnitIn<'_, 'a>, mut offset: UnitOffset) -> Resu
                     _ = linkage_name.get_or_insert((unit, value()?))
                 }
                 gimli::DW_AT_name => _ = name.get_or_insert((unit, value()?)),
+                gimli::DW_AT_artificial => is_artificial = value()? == AttributeValue::Flag(true),
                 gimli::DW_AT_decl_line => line = line.or(value()?.udata_value()),
                 gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => reference = Some(value()?),
                 _ => entries.skip_attributes(&[spec])?,
@@ -40,11 +43,12 @@ pub(super) fn read<'a>(mut unit: UnitIn<'_, 'a>, mut offset: UnitOffset) -> Resu
             _ => break,
         }
     }
+    let is_minimal = line.is_none() && linkage_name.is_none() && !is_artificial;
     let name = match linkage_name.or(name) {
         Some((unit, value)) => unit.file.dwarf.attr_string(unit.unit, value)?.slice(),
         None => &[],
     };
-    Ok(Origin { name, declaration_line: line.unwrap_or(0) as u32 })
+    Ok(Origin { name, declaration_line: line.unwrap_or(0) as u32, is_minimal })
 }
 
 pub(super) fn follow<'u, 'a>(

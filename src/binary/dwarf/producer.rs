@@ -1,15 +1,40 @@
-//! Which compiler made a unit. `.comment` cannot tell: start-up files put GCC's name in every binary.
+//! Which compiler made a unit.
 
 use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::units::UnitIn;
 
-/// The major version of the GCC that compiled `unit`, if one did.
-pub(super) fn gcc_release(unit: UnitIn<'_, '_>) -> Result<Option<u32>> {
-    let root = unit.unit.entry(unit.unit.header.root_offset())?;
-    let producer = root.attr_value(gimli::DW_AT_producer).map(|value| unit.file.dwarf.attr_string(unit.unit, value));
-    Ok(producer.transpose()?.and_then(|producer| release_in(producer.slice())))
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CompileUnit {
+    /// In `.debug_info`.
+    offset: usize,
+    pub toolchain: Toolchain,
+    /// The major version of the GCC that compiled it, if one did.
+    pub gcc: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Toolchain {
+    Rust,
+    /// It comes compiled, and never sees a profile.
+    RustStandardLibrary,
+    Other,
+}
+
+impl CompileUnit {
+    pub(super) fn of(unit: UnitIn<'_, '_>, skeleton: UnitIn<'_, '_>) -> Result<Self> {
+        let root = unit.unit.entry(unit.unit.header.root_offset())?;
+        let producer =
+            root.attr_value(gimli::DW_AT_producer).map(|value| unit.file.dwarf.attr_string(unit.unit, value));
+        let producer = producer.transpose()?.map_or(&[][..], |producer| producer.slice());
+        let toolchain = match skeleton.unit.comp_dir {
+            _ if !producer.contains_str("rustc version") => Toolchain::Other,
+            Some(folder) if folder.starts_with(b"/rustc/") => Toolchain::RustStandardLibrary,
+            _ => Toolchain::Rust,
+        };
+        Ok(Self { offset: skeleton.unit.header.offset().0, toolchain, gcc: release_in(producer) })
+    }
 }
 
 /// GCC writes `GNU`, the language, its version and its options. The assembler signs in the same way.

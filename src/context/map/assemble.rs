@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::selection::{Selection, Touch};
-use super::{CodeMap, Coverage, Extent, Mark, Portion, Scope};
+use super::{CodeMap, Coverage, Extent, Inlinable, Mark, Portion, Scope};
 use crate::collections::Groups;
 use crate::profile::Names;
 
@@ -93,6 +93,7 @@ pub(super) fn assemble<'a>(selection: &Selection<'a>, portions: &[Portion<'a>], 
         names,
         input_names,
         vtables: Vec::new(),
+        inlinable: Inlinable::default(),
         scopes,
         zero_sets,
         checksums,

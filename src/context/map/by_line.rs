@@ -47,7 +47,7 @@ pub(super) fn portions_for_gcc<'a>(
     selection: &Selection<'a>,
     chosen: Option<GcovVersion>,
 ) -> Vec<Portion<'a>> {
-    let portion = |function: &Function<'a>| portion_for_gcc(code, function, GccKeying::new(function.gcc, chosen));
+    let portion = |function: &Function<'a>| portion_for_gcc(code, function, GccKeying::new(function.gcc(), chosen));
     selection.functions.par_iter().map(portion).collect()
 }
 

@@ -41,13 +41,7 @@ impl std::fmt::Display for Gap {
 }
 
 impl Coverage {
-    pub(super) fn of(
-        code: &Code<'_>,
-        counts: &Counts,
-        selection: &Selection<'_>,
-        portions: &[Portion<'_>],
-        by_probe: bool,
-    ) -> Self {
+    pub(super) fn of(code: &Code<'_>, counts: &Counts, selection: &Selection<'_>, portions: &[Portion<'_>]) -> Self {
         let (mut all, mut by_start) = (0.0, Vec::<(CodeAddress, f64, bool)>::new());
         let mut missing: Vec<_> =
             selection.missing.iter().flat_map(|file| file.ranges.iter().map(move |range| (range, file))).collect();
@@ -63,12 +57,9 @@ impl Coverage {
             let Edge::Range { first, last } = edge else { break };
             if !current.contains(&first) {
                 current = code.span_at(first).map_or(first..first, |span| code.span_range(span));
-                let is_described = selection.function_at(first).is_some_and(|function| {
-                    // `-gline-tables-only` alone omits the line that offsets count from.
-                    let has_origin = by_probe || selection.functions[function].scopes[0].declaration_line != 0;
-                    has_origin && !portions[function].marks.is_empty()
-                });
-                compiler = selection.function_at(first).map(|function| selection.functions[function].gcc);
+                let is_described =
+                    selection.function_at(first).is_some_and(|function| !portions[function].marks.is_empty());
+                compiler = selection.function_at(first).map(|function| selection.functions[function].gcc());
                 by_start.push((first, 0.0, is_described && missing_at(first).is_none()));
             }
             let bytes = count as f64 * f64::from(last.0 - first.0 + 1);

@@ -7,6 +7,7 @@ mod assemble;
 mod by_line;
 mod by_probe;
 mod coverage;
+mod inlinable;
 mod selection;
 mod sizes;
 
@@ -25,7 +26,11 @@ use crate::collections::Groups;
 use crate::counts::VtableLoad;
 use crate::preinline::Instance;
 use crate::profile::{Layout, Location, NameId, Names};
+use inlinable::Inlinable;
 use selection::Selection;
+
+/// Past this, lines are tried, and taken if they describe over twice as much.
+const MAX_SHARE_WITHOUT_PROBES: f64 = 0.5;
 
 pub struct CodeMap {
     pub by_probe: bool,
@@ -33,6 +38,7 @@ pub struct CodeMap {
     pub coverage: Coverage,
     /// The sizes of the functions in each place that they were inlined. Empty for a flat profile.
     pub sizes: Vec<Instance>,
+    pub(super) inlinable: Inlinable,
     pub(super) names: Names,
     /// The ids of the names in the input's named contexts, in order.
     pub(super) input_names: Vec<NameId>,
@@ -113,14 +119,16 @@ pub(super) fn build(binary: &Binary<'_>, input: &Input<'_>, options: &Options) -
     if let Some(section) = binary.probe_section()?.filter(|_| !options.ignore_probes && options.reader == Reader::Llvm)
     {
         let map = build_with(binary, input, options, Some(section))?;
-        if map.coverage.is_usable() {
+        if map.coverage.undescribed_share() <= MAX_SHARE_WITHOUT_PROBES {
             return Ok(map);
         }
         // Only some library was built with probes.
         with_probes = Some(map);
     }
     let map = build_with(binary, input, options, None)?;
-    Ok(with_probes.filter(|_| !map.coverage.is_usable()).unwrap_or(map))
+    let has_most =
+        |probes: &CodeMap| 2.0 * (1.0 - probes.coverage.undescribed_share()) >= 1.0 - map.coverage.undescribed_share();
+    Ok(with_probes.filter(has_most).unwrap_or(map))
 }
 
 fn build_with<'a>(
@@ -164,8 +172,11 @@ fn build_with<'a>(
     let portions = portions?;
     let (mut map, coverage) = rayon::join(
         || assemble::assemble(&selection, &portions, &input_names),
-        || Coverage::of(&binary.code, &input.counts, &selection, &portions, probes.is_some()),
+        || Coverage::of(&binary.code, &input.counts, &selection, &portions),
     );
+    if has_contexts && input.is_for_preinliner {
+        map.inlinable = Inlinable::of(&binary.code, &selection, &map);
+    }
     let vtable_names = map.input_names.split_off(input_names.len() - input.vtable_loads.len());
     let location =
         |load: &VtableLoad<'_>| map.call_mark(load.instruction).map(|mark| map.marks[mark as usize].location);

@@ -58,6 +58,10 @@ impl<'a> Selection<'a> {
         } else if input.named_contexts.is_empty() {
             let calls: HashSet<_> = counts.stacks.nodes().map(|stack| counts.stacks.label(stack)).collect();
             touched.extend(calls.into_iter().map(|call| (call, Touch::Caller)));
+        } else {
+            let names: HashSet<_> = input.named_contexts.iter().flatten().map(|&(_, name)| name).collect();
+            touched
+                .extend(copies_of(code, |stem| names.contains(stem)).into_iter().map(|start| (start, Touch::Caller)));
         }
         Self::new(binary, touched, detail, from_symbols)
     }
@@ -144,11 +148,13 @@ fn namesakes(code: &Code<'_>, mut addresses: &[CodeAddress]) -> Vec<CodeAddress>
             addresses = &rest[rest.partition_point(|&next| next < range.end)..];
         }
     }
+    copies_of(code, |stem| stems.contains(stem))
+}
+
+/// The starts of all copies and parts of the functions whose source names are wanted.
+pub(super) fn copies_of(code: &Code<'_>, is_wanted: impl Fn(&[u8]) -> bool + Sync) -> Vec<CodeAddress> {
     let symbols = code.symbols.all().par_iter().with_min_len(2048);
-    symbols
-        .filter(|symbol| stems.contains(suffix::stem(code.symbols.name(symbol))))
-        .map(|symbol| symbol.address)
-        .collect()
+    symbols.filter(|symbol| is_wanted(suffix::stem(code.symbols.name(symbol)))).map(|symbol| symbol.address).collect()
 }
 
 fn function_from_symbol<'a>(code: &Code<'a>, address: CodeAddress) -> Option<Function<'a>> {
@@ -158,7 +164,8 @@ fn function_from_symbol<'a>(code: &Code<'a>, address: CodeAddress) -> Option<Fun
     Some(Function {
         ranges: vec![start..CodeAddress(start.0.saturating_add(symbol.function_size))],
         is_coroutine_part: false,
-        gcc: None,
+        unit: None,
+        inlines_across_units: false,
         scopes: vec![Scope { name, declaration_line: 0, parent: None, call_line: 0, call_discriminator: 0 }],
         instructions: Vec::new(),
     })

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 
 use super::assemble::NamesByPlace;
 use super::by_line;
-use super::selection::{Selection, Touch};
-use crate::binary::{Binary, Code, Detail, Function, ProbeSection, RecordId, suffix};
+use super::selection::{Selection, Touch, copies_of};
+use crate::binary::{Binary, Code, Detail, Function, ProbeSection, RecordId};
 use crate::context::discriminator::{Keying, probe_index};
 use crate::preinline::Instance;
 use crate::profile::{Guid, Location, Profile};
@@ -21,9 +21,8 @@ pub fn sizes_for(binary: &Binary<'_>, profile: &Profile) -> Result<Vec<Instance>
         guids.iter().zip(is_named).filter(|&(_, is_named)| is_named).map(|(&guid, _)| guid).collect();
     let section = binary.probe_section()?.filter(|_| profile.traits.probes);
     let select = || {
-        let symbols = code.symbols.all().par_iter();
-        let symbols = symbols.filter(|symbol| named.contains(&Guid::of(suffix::stem(code.symbols.name(symbol)))));
-        let touched = symbols.map(|symbol| (symbol.address, Touch::Caller)).collect();
+        let copies = copies_of(code, |stem| named.contains(&Guid::of(stem)));
+        let touched = copies.into_iter().map(|start| (start, Touch::Caller)).collect();
         Selection::new(binary, touched, Detail::Scopes, false)
     };
     let (selection, records) = rayon::join(select, || section.map(|section| section.records()).transpose());

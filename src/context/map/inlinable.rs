@@ -1,0 +1,64 @@
+//! Which calls the compiler will be able to inline, if it builds as it built the recorded binary.
+//!
+//! Counts that are nested under a caller reach the callee only if the compiler has both in view. Otherwise they are
+//! lost, and the hottest functions can end up with no profile at all.
+
+use bstr::ByteSlice;
+
+use super::selection::Selection;
+use super::{CodeMap, Extent};
+use crate::binary::{Code, CompileUnit, Function, Toolchain};
+use crate::profile::NameId;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Home {
+    unit: CompileUnit,
+    /// Callers in other units may have a copy of their own, as of a C++ template.
+    is_shared: bool,
+}
+
+/// The default allows everything.
+#[derive(Default)]
+pub(in crate::context) struct Inlinable {
+    /// By name; `None` if unknown.
+    homes: Vec<Option<Home>>,
+    /// The toolchains that optimized across units.
+    with_lto: Vec<Toolchain>,
+}
+
+impl Inlinable {
+    pub(super) fn of(code: &Code<'_>, selection: &Selection<'_>, map: &CodeMap) -> Self {
+        let mut inlinable = Self { homes: vec![None; map.names.count()], with_lto: Vec::new() };
+        for (&(_, function), &Extent { function: name, .. }) in selection.ranges.iter().zip(&map.extents) {
+            let function = &selection.functions[function];
+            let Some(unit) = function.unit else { continue };
+            let home = inlinable.homes[name.index()].get_or_insert(Home { unit, is_shared: false });
+            home.is_shared |= home.unit != unit || may_have_copies(code, function, unit);
+            // ThinLTO renames the local functions that it shows to other units.
+            let is_promoted =
+                || code.symbols.names_at(function.ranges[0].start).any(|name| name.contains_str(".llvm."));
+            if !inlinable.with_lto.contains(&unit.toolchain) && (function.inlines_across_units || is_promoted()) {
+                inlinable.with_lto.push(unit.toolchain);
+            }
+        }
+        inlinable
+    }
+
+    #[inline]
+    pub fn allows(&self, caller: NameId, callee: NameId) -> bool {
+        let home = |name: NameId| self.homes.get(name.index()).copied().flatten();
+        let (Some(caller), Some(callee)) = (home(caller), home(callee)) else { return true };
+        let has_lto = |home: Home| {
+            home.unit.toolchain != Toolchain::RustStandardLibrary && self.with_lto.contains(&home.unit.toolchain)
+        };
+        caller.unit == callee.unit || callee.is_shared || (has_lto(caller) && has_lto(callee))
+    }
+}
+
+/// Inline functions and templates are weak, but the linker makes hidden ones local.
+fn may_have_copies(code: &Code<'_>, function: &Function<'_>, unit: CompileUnit) -> bool {
+    let is_external_cpp = function.name().starts_with(b"_Z") && !function.name().starts_with(b"_ZL");
+    unit.toolchain == Toolchain::Other
+        && is_external_cpp
+        && code.symbols.at(function.ranges[0].start).iter().any(|symbol| !symbol.is_global)
+}
