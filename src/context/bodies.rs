@@ -38,6 +38,7 @@ pub(super) fn build(
     facts: Facts,
     has_unknown_code: bool,
 ) -> Bodies {
+    let will_nest_lines = map.is_for_preinliner && !map.by_probe;
     let builder = Builder { map, routes, is_flat: layout == Layout::Nested, has_unknown_code };
     let mut bodies = Rows::build(shape.node_count(), Vec::new, |changes, node, entries| {
         let node = NodeId::new(node);
@@ -46,6 +47,9 @@ pub(super) fn build(
             return None;
         }
         let mut header = builder.body(own, changes, entries);
+        if will_nest_lines {
+            attribute_to_calls(entries);
+        }
         header.checksum = map.checksums[shape.label(node).name.index()];
         if builder.is_flat {
             // To GCC, a line with three calls would seem to run three times.
@@ -245,6 +249,19 @@ fn cover_targets(entries: &mut [Entry]) {
     for at_location in entries.chunk_by_mut(|a, b| a.location == b.location) {
         let calls = sum_of(at_location, |item| matches!(item, Item::Call(_)));
         at_location[0].count = at_location[0].count.max(calls);
+    }
+}
+
+/// Lowers a line's count to that of its calls, where the two differ only by the noise of sampling.
+///
+/// Nesting subtracts the calls from the line. The compiler would take the little that is left for the line's count,
+/// and on a function's first line for its entry count.
+fn attribute_to_calls(entries: &mut [Entry]) {
+    for at_location in entries.chunk_by_mut(|a, b| a.location == b.location) {
+        let (count, calls) = (at_location[0].count, sum_of(at_location, |item| matches!(item, Item::Call(_))));
+        if calls > 0 && count.saturating_sub(calls) <= 3 * count.isqrt() {
+            at_location[0].count = calls;
+        }
     }
 }
 

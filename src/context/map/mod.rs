@@ -38,6 +38,8 @@ pub struct CodeMap {
     pub coverage: Coverage,
     /// The sizes of the functions in each place that they were inlined. Empty for a flat profile.
     pub sizes: Vec<Instance>,
+    /// The profile has contexts, which will be pre-inlined.
+    pub(super) is_for_preinliner: bool,
     pub(super) inlinable: Inlinable,
     pub(super) names: Names,
     /// The ids of the names in the input's named contexts, in order.
@@ -174,7 +176,8 @@ fn build_with<'a>(
         || assemble::assemble(&selection, &portions, &input_names),
         || Coverage::of(&binary.code, &input.counts, &selection, &portions),
     );
-    if has_contexts && input.is_for_preinliner {
+    map.is_for_preinliner = has_contexts && input.is_for_preinliner;
+    if map.is_for_preinliner {
         map.inlinable = Inlinable::of(&binary.code, &selection, &map);
     }
     let vtable_names = map.input_names.split_off(input_names.len() - input.vtable_loads.len());
