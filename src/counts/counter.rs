@@ -99,11 +99,10 @@ impl<'b, 'a> Counter<'b, 'a> {
 
     #[cold]
     fn place(&mut self, space: &AddressSpace) {
-        let binary = self.identity.binary;
         let with_ledger = |Placement { object, is_verified, windows }: Placement| {
             let unverified = (!is_verified).then(|| Arc::clone(&object));
             let ledger = *self.ledger_of.entry(unverified.clone()).or_insert_with(|| {
-                self.ledgers.push(Ledger::new(binary, unverified));
+                self.ledgers.push(Ledger::new(self.identity, unverified));
                 self.ledgers.len() - 1
             });
             let addresses = windows.iter().filter_map(Window::load_address);

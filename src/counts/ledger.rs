@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::Edge;
 use super::account::raise;
 use super::model::{Part, Scale, Tally};
-use super::placement::{Window, translate};
+use super::placement::{Identity, Window, translate};
 use super::stacks::{Stacks, pair};
 use super::steps::{StepId, Steps};
 use super::timer::{Fit, TimerTallies};
 use super::unwind::{Recorded, Unwinder};
-use crate::binary::{Binary, CodeAddress};
+use crate::binary::CodeAddress;
 use crate::collections::{Groups, NodeId, Table};
 use crate::recording::{BranchEntry, Object, RuntimeAddress, Sample};
 
@@ -32,7 +32,8 @@ pub(super) struct Ledger<'b, 'a> {
 }
 
 impl<'b, 'a> Ledger<'b, 'a> {
-    pub fn new(binary: &'b Binary<'a>, unverified: Option<Arc<Object>>) -> Self {
+    pub fn new(identity: &'b Identity<'b, 'a>, unverified: Option<Arc<Object>>) -> Self {
+        let binary = identity.binary;
         Self {
             unverified,
             steps: Steps::new(binary),
@@ -40,7 +41,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
             history: Vec::new(),
             stackless: Vec::new(),
             under_stacks: Table::default(),
-            timer: TimerTallies::new(binary),
+            timer: TimerTallies::new(identity),
             fitting: 0,
             mismatched: 0,
             broken_stacks: 0,

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 
 use super::account::raise;
 use super::model::{Counts, Edge, Part, Scale, Tally};
-use super::placement::{Window, translate};
+use super::placement::{Identity, Window, translate};
 use super::stacks::{Innermost, Stacks};
-use crate::binary::{Binary, CodeAddress};
+use crate::binary::{Architecture, CodeAddress};
 use crate::collections::{Groups, NodeId};
 use crate::recording::{RuntimeAddress, Sample};
 
@@ -25,24 +25,49 @@ pub(super) enum Fit {
     },
 }
 
+/// What is known of the calls that led to a sample.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Stack {
+    Whole(NodeId),
+    /// All but the last. The tally goes under [`Part::NO_STACK`] below these.
+    AboveCaller(NodeId),
+}
+
+const UNKNOWN: Stack = Stack::AboveCaller(NodeId::ROOT);
+
+/// What the frame pointer holds before an instruction runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FrameState {
+    /// This function's frame, as far as the binary tells.
+    Framed,
+    /// What the caller left in it: in a prologue, an epilogue or a function without a frame.
+    Frameless,
+    /// Anything, for it serves as an ordinary register.
+    Repurposed,
+}
+
 /// One thread's tallies for one file.
 pub(super) struct TimerTallies<'b, 'a> {
+    identity: &'b Identity<'b, 'a>,
     stacks: Stacks<'b, 'a>,
     is_patched: bool,
-    /// By sampled address: the instruction there, or `OUTSIDE` for a mismatch.
+    /// By sampled address: the instruction there, `OUTSIDE` for a mismatch, or `None` in the PLT.
     instructions: HashMap<CodeAddress, Option<CodeAddress>>,
-    /// By stack, where the caller is known.
-    events: HashMap<(Option<NodeId>, Edge), u64>,
+    frame_states: HashMap<CodeAddress, FrameState>,
+    events: HashMap<(Stack, Edge), u64>,
     /// The return addresses of the current sample, innermost first.
     callers: Vec<CodeAddress>,
 }
 
 impl<'b, 'a> TimerTallies<'b, 'a> {
-    pub fn new(binary: &'b Binary<'a>) -> Self {
+    pub fn new(identity: &'b Identity<'b, 'a>) -> Self {
+        let binary = identity.binary;
         Self {
+            identity,
             stacks: Stacks::new(binary),
             is_patched: binary.kind.is_patched(),
             instructions: HashMap::default(),
+            frame_states: HashMap::default(),
             events: HashMap::default(),
             callers: Vec::new(),
         }
@@ -72,7 +97,7 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
 
         let is_exact = sample.stack_copy.is_some() && !is_patched;
         let (stack, has_broken_stack) =
-            frames.map_or((None, false), |frames| self.stack_of(leaf, frames, windows, is_exact));
+            frames.map_or((UNKNOWN, false), |frames| self.stack_of(leaf, frames, windows, is_exact));
         let events = sample.weight.saturating_mul(sample.period.max(1));
         raise(self.events.entry((stack, Edge::Range { first: leaf, last: leaf })).or_default(), events);
         if let Some(branch) = sample.sampled_branch {
@@ -82,32 +107,67 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         Fit::Inside { has_broken_stack }
     }
 
-    /// The stack that `leaf` ran under, if its caller can be told, and whether the recorded one is broken.
+    /// The stack that `leaf` ran under, and whether the recorded one is broken.
     fn stack_of(
         &mut self,
         leaf: CodeAddress,
         frames: &[RuntimeAddress],
         windows: &[Window],
         is_exact: bool,
-    ) -> (Option<NodeId>, bool) {
-        let [walked_from, callers @ ..] = frames else { return (None, true) };
+    ) -> (Stack, bool) {
+        let [walked_from, callers @ ..] = frames else { return (UNKNOWN, true) };
         let walked_from = translate(windows, walked_from.get());
         // A precise event's address is older than the walk of the stack.
         if walked_from != leaf && self.stacks.code.span_at(walked_from) != self.stacks.code.span_at(leaf) {
-            return (None, false);
+            return (UNKNOWN, false);
         }
         self.callers.clear();
         self.callers.extend(callers.iter().map(|frame| translate(windows, frame.get())));
         self.callers.dedup_by(|frame, inner| *frame == OUTSIDE && *inner == OUTSIDE);
-        let Some(&innermost) = self.callers.first() else { return (None, true) };
+        let Some(&innermost) = self.callers.first() else { return (UNKNOWN, true) };
         // Unwind tables, unlike frame pointers, never skip a caller.
-        match if is_exact { Innermost::Caller } else { self.stacks.judge_innermost(innermost, walked_from) } {
-            Innermost::Caller => {}
-            Innermost::CallersCaller(return_address) => self.callers.insert(0, return_address),
-            Innermost::Unrelated => return (None, false),
+        match (!is_exact).then(|| self.frame_state(walked_from)) {
+            None => {}
+            Some(FrameState::Repurposed) => return (UNKNOWN, true),
+            // The walk began at the caller's frame, if that has one.
+            Some(FrameState::Frameless) if self.frame_state(innermost) != FrameState::Framed => return (UNKNOWN, true),
+            Some(FrameState::Frameless) if innermost == OUTSIDE => return (UNKNOWN, false),
+            Some(FrameState::Frameless) => {
+                let code = self.stacks.code;
+                let entry = code.span_at(leaf).map_or(leaf, |span| code.span_range(span).start);
+                match self.stacks.judge_innermost(innermost, entry) {
+                    Innermost::CallersCaller(skipped) if self.frame_state(skipped) == FrameState::Framed => {
+                        self.callers.insert(0, skipped)
+                    }
+                    _ => return (Stack::AboveCaller(self.stacks.of(&self.callers).0), false),
+                }
+            }
+            Some(FrameState::Framed) => match self.stacks.judge_innermost(innermost, walked_from) {
+                Innermost::Caller => {}
+                Innermost::CallersCaller(skipped) => self.callers.insert(0, skipped),
+                Innermost::Unrelated => return (UNKNOWN, false),
+            },
         }
         let (stack, was_cut) = self.stacks.of(&self.callers);
-        (Some(stack), was_cut)
+        (Stack::Whole(stack), was_cut)
+    }
+
+    fn frame_state(&mut self, address: CodeAddress) -> FrameState {
+        /// On x86-64: the return address and the saved frame pointer.
+        const FRAME_RECORD_BYTES: i64 = 16;
+        let code = self.stacks.code;
+        *self.frame_states.entry(address).or_insert_with(|| {
+            let link_address = (address != OUTSIDE && !self.is_patched).then(|| code.layout.link_address(address));
+            match link_address.and_then(|address| self.identity.call_frames().rule_at(address)) {
+                None => FrameState::Framed,
+                Some(rule) if rule.uses_frame_pointer => FrameState::Framed,
+                Some(rule) if rule.frame_pointer.is_none() => FrameState::Frameless,
+                // Its rules may stay on the stack pointer although there is a frame.
+                Some(_) if code.architecture == Architecture::AArch64 => FrameState::Framed,
+                Some(rule) if rule.base <= FRAME_RECORD_BYTES => FrameState::Frameless,
+                Some(_) => FrameState::Repurposed,
+            }
+        })
     }
 
     pub fn into_part(self, scale: Option<Scale>) -> Part {
@@ -132,8 +192,8 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
                 part.edges.len() as u32 - 1
             });
             let context = match stack {
-                Some(stack) => contexts[stack.index()],
-                None => part.stacks.child(NodeId::ROOT, Part::NO_STACK),
+                Stack::Whole(stack) => contexts[stack.index()],
+                Stack::AboveCaller(stack) => part.stacks.child(contexts[stack.index()], Part::NO_STACK),
             };
             tallies.push((context.index(), Tally { edge, count }));
         }

@@ -14,6 +14,7 @@ mod call_graph;
 mod calls;
 mod circulation;
 mod contexts;
+mod dispatch;
 mod function;
 pub mod graph;
 mod laplacian;

@@ -26,3 +26,4 @@ mod processes;
 mod recordings;
 mod reports;
 mod spe;
+mod timer;
