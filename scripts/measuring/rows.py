@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import tools
 from .breadth import cached
-from .tools import CASES, PEER, RAW_CONTEXTS, Command
+from .tools import BUILDS, CASES, PEER, RAW_CONTEXTS, Command
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Row:
     memory_share: float | None = None
     memory_limit: float | None = None
     tenth: Callable[[int], Command] | None = None
+    # What the peer is given, if it cannot read the same input.
+    peer_arguments: Callable[[int], Command] | None = None
 
 
 def from_recording(name: str, seed: int, times: int = 1) -> Command:
@@ -67,5 +69,8 @@ def all_rows() -> list[Row]:
         ("wasmopt-line.lbr", "unsymbolized-profile", ["--skip-symbolization"]),
     ):
         rows.append(Row(f"{name}.{option}", "profile", partial(from_peer_output, name, option, flags), 10, 0.5))
+    for build in BUILDS:
+        clock, peer = partial(from_recording, f"{build}.clock"), partial(from_recording, f"{build}.cs")
+        rows.append(Row(f"{build}.clock", "timer", clock, 10, peer_arguments=peer))
     rows.append(Row("demo", "demo", partial(from_recording, "demo"), 20))
     return rows
