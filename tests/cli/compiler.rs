@@ -65,19 +65,18 @@ fn with_lto_calls_into_another_unit_are_pre_inlined() {
 }
 
 #[test]
-fn rustc_applies_the_counts_of_main_and_of_threads() {
+fn rustc_finds_the_profiles_of_main_and_of_threads() {
     let rustc =
         "RUSTC_BOOTSTRAP=1 rustc --edition=2024 -O -g -Cforce-frame-pointers=yes loops.rs -Zdebug-info-for-profiling";
     let case = Case::new(&format!("{rustc} -o app"));
-    let profile = case.clean("").text;
-    let mut top_level = profile.lines().filter(|line| !line.starts_with(' '));
-    assert!(top_level.clone().any(|line| line.contains("5loops4main")), "{profile}");
-    assert!(top_level.all(|line| !line.contains("lang_start_internal") && !line.contains("thread_start")), "{profile}");
+    let profile = case.clean("");
+    let paths = profile.call_paths();
+    let mut ours = paths.iter().filter(|path| path.contains("5loops4work"));
+    assert!(ours.clone().any(|path| path.contains("short_backtrace")), "{paths:?}");
+    assert!(ours.all(|path| !path.contains("lang_start") && !path.contains("thread_start")), "{paths:?}");
     case.run("profgen --binary app --perf perf.data");
     let code = case.run(&format!("{rustc} -Zprofile-sample-use=app.prof --emit=llvm-ir -o -"));
-    let main = code.split("\ndefine ").find(|body| body.lines().next().unwrap().contains("5loops4main(")).unwrap();
-    let mut branches = main.split("\n}\n").next().unwrap().lines().filter(|line| line.trim().starts_with("br i1"));
-    assert!(branches.any(|branch| branch.contains("!prof")) && entry_count(&code, "5loops4main(") >= 0, "{profile}");
+    assert!(entry_count(&code, "5loops4main(") > 0, "{}", profile.text);
 }
 
 #[test]

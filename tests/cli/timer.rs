@@ -166,7 +166,8 @@ fn contexts_share_out_the_flat_counts() {
     assert!(!paths.contains("main shared"), "{paths:?}");
     // Only the left side mixes.
     let mixed_under = |caller: &str| -> u64 {
-        let counts = contexts.of(Aspect::Body).filter(|(key, _)| key.function().contains("mix") && key.scope.contains(caller));
+        let counts =
+            contexts.of(Aspect::Body).filter(|(key, _)| key.function().contains("mix") && key.scope.contains(caller));
         counts.map(|(_, count)| count).sum()
     };
     assert!(mixed_under("from_left") > 5 * mixed_under("from_right"), "{}", contexts.text);
