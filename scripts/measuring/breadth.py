@@ -19,8 +19,12 @@ class Job:
     arguments: Command
     # Files that are piped to standard input, in order.
     piped: Command = ()
+    # The example to run in place of profgen; it takes the output last.
+    example: str | None = None
 
     def command(self, profgen: Path, output: Path) -> Command:
+        if self.example:
+            return [profgen.parent / "examples" / self.example, *self.arguments, output]
         command: list[str | Path] = [profgen, *self.arguments]
         if self.arguments[0] != "inspect":
             command += ["-o", output]
@@ -121,6 +125,11 @@ def small_recordings(scale: int) -> Job:
     return Job(["--binary", case.binary, *(f"--perf={folder}/{index}.data" for index in range(100 * scale))])
 
 
+def through_the_library(scale: int) -> Job:
+    case = reshaped(Recording.file, scale)
+    return Job([case.binary, case.recording], example="generate")
+
+
 def ten_gigabytes(scale: int) -> Job:
     """A gigabyte for each step of scale."""
     return piped(10, repeats=10 * scale)
@@ -140,5 +149,6 @@ JOBS: dict[str, Callable[[int], Job]] = {
     "giant-scc": lambda n: Program(500 * n, depth=6, samples=SAMPLES * n).job(),
     "aarch64": lambda n: Job(reshaped(Recording.file, n, "lua_aarch64-probe.cs").arguments()),
     "text-output": lambda n: Job([*Program(1000 * n, depth=1, samples=SAMPLES * n).job().arguments, "--format=text"]),
+    "library": through_the_library,
     "inspect": lambda n: Job(["inspect", reshaped(Recording.file, n).recording]),
 }

@@ -70,7 +70,7 @@ def profgen(given: Path | None) -> Path:
     if given:
         return given.resolve()
     manifest: Command = ["--manifest-path", ROOT / "Cargo.toml"]
-    run(["cargo", "build", "--release", *manifest])
+    run(["cargo", "build", "--release", "--bins", "--examples", *manifest])
     metadata = json.loads(run(["cargo", "metadata", "--no-deps", "--format-version=1", *manifest]))
     return Path(metadata["target_directory"]) / "release" / "profgen"
 

@@ -2,7 +2,6 @@
 
 use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, Register};
 use gimli::{RegisterRule, UnwindContext, UnwindSection, Vendor};
-use object::{Object, ObjectSection};
 
 use super::{Architecture, Binary};
 
@@ -35,11 +34,11 @@ impl<'a> CallFrames<'a> {
             Architecture::AArch64 => (Vendor::AArch64, [gimli::AArch64::SP, gimli::AArch64::X29]),
         };
         let bytes = |name| binary.files().find_map(|elf| elf.section(name).ok().filter(|bytes| !bytes.is_empty()));
-        let mut eh_frame = EhFrame::new(bytes(".eh_frame").unwrap_or_default(), LittleEndian);
+        let (address, loaded) = binary.loaded_section(".eh_frame").unwrap_or_default();
+        let mut eh_frame = EhFrame::new(bytes(".eh_frame").unwrap_or(loaded), LittleEndian);
         let mut debug_frame = DebugFrame::new(bytes(".debug_frame").unwrap_or_default(), LittleEndian);
         eh_frame.set_vendor(vendor);
         debug_frame.set_vendor(vendor);
-        let address = binary.elf.file.section_by_name(".eh_frame").map_or(0, |section| section.address());
         Self { eh_frame: Table::new(eh_frame, address), debug_frame: Table::new(debug_frame, 0), registers }
     }
 

@@ -36,12 +36,20 @@ pub struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    pub(super) fn new(elf: &Elf<'a>, architecture: Architecture, layout: Layout, symbols: Symbols<'a>) -> Result<Self> {
+    /// `headers` is the file that has the section headers of `elf`.
+    pub(super) fn new(
+        elf: &Elf<'a>,
+        headers: &Elf<'a>,
+        architecture: Architecture,
+        layout: Layout,
+        symbols: Symbols<'a>,
+    ) -> Result<Self> {
         let mut sections = Vec::new();
-        for (address, section) in elf.code_sections() {
+        for (address, section) in headers.code_sections() {
             let name = section.name_bytes().unwrap_or_default();
-            let bytes =
-                section.data().with_context(|| format!("{} is truncated; copy it again", elf.path.display()))?;
+            let bytes = elf
+                .loaded_bytes(&section)
+                .with_context(|| format!("{} is truncated; copy it again", elf.path.display()))?;
             let start = layout.code_address(address);
             let last = layout.code_address(address.wrapping_add(bytes.len() as u64).wrapping_sub(1));
             let is_loaded =

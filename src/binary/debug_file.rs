@@ -44,7 +44,8 @@ pub(super) fn find<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Optio
         _ => link.is_some_and(|(_, checksum)| crc32fast::hash(debug.file.data()) == checksum),
     };
     let found = open_each(binary, &candidates).find(|debug| debug.has_dwarf() && belongs(debug));
-    if let (None, Some((link, _))) = (&found, link) {
+    let is_needed = !options.symbols_suffice || binary.symbol_count() == 0;
+    if let (None, Some((link, _)), true) = (&found, link, is_needed) {
         bail!(
             "{name} is stripped, and its debug file {} is missing or from another build; \
              put it beside the binary or give it with --debug-binary",

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use object::read::elf::{ElfFile64, ElfSection64, SectionHeader, Sym};
-use object::{CompressionFormat, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionIndex};
+use object::{
+    CompressionFormat, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SectionIndex,
+};
 use object::{RelocationKind, RelocationTarget};
 use rayon::prelude::*;
 
-use super::Storage;
+use crate::storage::{self, Storage};
 
 /// Where the text of a relocatable file is taken to start. Not 0, which marks discarded code in DWARF.
 const MODULE_BASE: u64 = 0x1_0000;
@@ -39,6 +41,7 @@ impl<'a> Elf<'a> {
             }
             [b'P', b'E', b'R', b'F', ..] => bail!("{name} is a perf recording, not an ELF file; give it with --perf"),
             [b'#', b'!', ..] => bail!("{name} is a script, not an ELF file; give the executable that it starts"),
+            _ if storage::is_compressed(bytes) => bail!("{name} is a compressed file; decompress it first"),
             _ => bail!("{name} is not an ELF file; give the executable or shared library that was recorded"),
         }
         let file = ElfFile64::parse(bytes)
@@ -53,6 +56,18 @@ impl<'a> Elf<'a> {
 
     pub fn has_dwarf(&self) -> bool {
         self.find(".debug_info").is_some()
+    }
+
+    pub fn has_sections(&self) -> bool {
+        self.file.sections().next().is_some()
+    }
+
+    /// The bytes of a section that is loaded. Without section headers, it is one of the debug file's.
+    pub fn loaded_bytes(&self, section: &Section<'a, '_>) -> Option<&'a [u8]> {
+        if self.has_sections() {
+            return section.data().ok();
+        }
+        self.file.segments().find_map(|segment| segment.data_range(section.address(), section.size()).ok()?)
     }
 
     pub fn symbol_count(&self) -> usize {
@@ -96,11 +111,15 @@ impl<'a> Elf<'a> {
         self.contents(&section).with_context(|| format!("cannot read section {name} of {}", self.path.display()))
     }
 
-    /// Type units can add small sections of the same name, so the largest is taken.
+    /// GCC gives each type unit a section of the same name as the main one. Those are in groups, and when objcopy
+    /// dissolves the groups to make a `.dwo` file, they still lack the flag that excludes the main one from links.
     fn find(&self, name: &str) -> Option<Section<'a, '_>> {
         let is_named = |found: &str| found == name || found.strip_prefix(".z") == name.strip_prefix('.');
         let sections = self.file.sections().filter(|section| section.name().is_ok_and(is_named));
-        sections.filter(|section| section.file_range().is_some_and(|(_, size)| size > 0)).max_by_key(Section::size)
+        sections.filter(|section| section.file_range().is_some_and(|(_, size)| size > 0)).max_by_key(|section| {
+            let flags = section.elf_section_header().sh_flags(LittleEndian);
+            (!flags.contains(object::elf::SHF_GROUP), flags.contains(object::elf::SHF_EXCLUDE), section.size())
+        })
     }
 
     fn contents(&self, section: &Section<'a, '_>) -> Result<&'a [u8]> {

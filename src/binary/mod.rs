@@ -8,7 +8,6 @@ mod dwarf;
 mod elf;
 mod layout;
 mod probes;
-mod storage;
 pub mod suffix;
 mod symbols;
 
@@ -16,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use bstr::ByteSlice;
-use object::Object;
+use object::{Object, ObjectSection};
 
 pub use arch::{Architecture, Flow, Instruction, Syntax};
 pub use call_frames::{CallFrames, FrameRule};
@@ -24,9 +23,9 @@ pub use code::{Code, SpanId};
 pub use dwarf::{CompileUnit, Detail, Found, Function, MissingFile, Scope, SourceInstruction, Toolchain};
 pub use layout::{CodeAddress, Layout, Segment};
 pub use probes::{Anchor, Descriptor, Probe, ProbeKind, ProbeRecord, ProbeSection, RecordId};
-pub use storage::Storage;
 pub use symbols::{Symbol, Symbols};
 
+use crate::storage::Storage;
 use elf::Elf;
 
 /// Where to look for debug info that is not in the binary.
@@ -38,6 +37,8 @@ pub struct DebugOptions {
     pub dwp: Option<PathBuf>,
     /// Searched by build id and debuglink, before the system's directories.
     pub directories: Vec<PathBuf>,
+    /// No debug info will be read, so a binary that has its symbols can do without its debug file.
+    pub symbols_suffice: bool,
 }
 
 /// How a file gets into memory, which decides how its mappings are read.
@@ -92,7 +93,10 @@ impl<'a> Binary<'a> {
             object::ObjectKind::Executable => Kind::Fixed,
             _ => Kind::Movable,
         };
-        let code = Code::new(&elf, architecture, layout, symbols)?;
+        let Some(headers) = [&elf].into_iter().chain(&debug_elf).find(|file| file.has_sections()) else {
+            bail!("{} has no section headers; give its debug file with --debug-binary", path.display())
+        };
+        let code = Code::new(&elf, headers, architecture, layout, symbols)?;
         Ok(Self { kind, build_id: elf.build_id(), code, elf, debug_elf, options: options.clone() })
     }
 
@@ -119,6 +123,16 @@ impl<'a> Binary<'a> {
             }
         }
         Ok(None)
+    }
+
+    pub fn has_symbol_table(&self) -> bool {
+        self.files().any(|elf| elf.symbol_count() > 0)
+    }
+
+    /// The link-time address and the bytes of a section that is loaded.
+    fn loaded_section(&self, name: &str) -> Option<(u64, &'a [u8])> {
+        let section = self.files().find(|elf| elf.has_sections())?.file.section_by_name(name)?;
+        Some((section.address(), self.elf.loaded_bytes(&section)?))
     }
 
     /// The link-time address of the symbol with this name, in any section.

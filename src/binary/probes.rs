@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader};
 
 use super::{CodeAddress, Layout};
-use crate::profile::Guid;
+use crate::guid::Guid;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 

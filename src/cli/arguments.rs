@@ -1,6 +1,6 @@
 //! The one definition of the command line. Options that llvm-profgen has too go by its names.
 
-use std::num::{NonZeroU16, NonZeroUsize};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
@@ -12,6 +12,9 @@ use profgen::preinline;
 use profgen::profile::{FinishOptions, Format, GcovVersion, ThresholdOptions, WriteOptions};
 use profgen::recording::Source;
 use profgen::report::disassembly;
+
+use super::numbers::{count, limit, positive, signed, size_limit, threads, unsigned};
+use super::output::names_folder;
 
 /// Turns Linux perf recordings into sample profiles for clang, rustc and GCC.
 #[derive(Parser)]
@@ -57,8 +60,8 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
     /// The number of threads [default: all cores]
-    #[arg(short, long, value_name = "N", global = true)]
-    pub jobs: Option<NonZeroU16>,
+    #[arg(short, long, value_name = "N", global = true, value_parser = threads)]
+    pub jobs: Option<usize>,
     /// Print this help
     #[arg(short, long, action = ArgAction::HelpShort, global = true)]
     help: (),
@@ -155,7 +158,7 @@ struct InputOptions {
     #[arg(long, value_name = "DIRECTORY")]
     debug_dir: Vec<PathBuf>,
     /// Use only this process
-    #[arg(long)]
+    #[arg(long, value_parser = unsigned)]
     pid: Option<u32>,
     /// The binary is a Linux kernel, even if its addresses do not say so
     #[arg(long)]
@@ -215,15 +218,6 @@ pub struct OutputOptions {
     profile_summary_contextless: bool,
 }
 
-/// A number, or -1 for no limit.
-fn limit(text: &str) -> Result<usize, String> {
-    if text == "-1" {
-        Ok(usize::MAX)
-    } else {
-        text.parse().map_err(|_| "expected a number, or -1 for no limit".to_owned())
-    }
-}
-
 #[derive(Args)]
 #[command(next_help_heading = "Contexts")]
 struct ContextOptions {
@@ -264,21 +258,24 @@ struct PreinlinerOptions {
     csspgo_replay_preinline: bool,
     /// Scales the threshold of a call that the recorded binary had inlined
     #[arg(long, value_name = "N", default_value_t = preinline::Options::default().previous_inlining_multiplier)]
+    #[arg(value_parser = unsigned)]
     csspgo_preinliner_multiplier_for_previous_inlining: u32,
     /// A hundredth of the size up to which the hottest calls are inlined
-    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().hot_threshold)]
-    sample_profile_hot_inline_threshold: u32,
+    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().hot_threshold, value_parser = signed)]
+    sample_profile_hot_inline_threshold: i32,
     /// The size below which cold calls are inlined
     #[arg(long, value_name = "N", default_value_t = preinline::Options::default().cold_threshold)]
-    sample_profile_cold_inline_threshold: u32,
+    #[arg(value_parser = signed)]
+    sample_profile_cold_inline_threshold: i32,
     /// A function stops inlining at this multiple of its size
     #[arg(long, value_name = "N", default_value_t = preinline::Options::default().growth_limit)]
+    #[arg(value_parser = size_limit)]
     sample_profile_inline_growth_limit: u32,
     /// The lowest size at which a function stops inlining
-    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().limit_min)]
+    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().limit_min, value_parser = size_limit)]
     sample_profile_inline_limit_min: u32,
     /// The highest size at which a function stops inlining
-    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().limit_max)]
+    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().limit_max, value_parser = size_limit)]
     sample_profile_inline_limit_max: u32,
     /// Order mutually recursive functions by the weights of their calls
     #[arg(long, default_value = "1")]
@@ -295,19 +292,19 @@ struct TrimmingOptions {
     #[arg(long)]
     csprof_merge_cold_context: Option<bool>,
     /// The frames that a merged cold context keeps
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = positive)]
     csprof_max_cold_context_depth: NonZeroUsize,
     /// Hot records make up this share of all counts, in millionths
-    #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().hot_cutoff)]
+    #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().hot_cutoff, value_parser = unsigned)]
     profile_summary_cutoff_hot: u32,
     /// Records that are not cold make up this share of all counts, in millionths
-    #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().cold_cutoff)]
+    #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().cold_cutoff, value_parser = unsigned)]
     profile_summary_cutoff_cold: u32,
     /// The count from which a record is hot, instead of a share
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     profile_summary_hot_count: Option<u64>,
     /// The count up to which a record is cold, instead of a share
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = count)]
     profile_summary_cold_count: Option<u64>,
 }
 
@@ -321,7 +318,7 @@ pub struct MessageOptions {
     #[arg(long, value_name = "N", default_value_t = 50.0)]
     pub profile_density_threshold: f64,
     /// The share of counts that the density covers, in millionths
-    #[arg(long, value_name = "N", default_value_t = Job::default().density_cutoff)]
+    #[arg(long, value_name = "N", default_value_t = Job::default().density_cutoff, value_parser = unsigned)]
     pub profile_density_cutoff_hot: u32,
     /// Show every loss, however small, and every function without debug info
     #[arg(long)]
@@ -388,6 +385,7 @@ impl Arguments {
                 debug_binary: self.debug_binary.clone(),
                 dwp: input.dwp.clone(),
                 directories: input.debug_dir.clone(),
+                ..DebugOptions::default()
             },
             address_base: match (output.use_offset, output.use_first_loadable_segment_as_base) {
                 (false, _) => Base::Zero,
@@ -434,6 +432,7 @@ impl Arguments {
                 mark_all_preinlined: output.mark_all_context_preinlined,
             },
             density_cutoff: self.messages.profile_density_cutoff_hot,
+            merge: !self.output.as_deref().is_some_and(names_folder),
             list_functions: output.populate_profile_symbol_list && self.format == FormatName::Extbinary,
         }
     }

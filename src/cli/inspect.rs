@@ -1,5 +1,6 @@
 //! `profgen inspect`: what a recording holds.
 
+use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -33,7 +34,7 @@ fn describe(
 ) -> Vec<String> {
     let architecture = overview.architecture.as_ref().map(|name| format!(", {name}")).unwrap_or_default();
     let (samples, lost) = (counted(overview.samples, "sample"), Count(overview.lost_samples));
-    let mut lines = vec![format!("{}: {samples}, {lost} lost{architecture}", path.display())];
+    let mut lines = vec![format!("{}: {samples}, {lost} lost{architecture}", recording::name_of(path))];
     lines.extend(overview.cut_short.then(|| "The file is cut short.".to_owned()));
     let skipped = counted(overview.skipped_operations, "SPE record");
     lines.extend((overview.skipped_operations > 0).then(|| {
@@ -93,7 +94,9 @@ fn has_usable_samples(overview: &recording::Overview) -> bool {
 /// The command for the busiest program, or failing that for the kernel.
 fn command_for(inspection: &Inspection, recording: &Path) -> Option<String> {
     let objects = inspection.objects.iter().map(|entry| &entry.object);
-    let program = objects.clone().find(|object| object.kind == ObjectKind::File).map(|object| &object.path[..]);
+    let files = inspection.objects.iter().filter(|entry| entry.object.kind == ObjectKind::File);
+    let program = files.min_by_key(|entry| Reverse(recording::prominence(&entry.object.path, entry.samples)));
+    let program = program.map(|entry| &entry.object.path[..]);
     let kernel =
         || objects.clone().any(|object| matches!(object.kind, ObjectKind::Kernel { .. })).then_some(&b"vmlinux"[..]);
     let binary = Path::new(OsStr::from_bytes(program.or_else(kernel)?));

@@ -13,6 +13,9 @@ const MAX_RESPONSE_FILES: usize = 1000;
 /// llvm-profgen accepts the compiler's options too, without effect. Scripts that share flags pass these.
 const IGNORED_PREFIXES: [&str; 4] = ["sample-profile-", "profile-", "print-options", "print-all-options"];
 
+/// Scripts pass these empty when they have no such file.
+const OPTIONAL_FILES: [&str; 3] = ["debug-binary", "dwp", "data-access-perftrace"];
+
 /// Expands `@file`, doubles the dash of `-name`, and takes out the options to ignore, which it returns too.
 pub fn normalize(
     words: impl Iterator<Item = OsString>,
@@ -28,7 +31,15 @@ pub fn normalize(
     while let Some(word) = words.next() {
         let option = word.as_bytes().strip_prefix(b"--").or(word.as_bytes().strip_prefix(b"-")).unwrap_or_default();
         let name = option.split_once_str("=").map_or(option, |(name, _)| name).to_str_lossy();
-        if names.contains(&&*name) {
+        let is_empty = option.split_once_str("=").is_some_and(|(_, value)| value.is_empty());
+        if OPTIONAL_FILES.contains(&&*name)
+            && (is_empty || (!option.contains(&b'=') && words.next_if(|next| next.is_empty()).is_some()))
+        {
+            continue;
+        }
+        if is_empty && command.get_arguments().any(|argument| is_switch(argument, &name)) {
+            kept.push(format!("--{name}").into());
+        } else if names.contains(&&*name) {
             kept.push(OsString::from_vec([b"--", option].concat()));
         } else if IGNORED_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
             // There are no positional arguments, so a plain word after it is its value.
@@ -39,6 +50,10 @@ pub fn normalize(
         }
     }
     Ok((kept, ignored))
+}
+
+fn is_switch(argument: &clap::Arg, name: &str) -> bool {
+    argument.get_long() == Some(name) && argument.is_require_equals_set()
 }
 
 fn expand_files(mut pending: Vec<OsString>) -> Result<Vec<OsString>> {

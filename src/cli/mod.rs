@@ -3,6 +3,7 @@
 mod arguments;
 mod inspect;
 mod llvm_syntax;
+mod numbers;
 mod output;
 mod progress;
 mod stats;
@@ -15,16 +16,25 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
-use profgen::binary::{Binary, Storage};
+use profgen::binary::Binary;
 use profgen::job::{self, Generated, Job, Observer, Phase, Report};
 use profgen::profile::{self, WriteOptions};
 use profgen::report::disassembly;
+use profgen::storage::Storage;
 
 use arguments::{Arguments, Command};
-use output::Output;
+use output::{Destination, Output};
 use progress::Progress;
 
 const SMALL_JOB_BYTES: u64 = 2 << 20;
+
+/// A profile or a file of counts.
+struct Written<'a> {
+    path: &'a Path,
+    bytes: Vec<u8>,
+    /// The last of the job's binaries that it covers.
+    last_binary: usize,
+}
 
 pub fn main() -> ExitCode {
     let Err(error) = run() else { return ExitCode::SUCCESS };
@@ -45,7 +55,7 @@ pub fn main() -> ExitCode {
 fn run() -> Result<()> {
     let (words, ignored) = llvm_syntax::normalize(std::env::args_os(), &Arguments::command())?;
     let arguments = Arguments::try_parse_from(words)?;
-    let threads = arguments.jobs.map_or_else(|| useful_threads(&arguments.job()), |jobs| jobs.get().into());
+    let threads = arguments.jobs.unwrap_or_else(|| useful_threads(&arguments.job()));
     rayon::ThreadPoolBuilder::new()
         .num_threads(threads)
         .use_current_thread()
@@ -77,29 +87,31 @@ fn list_instructions(arguments: &Arguments) -> Result<()> {
 fn generate(arguments: &Arguments, ignored: &[String]) -> Result<()> {
     let job = arguments.job();
     let paths = output_paths(arguments, &job)?;
-    for path in paths.iter().chain(&arguments.stats) {
-        output::check(path, &job)?;
-    }
+    let may_replace = if arguments.save_counts.is_some() { &job.partial_counts } else { job.sample_profile.as_slice() };
+    let results = paths.iter().map(|path| Destination { path, may_replace });
+    let statistics = arguments.stats.iter().map(|path| Destination { path, may_replace: &[] });
+    output::check(&results.chain(statistics).collect::<Vec<_>>(), &job)?;
 
     let progress = Progress::new(&job);
     let observer =
         Observer { on_phase: Some(&|name| progress.start(name)), on_input: Some(&|bytes| progress.advance(bytes)) };
-    let (contents, mut report) = if arguments.save_counts.is_some() {
-        job::save_counts(&job, observer).map(|(bytes, report)| (vec![bytes], report))?
+    let last_binary = job.binaries.len() - 1;
+    let single = |(bytes, report)| (vec![Written { path: &paths[0], bytes, last_binary }], report);
+    let (files, mut report) = if arguments.save_counts.is_some() {
+        single(job::save_counts(&job, observer)?)
     } else if arguments.output_options.skip_symbolization {
-        job::save_unsymbolized(&job, observer).map(|(bytes, report)| (vec![bytes], report))?
+        single(job::save_unsymbolized(&job, observer)?)
     } else {
         let (profiles, mut report) = job::generate(&job, observer)?;
-        let (contents, phase) = Phase::time("encode", || encode(profiles, paths.len(), arguments, &mut report));
+        let encode_all = || profiles.into_iter().map(|profile| encode(profile, &paths, arguments, &report)).collect();
+        let (files, phase): (Result<Vec<_>>, _) = Phase::time("encode", encode_all);
         report.phases.push(phase);
-        (contents?, report)
+        (files?, report)
     };
     drop(progress);
 
     // All files are complete before any replaces an old one.
-    let files: Vec<_> = paths.iter().map(PathBuf::as_path).zip(contents.iter().map(Vec::len)).collect();
-    let stage =
-        || paths.iter().zip(&contents).map(|(path, bytes)| Output::stage(path, bytes)).collect::<Result<Vec<_>>>();
+    let stage = || files.iter().map(|file| Output::stage(file.path, &file.bytes)).collect::<Result<Vec<_>>>();
     let (outputs, phase) = Phase::time("write", stage);
     report.phases.push(phase);
     let mut outputs = outputs?;
@@ -108,7 +120,7 @@ fn generate(arguments: &Arguments, ignored: &[String]) -> Result<()> {
     if let Some((path, json)) = &statistics {
         outputs.push(Output::stage(path, json)?);
     }
-    outputs.into_iter().try_for_each(Output::commit)?;
+    Output::commit_all(outputs)?;
     summary::print(arguments, &report, &files, ignored);
     Ok(())
 }
@@ -119,7 +131,7 @@ fn output_paths(arguments: &Arguments, job: &Job) -> Result<Vec<PathBuf>> {
         |binary: &PathBuf| Path::new(binary.file_name().unwrap_or_default()).with_added_extension("prof");
     match (&arguments.save_counts, &arguments.output) {
         (Some(path), _) => Ok(vec![path.clone()]),
-        (None, Some(folder)) if folder.is_dir() || folder.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+        (None, Some(folder)) if output::names_folder(folder) => {
             let paths: Vec<_> = job.binaries.iter().map(|binary| folder.join(default_name(binary))).collect();
             let repeated = paths.iter().enumerate().find(|(index, path)| paths[..*index].contains(path));
             ensure!(
@@ -133,27 +145,19 @@ fn output_paths(arguments: &Arguments, job: &Job) -> Result<Vec<PathBuf>> {
     }
 }
 
-fn encode(
-    mut profiles: Vec<Generated>,
-    file_count: usize,
+fn encode<'a>(
+    Generated { profile, functions, binaries }: Generated,
+    paths: &'a [PathBuf],
     arguments: &Arguments,
-    report: &mut Report,
-) -> Result<Vec<Vec<u8>>> {
-    let options = report.binaries.iter().map(|binary| arguments.write_options(binary)).collect::<Result<Vec<_>>>()?;
-    if file_count < profiles.len() {
-        ensure!(
-            options.iter().all(|other| other.format == options[0].format),
-            "the binaries were built by GCCs that read different formats; give -o a directory, or --gcov-version"
-        );
-        let (parts, functions): (Vec<_>, Vec<_>) =
-            profiles.into_iter().map(|part| (part.profile, part.functions)).unzip();
-        let (profile, losses) =
-            profile::merge(parts).context("the binaries cannot share one profile; give -o a directory")?;
-        report.binaries[0].losses += losses;
-        profiles = vec![Generated { profile, functions: functions.concat() }];
-    }
-    let encode = |(Generated { profile, functions }, options)| {
-        profile::encode(&profile, &WriteOptions { symbol_list: functions, ..options })
-    };
-    profiles.into_iter().zip(options).map(encode).collect()
+    report: &Report,
+) -> Result<Written<'a>> {
+    let options = binaries.iter().map(|&binary| arguments.write_options(&report.binaries[binary]));
+    let mut options = options.collect::<Result<Vec<_>>>()?;
+    ensure!(
+        options.iter().all(|other| other.format == options[0].format),
+        "the binaries were built by GCCs that read different formats; give -o a directory, or --gcov-version"
+    );
+    let bytes = profile::encode(&profile, &WriteOptions { symbol_list: functions, ..options.remove(0) })?;
+    let last_binary = binaries[binaries.len() - 1];
+    Ok(Written { path: paths.get(last_binary).unwrap_or(&paths[0]), bytes, last_binary })
 }

@@ -1,32 +1,70 @@
 //! Writes a file so that a failure leaves the old one intact.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use profgen::job::Job;
 use tempfile::NamedTempFile;
 
-/// Refuses, before any work is done, a path that cannot be written or that would destroy an input.
-pub fn check(path: &Path, job: &Job) -> Result<()> {
-    let name = path.display();
-    ensure!(
-        path == "-" || folder_of(path).is_dir(),
-        "cannot write {name}: its directory does not exist; create it first"
-    );
-    let identity =
-        |path: &Path| fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()));
-    let Some(existing) = identity(path) else { return Ok(()) };
-    // Counts and profiles may be updated in place.
-    let is_updated = |input: &Path| job.partial_counts.iter().chain(&job.sample_profile).any(|path| path == input);
-    let mut inputs = job.input_paths().filter(|input| !is_updated(input));
-    ensure!(
-        inputs.all(|input| identity(input) != Some(existing)),
-        "{name} is an input, and would be overwritten; choose another output"
-    );
+/// A file to be written.
+pub struct Destination<'a> {
+    pub path: &'a Path,
+    /// The inputs of its own kind, which it may update in place.
+    pub may_replace: &'a [PathBuf],
+}
+
+/// Refuses, before any work is done, paths that cannot be written or that would destroy an input or each other.
+pub fn check(destinations: &[Destination<'_>], job: &Job) -> Result<()> {
+    let mut taken = Vec::new();
+    for &Destination { path, may_replace } in destinations {
+        let name = path.display();
+        if path != "-" {
+            ensure!(!names_folder(path), "cannot write {name}: it is a directory; name a file");
+            ensure!(folder_of(path).is_dir(), "cannot write {name}: its directory does not exist; create it first");
+        }
+        let Some(place) = Place::of(path, "/dev/stdout") else { continue };
+        let is_here = |input: &Path| Place::of(input, "/dev/stdin").as_ref() == Some(&place);
+        let updated = may_replace.iter().filter(|input| is_here(input)).count();
+        ensure!(
+            !path.exists() || job.input_paths().filter(|input| is_here(input)).count() == updated,
+            "{name} is an input, and would be overwritten; choose another output"
+        );
+        // Debug files are inputs too, but are found only later.
+        ensure!(!is_elf_file(path), "{name} is an ELF file, and would be overwritten; choose another output");
+        ensure!(!taken.contains(&place), "two outputs would be written to {name}; give each its own");
+        taken.push(place);
+    }
     Ok(())
+}
+
+pub fn names_folder(path: &Path) -> bool {
+    path != "-" && (path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/"))
+}
+
+/// Where a path leads, however it is spelled.
+#[derive(PartialEq)]
+enum Place {
+    Existing { device: u64, inode: u64 },
+    New(PathBuf),
+}
+
+impl Place {
+    /// `stream` is what `-` stands for. `None` for a device, such as a terminal, which loses nothing by being shared.
+    fn of(path: &Path, stream: &str) -> Option<Self> {
+        match fs::metadata(if path == "-" { Path::new(stream) } else { path }) {
+            Ok(file) if file.file_type().is_char_device() => None,
+            Ok(file) => Some(Self::Existing { device: file.dev(), inode: file.ino() }),
+            Err(_) => Some(Self::New(folder_of(path).canonicalize().ok()?.join(path.file_name()?))),
+        }
+    }
+}
+
+fn is_elf_file(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF"
 }
 
 /// Contents that are ready to take their place.
@@ -66,7 +104,13 @@ impl<'a> Output<'a> {
         Ok(Self { path, state: stage().map_err(|error| cannot_write(path, &error))? })
     }
 
-    pub fn commit(self) -> Result<()> {
+    /// Streams go first: writing to one can still fail, and then no old file has been replaced.
+    pub fn commit_all(mut outputs: Vec<Self>) -> Result<()> {
+        outputs.sort_by_key(|output| matches!(output.state, State::Staged(..)));
+        outputs.into_iter().try_for_each(Self::commit)
+    }
+
+    fn commit(self) -> Result<()> {
         match self.state {
             State::Staged(file, target) => file.persist(target).map(drop).map_err(|failure| failure.error),
             State::Held(bytes) if self.path == "-" => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),

@@ -1,16 +1,16 @@
 //! The JSON of `--stats`, which `docs/command-line.md` describes.
 
-use std::path::Path;
-
 use anyhow::Result;
 use profgen::job::{BinaryReport, RecordingReport, Report};
 use serde_json::{Value, json};
 
-pub fn encode(report: &Report, files: &[(&Path, usize)]) -> Result<Vec<u8>> {
+use super::Written;
+
+pub fn encode(report: &Report, files: &[Written<'_>]) -> Result<Vec<u8>> {
     let stats = json!({
         "binaries": report.binaries.iter().map(binary).collect::<Value>(),
         "recordings": report.recordings.iter().map(recording).collect::<Value>(),
-        "bytes_written": files.iter().map(|(_, bytes)| bytes).sum::<usize>(),
+        "bytes_written": files.iter().map(|file| file.bytes.len()).sum::<usize>(),
         "phases": report.phases,
     });
     Ok(format!("{stats:#}\n").into_bytes())

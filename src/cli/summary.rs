@@ -7,8 +7,9 @@ use profgen::context::Gap;
 use profgen::counts::{Account, Method, Reason};
 use profgen::job::{BinaryReport, Mode, RecordingReport, Report};
 use profgen::profile::GcovVersion;
-use profgen::recording::EventKind;
+use profgen::recording::{self, EventKind};
 
+use super::Written;
 use super::arguments::{Arguments, FormatName};
 use super::units::{Count, counted, percent, printable, quoted};
 
@@ -19,7 +20,7 @@ const MAX_LISTED: usize = 3;
 /// The last rustc whose `profile-sample-use` is unstable.
 const LAST_UNSTABLE_RUSTC: u32 = 95;
 
-pub fn print(arguments: &Arguments, report: &Report, files: &[(&Path, usize)], ignored: &[String]) {
+pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], ignored: &[String]) {
     let is_detailed = arguments.messages.show_detailed_warning;
     let mut lines = option_warnings(arguments, ignored);
     let notes: Vec<_> = report.recordings.iter().flat_map(recording_notes).collect();
@@ -30,11 +31,15 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[(&Path, usize)], i
     );
 
     for (index, binary) in report.binaries.iter().enumerate() {
-        lines.extend(facts(binary));
+        if binary.is_skipped {
+            lines.push(format!("warning: {} has no usable samples, and so no profile", binary.path.display()));
+        } else {
+            lines.extend(facts(binary));
+        }
         lines.extend(sample_losses(binary, report, is_detailed));
         lines.extend(profile_warnings(binary, arguments));
-        if files.len() == report.binaries.len() || index + 1 == report.binaries.len() {
-            let (path, bytes) = files[index.min(files.len() - 1)];
+        if let Some(file) = files.iter().find(|file| file.last_binary == index) {
+            let (path, bytes) = (file.path, file.bytes.len());
             let name = if path == "-" { "standard output".into() } else { path.to_string_lossy() };
             lines.push(field("wrote", &format!("{name} ({})", counted(bytes as u64, "byte"))));
             lines.extend(
@@ -120,7 +125,7 @@ fn option_warnings(arguments: &Arguments, ignored: &[String]) -> Vec<String> {
 }
 
 fn recording_notes(RecordingReport { path, overview }: &RecordingReport) -> Vec<String> {
-    let path = path.display();
+    let path = recording::name_of(path);
     let mut lines: Vec<_> = overview.notes.iter().map(|note| format!("note: {path}: {note}")).collect();
     if overview.cut_short {
         lines.push(format!(
@@ -163,10 +168,12 @@ fn sample_losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> V
             }
             Reason::OtherObject if report.binaries.len() > 1 && !is_detailed => continue,
             Reason::OtherObject => match account.busiest_other_object() {
-                Some((object, _)) if object.starts_with('/') => {
-                    format!("outside the binary, most in {object}; add that with --binary to profile it too")
-                }
-                Some((object, _)) => format!("outside the binary, most in {object}"),
+                Some((object, _)) => match recording::file_to_give(object) {
+                    Some(file) => {
+                        format!("outside the binary, most in {object}; add {file} with --binary to profile it too")
+                    }
+                    None => format!("outside the binary, most in {object}"),
+                },
                 None => "outside the binary".to_owned(),
             },
         };
@@ -213,6 +220,13 @@ fn profile_warnings(binary: &BinaryReport, arguments: &Arguments) -> Vec<String>
             100.0 * share,
             names.join(", ")
         ));
+    }
+    if binary.lacks_call_probes {
+        lines.push(
+            "warning: the binary has no probes for its calls, so the profile has no contexts and no call targets; \
+             clang emits none for AArch64 or without -g, so build with `-g -fdebug-info-for-profiling` for a profile by line"
+                .to_owned(),
+        );
     }
     if binary.losses.checksum_conflicts > 0 {
         lines.push(format!(

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::recording::EventKind;
+use crate::recording::{self, EventKind};
 
 /// Why a sample added nothing to the profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -55,6 +55,11 @@ pub struct Account {
     pub method: Option<Method>,
     /// What the used samples measure, if the recordings say.
     pub event: Option<EventKind>,
+    /// That event, under a name that is the same on all CPUs.
+    pub quantity: Option<String>,
+    /// Some recorded file could be told from the binary only by its name, for want of a build id.
+    #[serde(skip)]
+    pub matched_by_name: bool,
     /// Each recorded path of the binary, with the runtime address of its first page of code.
     #[serde(skip)]
     pub loads: BTreeSet<(String, u64)>,
@@ -86,21 +91,22 @@ impl Account {
             bail!(
                 "{} has {theirs} and the inputs before it have {ours}, which do not add up; \
                  give only the branch records, which tell more",
-                path.display()
+                recording::name_of(path)
             );
         }
-        if let (Some(ours), Some(theirs)) = (self.event, other.event)
+        if let (Some(ours), Some(theirs)) = (&self.quantity, &other.quantity)
             && ours != theirs
         {
-            let [ours, theirs] = [ours, theirs].map(|kind| format!("{kind:?}").to_lowercase());
             bail!(
-                "{} samples an event of the kind `{theirs}` and the inputs before it one of the kind `{ours}`, \
-                 which do not add up; record all with one event, or choose it with --event",
-                path.display()
+                "{} samples the event `{theirs}` and the inputs before it `{ours}`, which do not add up; \
+                 record all with one event, or choose it with --event",
+                recording::name_of(path)
             );
         }
         self.method = self.method.or(other.method);
         self.event = self.event.or(other.event);
+        self.quantity = self.quantity.take().or(other.quantity);
+        self.matched_by_name |= other.matched_by_name;
         raise(&mut self.read, other.read);
         raise(&mut self.used, other.used);
         raise(&mut self.broken_stacks, other.broken_stacks);

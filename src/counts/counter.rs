@@ -7,14 +7,12 @@ use rayon::prelude::*;
 
 use super::account::{Account, Reason, raise};
 use super::dwarf_stack::StackWalker;
+use super::fit::{MISMATCH_TOLERANCE, fit_code};
 use super::ledger::Ledger;
 use super::model::{Part, Scale};
 use super::noise;
 use super::placement::{Identity, Likeness, Placement, Window};
-use crate::recording::{AddressSpace, BranchEntry, Object, ObjectKind, Overview, Sample, SampleSink};
-
-/// A file known only by its name is another build if more than one in so many of its samples do not fit the code.
-const MISMATCH_TOLERANCE: u64 = 20;
+use crate::recording::{AddressSpace, BranchEntry, EventInfo, Object, ObjectKind, Overview, Sample, SampleSink};
 
 /// Bounds the cache of placements in a recording of very many processes.
 const MAX_CACHED_SPACES: usize = 4096;
@@ -132,9 +130,13 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (
         account.leave_out(Reason::OtherObject, samples);
     };
 
+    let Some(binary) = counters.first().map(|counter| counter.identity.binary) else { return (Vec::new(), account) };
     let mut by_file: HashMap<_, Vec<_>> = HashMap::default();
     for counter in counters {
         for (object, samples) in counter.elsewhere.into_values() {
+            let lacks_id = |other: &Object| other.build_id.is_none() || binary.build_id.is_none();
+            account.matched_by_name |=
+                object.as_deref().is_some_and(|other| other.kind == ObjectKind::File && lacks_id(other));
             match object.as_deref() {
                 Some(other) if counter.identity.likeness(other) == Likeness::OtherBuild => {
                     account.other_builds.extend(other.build_id.as_ref().map(ToString::to_string));
@@ -149,27 +151,36 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (
             .for_each(|ledger| by_file.entry(ledger.unverified.clone()).or_default().push(ledger));
     }
 
+    let scale = overview.period.and_then(Scale::of_period);
     let mut accepted = Vec::new();
     for (unverified, ledgers) in by_file {
         let sum = |field: fn(&Ledger<'_, '_>) -> u64| ledgers.iter().map(field).fold(0, u64::saturating_add);
         let (fitting, mismatched) = (sum(|ledger| ledger.fitting), sum(|ledger| ledger.mismatched));
         let all = fitting.saturating_add(mismatched);
-        match unverified.filter(|_| mismatched > all / MISMATCH_TOLERANCE) {
+        let broken_stacks = sum(|ledger| ledger.broken_stacks);
+        let loads: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.loads).cloned().collect();
+        let counted = ledgers.into_par_iter().filter(|ledger| ledger.fitting > 0);
+        let parts: Vec<_> = counted.map(|ledger| ledger.into_part(scale)).collect();
+        // In patched text any one branch may be genuine, so only all together can tell.
+        let is_other_build =
+            || mismatched > all / MISMATCH_TOLERANCE || (binary.kind.is_patched() && !fit_code(binary, &parts));
+        match unverified.filter(|_| is_other_build()) {
             Some(guess) if guess.kind == ObjectKind::Anonymous => leave_elsewhere(&mut account, None, all),
             Some(_) => account.leave_out(Reason::CodeMismatch, all),
             None => {
                 account.leave_out(Reason::CodeMismatch, mismatched);
                 raise(&mut account.used, fitting);
-                raise(&mut account.broken_stacks, sum(|ledger| ledger.broken_stacks));
-                let loads = ledgers.iter().flat_map(|ledger| &ledger.loads);
+                raise(&mut account.broken_stacks, broken_stacks);
                 account.loads.extend(
-                    loads.map(|(object, address)| (String::from_utf8_lossy(&object.path).into_owned(), *address)),
+                    loads
+                        .iter()
+                        .map(|(object, address)| (String::from_utf8_lossy(&object.path).into_owned(), *address)),
                 );
-                accepted.extend(ledgers.into_iter().filter(|ledger| ledger.fitting > 0));
+                accepted.extend(parts);
             }
         }
     }
     account.event = overview.kind.filter(|_| account.used > 0);
-    let scale = overview.period.and_then(Scale::of_period);
-    (accepted.into_par_iter().map(|ledger| ledger.into_part(scale)).collect(), account)
+    account.quantity = account.event.and(overview.events.iter().find(|event| event.chosen)).map(EventInfo::quantity);
+    (accepted, account)
 }

@@ -8,6 +8,7 @@ mod account;
 mod counter;
 mod data_access;
 mod dwarf_stack;
+mod fit;
 mod ledger;
 mod model;
 mod noise;
@@ -25,6 +26,7 @@ use rayon::prelude::*;
 
 pub use account::{Account, Method, Reason};
 pub use data_access::{VtableLoad, vtable_loads};
+pub use fit::fit_code;
 pub use model::{Counts, Edge, Part, Sum, Tally};
 pub use recursive_calls::cut_recursion;
 
@@ -102,7 +104,7 @@ fn conclude(counters: Vec<[Counter<'_, '_>; 2]>, overview: &Overview) -> (Vec<Pa
 
 /// Refuses samples without a branch history, unless they are spread evenly over time or instructions.
 fn require_even_samples(source: &Source, overview: &Overview) -> Result<()> {
-    let path = source.path().display();
+    let path = recording::name_of(source.path());
     let mut events = overview.events.iter().filter(|event| event.chosen);
     if let Some(filter) = events.clone().find_map(|event| event.branch_filter.as_ref()) {
         bail!(

@@ -132,9 +132,7 @@ impl<'b, 'a> Steps<'b, 'a> {
         let nothing = |flags| (Step::default(), Link::default(), flags);
         let (source, run) = (self.code.instruction_around(from), self.code.instructions_from(to));
         let target = run.map(|run| run[0]);
-        let fits = |source: Instruction| {
-            source.address == from && source.flow.can_branch() && (!source.flow.is_direct() || source.target == to)
-        };
+        let fits = |source| can_go(source, from, to);
         let lands_well = self.is_patched || target.is_none_or(|target| target.address == to);
         let run = run.filter(|_| lands_well);
 
@@ -221,6 +219,11 @@ impl<'b, 'a> Steps<'b, 'a> {
             None => returned(),
         }
     }
+}
+
+/// Whether `source` is a branch that starts at `from` and can lead to `to`.
+pub(super) fn can_go(source: Instruction, from: CodeAddress, to: CodeAddress) -> bool {
+    source.address == from && source.flow.can_branch() && (!source.flow.is_direct() || source.target == to)
 }
 
 /// The call that returns to `return_address`.

@@ -1,14 +1,24 @@
 //! The conditions under which a profile would be empty or misleading, each with its remedy.
 
+use std::cmp::Reverse;
+use std::path::Path;
+
 use anyhow::{Result, bail, ensure};
+use foldhash::HashSet;
 
-use super::Job;
+use super::{BinaryReport, Job};
 use crate::binary::Binary;
-use crate::context::{Coverage, Gap, Input, Reader};
-use crate::counts::{Account, Reason};
-use crate::hex::Hex;
+use crate::context::{Coverage, Gap, Reader};
+use crate::counts::{self, Account, Part, Reason};
+use crate::guid::Guid;
+use crate::preinline::Instance;
 use crate::profile::{Losses, Profile};
+use crate::recording;
 
+/// A binary that has the functions behind less of a profile's counts is another program.
+const MIN_SIZED_SHARE: f64 = 0.05;
+/// Of the recorded programs, in a message.
+const MAX_LISTED: usize = 3;
 /// A missing debug file that covers this share of the executed code is an error; a smaller gap is only reported.
 const HOT_SHARE: f64 = 0.01;
 
@@ -24,6 +34,17 @@ pub(super) fn require_consistent_inputs(job: &Job) -> Result<()> {
     ensure!(
         job.context.reader == Reader::Llvm || (job.sample_profile.is_none() && job.data_access_trace.is_none()),
         "--llvm-sample-profile and --data-access-perftrace are for LLVM's formats; with --format=gcc, give recordings alone"
+    );
+    ensure!(
+        !job.recordings.is_empty() || job.event.is_none(),
+        "--event chooses among the samples of recordings, and none is given; use it where they are counted"
+    );
+    ensure!(
+        !job.recordings.is_empty()
+            || job.partial_counts.is_empty()
+            || job.data_access_trace.is_some()
+            || job.pid.is_none(),
+        "--pid cannot choose among saved counts; use it with --save-counts, where the recordings are read"
     );
     let is_for_one = profiles > 0 || job.debug.debug_binary.is_some() || job.debug.dwp.is_some();
     ensure!(
@@ -46,18 +67,23 @@ pub(super) fn require_distinct(binaries: &[Binary<'_>]) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn require_samples(job: &Job, binary: &Binary<'_>, input: &Input<'_>, account: &Account) -> Result<()> {
-    if !input.counts.edges.is_empty() {
+/// Fails if no binary has samples, with the cause for the one that came closest.
+pub(super) fn require_samples(job: &Job, binaries: &[BinaryReport]) -> Result<()> {
+    if binaries.iter().any(|binary| !binary.is_skipped) {
         return Ok(());
     }
-    let name = binary.path().display();
+    let was_recorded = |binary: &&BinaryReport| {
+        binary.samples.unused(Reason::OtherBuild) > 0 || binary.samples.unused(Reason::CodeMismatch) > 0
+    };
+    let binary = binaries.iter().find(was_recorded).unwrap_or(&binaries[0]);
+    let (name, account) = (binary.path.display(), &binary.samples);
     let mut paths = job
         .recordings
         .iter()
         .map(|source| source.path())
         .chain(job.partial_counts.iter().chain(&job.unsymbolized_profile).map(AsRef::as_ref));
     let inputs = match (paths.next(), paths.count()) {
-        (Some(first), 0) => first.display().to_string(),
+        (Some(first), 0) => recording::name_of(first).into_owned(),
         (_, others) => format!("the {} inputs", others + 1),
     };
     if !account.other_builds.is_empty() {
@@ -65,7 +91,7 @@ pub(super) fn require_samples(job: &Job, binary: &Binary<'_>, input: &Input<'_>,
         bail!(
             "the samples in {inputs} are of another build of {name}: the recorded build id is {theirs}, and this \
              file's is {}; give the binary that was recorded, or record this one",
-            Hex(binary.build_id.unwrap_or_default())
+            binary.build_id.as_deref().unwrap_or_default()
         );
     }
     if account.unused(Reason::CodeMismatch) > 0 {
@@ -74,20 +100,81 @@ pub(super) fn require_samples(job: &Job, binary: &Binary<'_>, input: &Input<'_>,
              give the binary that was recorded, or record this one"
         );
     }
-    let cause = match (account.busiest_other_object(), job.pid) {
+    let mut objects: Vec<_> = account.other_objects.iter().collect();
+    objects.sort_by_key(|&(path, &samples)| Reverse(recording::prominence(path.as_bytes(), samples)));
+    let programs: Vec<_> = objects.iter().map(|(path, _)| path.as_str()).filter(|path| path.starts_with('/')).collect();
+    let cause = match (objects.first().map(|&(path, &samples)| (path.as_str(), samples)), job.pid) {
         _ if job.unsymbolized_profile.is_some() => {
             "give the binary and the address options that it was made with".to_owned()
         }
         _ if account.read == 0 => "there are none at all, so record for longer or with a shorter period".to_owned(),
         (None, Some(pid)) => format!("process {pid} has no usable samples, so check --pid"),
-        (Some((Account::UNMAPPED, _)), _) => {
+        (Some((Account::UNMAPPED, _)), Some(pid)) => {
+            format!("no mapping of process {pid} covers their addresses, so check --pid")
+        }
+        (Some((Account::UNMAPPED, _)), None) => {
             "no mapping covers their addresses, so keep perf's mmap records (for perf script, --show-mmap-events)"
                 .to_owned()
         }
-        (Some((object, _)), _) => format!("most are in {object}, so give that with --binary, or record this program"),
+        (Some((object, _)), _) if account.matched_by_name && programs.first() == Some(&object) => format!(
+            "without build ids it is matched by file name, and the recorded programs are {}; \
+             give one of those, or this binary under its recorded name",
+            programs[..programs.len().min(MAX_LISTED)].join(", ")
+        ),
+        (Some((object, _)), _) => match recording::file_to_give(object) {
+            Some(file) => format!("they are in {object}, so give {file} with --binary, or record this program"),
+            None => format!("most are in {object}, so record this program"),
+        },
         (None, None) => "`profgen inspect` shows what was recorded".to_owned(),
     };
-    bail!("no samples in {inputs} are in {name}; {cause}")
+    let others = if binaries.len() > 1 { " or the other binaries" } else { "" };
+    bail!("no samples in {inputs} are in {name}{others}; {cause}")
+}
+
+/// For the counts of the unsymbolized profile at `path`, which does not say what binary it is of.
+pub(super) fn require_fit(binary: &Binary<'_>, path: &Path, part: &Part) -> Result<()> {
+    ensure!(
+        counts::fit_code(binary, std::slice::from_ref(part)),
+        "the addresses in {} do not fit the code of {}; give the binary that it was made from, \
+         and the same --use-offset and --use-first-loadable-segment-as-base",
+        path.display(),
+        binary.path().display()
+    );
+    Ok(())
+}
+
+/// Calls and frames are told by where functions start, so stacks counted without symbols would come out differently.
+pub(super) fn require_symbols(binary: &Binary<'_>) -> Result<()> {
+    ensure!(
+        binary.has_symbol_table(),
+        "{} has no symbols, which are needed to count call stacks; give the unstripped binary or --debug-binary, \
+         or add --ignore-stack-samples",
+        binary.path().display()
+    );
+    Ok(())
+}
+
+/// For the profile at `path`, whose functions are to be measured in `binary`.
+pub(super) fn require_sizes(binary: &Binary<'_>, path: &Path, profile: &Profile, sizes: &[Instance]) -> Result<()> {
+    let sized: HashSet<_> = sizes.iter().map(|instance| instance.function).collect();
+    let (guids, main) = (profile.names.guids(), Guid::of(b"main"));
+    let (mut all, mut known) = (0.0, 0.0);
+    for node in profile.shape.nodes() {
+        let function = guids[profile.shape.label(node).name.index()];
+        // Unrelated programs have a `main` too.
+        if let Some(body) = profile.body(node).filter(|_| function != main) {
+            all += body.header.total as f64;
+            known += if sized.contains(&function) { body.header.total as f64 } else { 0.0 };
+        }
+    }
+    ensure!(
+        known >= MIN_SIZED_SHARE * all,
+        "{} has debug info for almost none of the functions in {}, so their sizes are unknown; give the binary that \
+         was profiled, or measure functions in records with --use-context-cost-for-preinliner=0",
+        binary.path().display(),
+        path.display()
+    );
+    Ok(())
 }
 
 pub(super) fn require_debug_info(binary: &Binary<'_>, coverage: &Coverage) -> Result<()> {

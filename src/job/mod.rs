@@ -11,13 +11,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 pub use phases::{Observer, Phase};
 pub use report::{BinaryReport, Mode, RecordingReport, Report};
 
-use crate::binary::{Binary, DebugOptions, Storage};
+use crate::binary::{Binary, DebugOptions};
 use crate::context::{self, Input, NamedContext, unsymbolized};
 use crate::counts::{self, CountOptions, Method, Total, partial};
 use crate::flow;
 use crate::preinline::{self, Instance};
 use crate::profile::{self, FinishOptions, Layout, Profile, ThresholdOptions, Thresholds};
 use crate::recording::{ReadOptions, Source};
+use crate::storage::Storage;
 use phases::Phases;
 
 #[derive(Clone, Debug)]
@@ -53,6 +54,8 @@ pub struct Job {
     pub density_cutoff: u32,
     /// Fill [`Generated::functions`].
     pub list_functions: bool,
+    /// Make one profile for all binaries, instead of one for each.
+    pub merge: bool,
 }
 
 impl Default for Job {
@@ -76,6 +79,7 @@ impl Default for Job {
             finish: FinishOptions::default(),
             density_cutoff: 990_000,
             list_functions: false,
+            merge: false,
         }
     }
 }
@@ -99,17 +103,22 @@ pub struct Generated {
     pub profile: Profile,
     /// The names of all functions in the binary, sampled or not, if the job asked for them.
     pub functions: Vec<Vec<u8>>,
+    /// The positions in [`Job::binaries`] of those that it covers.
+    pub binaries: Vec<usize>,
 }
 
-/// Makes a profile for each binary. Work is done on the current rayon pool.
+/// Makes a profile for each binary that has samples, or one for all. Work is done on the current rayon pool.
 pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Report)> {
     let storage = Storage::default();
-    let mut run = Run::start(job, &storage, observer)?;
+    let mut run = Run::start(job, &job.debug, &storage, observer)?;
     let mut profiles = Vec::new();
     if let Some(path) = &job.sample_profile {
         profiles.push(run.refine_existing(path)?);
     } else {
         for (index, mut input) in run.count()?.into_iter().enumerate() {
+            if run.report.binaries[index].is_skipped {
+                continue;
+            }
             run.infer_counts(index, &mut input);
             input.is_for_preinliner = job.preinliner.is_some() && input.named_contexts.is_empty();
             if input.is_for_preinliner && input.layout(&job.context) == Layout::Contexts {
@@ -124,14 +133,18 @@ pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Re
             profiles.push(run.refine(index, raw, sizes)?);
         }
     }
+    if job.merge && profiles.len() > 1 {
+        profiles = vec![run.merge(profiles)?];
+    }
     Ok((profiles, run.finish()))
 }
 
 /// Counts the recordings, and returns the contents of a file for [`Job::partial_counts`].
 pub fn save_counts(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report)> {
     let storage = Storage::default();
-    let mut run = Run::start(job, &storage, observer)?;
+    let mut run = Run::start(job, &DebugOptions { symbols_suffice: true, ..job.debug.clone() }, &storage, observer)?;
     let (totals, _) = run.read()?;
+    run.require_symbols()?;
     let bytes = run.phases.time("encode", || partial::encode(&run.binaries, totals))?;
     Ok((bytes, run.finish()))
 }
@@ -140,10 +153,10 @@ pub fn save_counts(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report
 pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report)> {
     ensure!(job.binaries.len() == 1, "an unsymbolized profile is of one binary; give --binary once");
     let storage = Storage::default();
-    let mut run = Run::start(job, &storage, observer)?;
+    let mut run = Run::start(job, &job.debug, &storage, observer)?;
     let mut input = run.count()?.remove(0);
+    run.require_symbols()?;
     run.infer_counts(0, &mut input);
-    checks::require_samples(job, &run.binaries[0], &input, &run.report.binaries[0].samples)?;
     let text =
         run.phases.time("encode", || unsymbolized::encode(&run.binaries[0], &input, &job.context, job.address_base))?;
     Ok((text, run.finish()))
@@ -159,10 +172,10 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn start(job: &'a Job, storage: &'a Storage, observer: Observer<'a>) -> Result<Self> {
+    fn start(job: &'a Job, debug: &DebugOptions, storage: &'a Storage, observer: Observer<'a>) -> Result<Self> {
         checks::require_consistent_inputs(job)?;
         let mut phases = Phases::new(observer);
-        let open = |path: &PathBuf| Binary::open(storage, path, &job.debug, job.is_kernel);
+        let open = |path: &PathBuf| Binary::open(storage, path, debug, job.is_kernel);
         let binaries: Vec<_> = phases.time("open binary", || job.binaries.iter().map(open).collect::<Result<_>>())?;
         checks::require_distinct(&binaries)?;
         let report = Report { binaries: binaries.iter().map(BinaryReport::new).collect(), ..Report::default() };
@@ -177,7 +190,7 @@ impl<'a> Run<'a> {
     fn read(&mut self) -> Result<(Vec<Total>, Vec<NamedContext<'a>>)> {
         let (job, binaries) = (self.job, &self.binaries);
         let mut totals: Vec<_> = binaries.iter().map(|_| Total::default()).collect();
-        let mut named_contexts = Vec::new();
+        let (mut named_contexts, mut has_unsymbolized_counts) = (Vec::new(), false);
         let read = ReadOptions { event: job.event.as_deref(), pid: job.pid, progress: self.phases.observer.on_input };
         let overviews = self.phases.time("count samples", || {
             if let Some(path) = &job.unsymbolized_profile {
@@ -188,6 +201,8 @@ impl<'a> Run<'a> {
                 let (part, named) = unsymbolized::decode(&binaries[0], text, job.address_base).with_context(|| {
                     format!("{} is not an unsymbolized profile, as --skip-symbolization writes", path.display())
                 })?;
+                checks::require_fit(&binaries[0], path, &part)?;
+                has_unsymbolized_counts = !part.edges.is_empty();
                 totals[0].counts.add(vec![part]);
                 named_contexts = named;
             }
@@ -203,8 +218,23 @@ impl<'a> Run<'a> {
         self.report.recordings =
             recordings.map(|(source, overview)| RecordingReport { path: source.path().to_owned(), overview }).collect();
 
-        self.report.binaries.iter_mut().zip(&totals).for_each(|(report, total)| report.samples = total.account.clone());
+        for (report, total) in self.report.binaries.iter_mut().zip(&totals) {
+            report.samples = total.account.clone();
+            report.is_skipped = total.account.used == 0 && !has_unsymbolized_counts;
+        }
+        checks::require_samples(job, &self.report.binaries)?;
         Ok((totals, named_contexts))
+    }
+
+    /// For counts that are saved without being symbolized.
+    fn require_symbols(&self) -> Result<()> {
+        let mut events = self.report.recordings.iter().flat_map(|recording| &recording.overview.events);
+        let has_stacks = !self.job.context.ignore_stacks && events.any(|event| event.chosen && event.has_call_stacks);
+        let mut binaries = self.binaries.iter().zip(&self.report.binaries);
+        binaries.try_for_each(|(binary, report)| match has_stacks && !report.is_skipped {
+            true => checks::require_symbols(binary),
+            false => Ok(()),
+        })
     }
 
     /// Everything counted for each binary.
@@ -239,7 +269,6 @@ impl<'a> Run<'a> {
 
     fn symbolize(&mut self, index: usize, input: &Input<'a>) -> Result<context::CodeMap> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
-        checks::require_samples(job, binary, input, &report.samples)?;
         let map = self.phases.time("symbolize", || context::symbolize(binary, input, &job.context))?;
         checks::require_debug_info(binary, &map.coverage)?;
         ensure!(
@@ -247,6 +276,7 @@ impl<'a> Run<'a> {
             "vtable counts need a flat profile by line; add --ignore-stack-samples and --use-dwarf-correlation"
         );
         report.coverage = map.coverage.clone();
+        report.lacks_call_probes = map.lacks_call_probes(&binary.code, &input.counts);
         Ok(map)
     }
 
@@ -257,7 +287,9 @@ impl<'a> Run<'a> {
         let needs_sizes =
             raw.layout == Layout::Contexts && self.job.preinliner.is_some_and(|options| options.byte_sizes);
         let sizes = needs_sizes.then(|| self.phases.time("symbolize", || context::sizes_for(&self.binaries[0], &raw)));
-        self.refine(0, raw, sizes.transpose()?.unwrap_or_default())
+        let sizes = sizes.transpose()?;
+        sizes.iter().try_for_each(|sizes| checks::require_sizes(&self.binaries[0], path, &raw, sizes))?;
+        self.refine(0, raw, sizes.unwrap_or_default())
     }
 
     /// Pre-inlines, trims and nests.
@@ -284,7 +316,17 @@ impl<'a> Run<'a> {
             report.density = profile::density(&profile, job.density_cutoff);
             let functions =
                 job.list_functions.then(|| context::function_names(binary, profile.traits.probes, &job.context));
-            Ok(Generated { functions: functions.transpose()?.unwrap_or_default(), profile })
+            Ok(Generated { functions: functions.transpose()?.unwrap_or_default(), profile, binaries: vec![index] })
         })
+    }
+
+    fn merge(&mut self, parts: Vec<Generated>) -> Result<Generated> {
+        let binaries: Vec<_> = parts.iter().flat_map(|part| &part.binaries).copied().collect();
+        let (profiles, functions): (Vec<_>, Vec<_>) =
+            parts.into_iter().map(|part| (part.profile, part.functions)).unzip();
+        let merged = self.phases.time("merge profiles", || profile::merge(profiles));
+        let (profile, losses) = merged.context("the binaries cannot share one profile; give -o a directory")?;
+        self.report.binaries[binaries[0]].losses += losses;
+        Ok(Generated { profile, functions: functions.concat(), binaries })
     }
 }

@@ -35,8 +35,12 @@ pub struct BinaryReport {
     pub compilers: Compilers,
     /// `None` if no profile was made.
     pub mode: Option<Mode>,
+    /// It has no samples, while another of the job's binaries has.
+    pub is_skipped: bool,
     pub samples: Account,
     pub coverage: Coverage,
+    /// Its blocks have probes and its calls have none, so there are no contexts and no call targets.
+    pub lacks_call_probes: bool,
     /// Top-level profiles.
     pub functions: usize,
     /// As sampled, and as written. `None` for a flat profile.

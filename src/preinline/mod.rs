@@ -13,17 +13,17 @@ mod sizes;
 mod tests;
 
 use std::collections::BinaryHeap;
-use std::ops::AddAssign;
 
 use serde::Serialize;
 
 use self::overlay::{ContextId, Overlay};
-use self::policy::{Candidate, Limit, Policy, Rank};
+use self::policy::{Candidate, Limit, Policy, Rank, Verdict};
 pub use self::sizes::Instance;
 use self::sizes::Sizes;
 use crate::collections::{Groups, NodeId};
+use crate::guid::Guid;
 use crate::profile::regroup::{Plan, Regrouped, regroup};
-use crate::profile::{Attributes, Frame, Guid, Layout, Losses, NameId, Profile, Thresholds, Traits};
+use crate::profile::{Attributes, Frame, Layout, Losses, NameId, Profile, Thresholds, Traits};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -34,9 +34,9 @@ pub struct Options {
     /// Scales the threshold of a call that is not cold and was inlined in the profiled binary.
     pub previous_inlining_multiplier: u32,
     /// A hundredth of the size up to which the hottest calls are inlined.
-    pub hot_threshold: u32,
+    pub hot_threshold: i32,
     /// The size below which cold calls are inlined. It is added to every other threshold.
-    pub cold_threshold: u32,
+    pub cold_threshold: i32,
     /// A function stops inlining at this multiple of its size, kept between `limit_min` and `limit_max`.
     pub growth_limit: u32,
     pub limit_min: u32,
@@ -66,19 +66,21 @@ pub struct Statistics {
     /// Candidates.
     pub inlined: u64,
     pub refused: u64,
+    /// The refused candidates, by reason. The rest were not inlined in the binary that is replayed.
+    pub too_large: u64,
+    pub cold: u64,
     /// Functions that still had candidates when they reached their size limit, by what set it.
     pub stopped_by_minimum: u64,
     pub stopped_by_maximum: u64,
     pub stopped_by_growth: u64,
 }
 
-impl AddAssign for Statistics {
-    fn add_assign(&mut self, other: Self) {
-        self.inlined += other.inlined;
-        self.refused += other.refused;
-        self.stopped_by_minimum += other.stopped_by_minimum;
-        self.stopped_by_maximum += other.stopped_by_maximum;
-        self.stopped_by_growth += other.stopped_by_growth;
+impl Statistics {
+    fn count(&mut self, verdict: Verdict) {
+        self.inlined += u64::from(verdict == Verdict::Inline);
+        self.refused += u64::from(verdict != Verdict::Inline);
+        self.too_large += u64::from(verdict == Verdict::TooLarge);
+        self.cold += u64::from(verdict == Verdict::Cold);
     }
 }
 
@@ -163,13 +165,12 @@ impl Inliner<'_> {
             && let Some((_, position)) = queue.ranked.pop()
         {
             let (candidate, callee) = queue.candidates[position];
-            if self.policy.verdict(&candidate).inlines() {
-                self.statistics.inlined += 1;
+            let verdict = self.policy.verdict(&candidate);
+            self.statistics.count(verdict);
+            if verdict == Verdict::Inline {
                 used += candidate.size;
                 self.overlay.inline(callee.context);
                 self.keep(callee, &mut queue);
-            } else {
-                self.statistics.refused += 1;
             }
         }
         if !queue.ranked.is_empty() {

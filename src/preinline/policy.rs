@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use super::Options;
-use crate::profile::{Guid, Location, Thresholds};
+use crate::guid::Guid;
+use crate::profile::{Location, Thresholds};
 
 #[derive(Clone, Copy)]
 pub struct Candidate {
@@ -28,17 +29,10 @@ pub struct Rank {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    SmallEnough,
+    Inline,
     TooLarge,
     Cold,
-    WasInlined,
     WasNotInlined,
-}
-
-impl Verdict {
-    pub fn inlines(self) -> bool {
-        matches!(self, Self::SmallEnough | Self::WasInlined)
-    }
 }
 
 /// What set a function's size limit.
@@ -61,11 +55,12 @@ impl Policy<'_> {
 
     pub fn verdict(&self, candidate: &Candidate) -> Verdict {
         if self.options.replay {
-            if candidate.was_inlined { Verdict::WasInlined } else { Verdict::WasNotInlined }
+            if candidate.was_inlined { Verdict::Inline } else { Verdict::WasNotInlined }
         } else if candidate.count <= self.thresholds.cold {
-            if candidate.size < self.options.cold_threshold.into() { Verdict::SmallEnough } else { Verdict::Cold }
+            let threshold = self.options.cold_threshold.try_into().unwrap_or(0);
+            if candidate.size < threshold { Verdict::Inline } else { Verdict::Cold }
         } else if candidate.size < self.size_threshold(candidate) {
-            Verdict::SmallEnough
+            Verdict::Inline
         } else {
             Verdict::TooLarge
         }

@@ -8,7 +8,8 @@ use std::ops::Range;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use crate::profile::{Guid, Location};
+use crate::guid::Guid;
+use crate::profile::Location;
 
 /// One copy of a function in the binary, out of line or inlined. Several may have the same path: their bytes add.
 #[derive(Clone, Copy, Debug)]

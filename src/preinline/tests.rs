@@ -89,7 +89,7 @@ fn statistics_name_the_limit_that_stopped_a_function() {
         let instances = out_of_line([("main", size), ("f", 60_000), ("huge", 1 << 20)]);
         inlined(trie, &instances, THRESHOLDS, Options::default()).1
     };
-    let decided = Statistics { inlined: 1, refused: 1, ..Statistics::default() };
+    let decided = Statistics { inlined: 1, refused: 1, too_large: 1, ..Statistics::default() };
     assert_eq!(stopped(1), Statistics { stopped_by_minimum: 1, ..decided });
     assert_eq!(stopped(100), Statistics { stopped_by_growth: 1, ..decided });
     assert_eq!(stopped(10_000), Statistics { stopped_by_maximum: 1, ..decided });

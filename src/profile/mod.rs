@@ -18,6 +18,6 @@ pub use finish::{FinishOptions, finish};
 pub use format::{Format, GccDiscriminator, GcovVersion, WriteOptions, decode, encode, is_gcc_part, read};
 pub use merge::merge;
 pub use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Profile, Traits, settle};
-pub use names::{Guid, Hashed, NameId, Names};
+pub use names::{Hashed, NameId, Names};
 pub use regroup::Losses;
 pub use summary::{ThresholdOptions, Thresholds, density};

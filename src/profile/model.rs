@@ -2,8 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::{Guid, NameId, Names};
+use super::{NameId, Names};
 use crate::collections::{Forest, Groups, NodeId, Rows, coalesce};
+use crate::guid::Guid;
 
 /// A tree of functions and their counts. With [`Layout::Contexts`] this is the context trie.
 #[derive(Clone, Debug)]

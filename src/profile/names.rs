@@ -2,21 +2,10 @@
 
 use std::sync::OnceLock;
 
-use md5::{Digest, Md5};
 use rayon::prelude::*;
 
 use crate::collections::Groups;
-
-/// LLVM's hash of a name: the first eight bytes of its MD5.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Guid(pub u64);
-
-impl Guid {
-    pub fn of(name: &[u8]) -> Self {
-        let digest: [u8; 16] = Md5::digest(name).into();
-        Self(u128::from_le_bytes(digest) as u64)
-    }
-}
+use crate::guid::Guid;
 
 /// A name in [`Names`]. Ids compare as their names do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

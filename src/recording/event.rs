@@ -64,6 +64,23 @@ impl EventInfo {
         }
     }
 
+    /// What the event counts, under one name for all its spellings and CPUs. Only equal quantities add up.
+    pub fn quantity(&self) -> String {
+        let base = Name::parse(&self.name).base.to_ascii_lowercase();
+        let name = match self.kind {
+            EventKind::Cycles if base.contains("ref") => "ref-cycles",
+            EventKind::Cycles => "cycles",
+            EventKind::Instructions => "instructions",
+            EventKind::Clock => "cpu-clock",
+            EventKind::Branches if counts_taken_branches(&base) => "taken branches",
+            EventKind::Branches if ALL_BRANCHES.contains(&first_term(&base)) => "branches",
+            EventKind::Operations => "SPE operations",
+            EventKind::BranchOperations => "SPE branches",
+            _ => return raw_code(&base).map_or(base, |code| format!("r{code:x}")),
+        };
+        name.to_owned()
+    }
+
     /// `None` for an event that must not be read, given the name that the user asked for.
     pub(super) fn suitability(&self, wanted: Option<&str>) -> Option<Suitability> {
         let name = Name::parse(&self.name);
@@ -117,13 +134,40 @@ impl EventKind {
     }
 }
 
-/// Intel's and AMD's events for retired taken branches, by name and by number.
+/// The events for all retired branches.
+const ALL_BRANCHES: [&str; 6] = [
+    "branches",
+    "branch-instructions",
+    "br_inst_retired.all_branches",
+    "br_inst_retired.any",
+    "br_retired",
+    "ex_ret_brn",
+];
+
+/// Intel's, AMD's and Arm's events for retired taken branches, as perf and libpfm name them, and by number.
 fn counts_taken_branches(base: &str) -> bool {
     let base = base.to_ascii_lowercase();
-    let first_term = base.split(',').next().unwrap_or_default();
-    let names = ["br_inst_retired.near_taken", "ex_ret_brn_tkn", "branch-brs"];
-    let numbers = ["r20c4", "raw 0x20c4", "rc4", "r00c4", "raw 0xc4", "event=0xc4"];
-    names.contains(&first_term) || numbers.contains(&first_term)
+    let names = [
+        "br_inst_retired.near_taken",
+        "br_inst_retired.taken",
+        "ex_ret_brn_tkn",
+        "retired_taken_branch_instructions",
+        "branch-brs",
+        "br_taken_retired",
+    ];
+    names.contains(&&*first_term(&base).replace(':', "."))
+        || first_term(&base) == "event=0xc4"
+        || matches!(raw_code(&base), Some(0x20c4 | 0xc4))
+}
+
+fn first_term(base: &str) -> &str {
+    base.split(',').next().unwrap_or_default()
+}
+
+/// The number in `r20c4`, or in `raw 0x20c4`, which is what perf calls an event that has no name.
+fn raw_code(base: &str) -> Option<u64> {
+    let digits = ["raw 0x", "r0x", "r"].iter().find_map(|prefix| first_term(base).strip_prefix(prefix))?;
+    u64::from_str_radix(digits, 16).ok()
 }
 
 /// `base:modifiers` or `pmu/base/modifiers`.

@@ -2,6 +2,7 @@
 //!
 //! Files are read rather than mapped: mapped pages count as resident memory, and fault if the file shrinks.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::ops::{Deref, Range};
@@ -20,18 +21,22 @@ pub(super) fn open(path: &Path) -> io::Result<File> {
     if path == Path::new("-") { Ok(io::stdin().as_fd().try_clone_to_owned()?.into()) } else { File::open(path) }
 }
 
+/// An input as messages call it.
+pub fn name_of(path: &Path) -> Cow<'_, str> {
+    if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() }
+}
+
 pub(super) fn cannot_read(path: &Path) -> String {
-    if path == Path::new("-") { "cannot read standard input".into() } else { format!("cannot read {}", path.display()) }
+    format!("cannot read {}", name_of(path))
 }
 
 /// Names a kind of file that is sometimes passed by mistake, with the remedy.
 pub(super) fn describe_foreign_file(start: &[u8]) -> Option<&'static str> {
-    const COMPRESSED: [&[u8]; 4] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9"];
     if start.is_empty() {
         Some("it is empty; check that perf ran and wrote its output there")
     } else if start.starts_with(b"\x7fELF") {
         Some("it is an ELF file, not a recording; pass it as --binary")
-    } else if COMPRESSED.iter().any(|magic| start.starts_with(magic)) {
+    } else if crate::storage::is_compressed(start) {
         Some("it is a compressed file; decompress it first, or through a pipe")
     } else {
         None

@@ -52,6 +52,22 @@ impl Object {
     }
 }
 
+/// Ranks the objects that a user may have meant to profile. A library must far outweigh a program.
+pub fn prominence(path: &[u8], samples: u64) -> u64 {
+    let is_library = path.ends_with(b".so") || path.contains_str(".so.");
+    samples.saturating_mul(if path.starts_with(b"/") && !is_library { 10 } else { 1 })
+}
+
+/// What to pass as the binary for the object at `path`, in words, if a file holds its code.
+pub fn file_to_give(path: &str) -> Option<&'static str> {
+    match path.as_bytes() {
+        KERNEL_NAME => Some("the kernel's vmlinux"),
+        path if !path.starts_with(b"/") => None,
+        path if is_module(path) && !path.ends_with(b".ko") => Some("a decompressed copy"),
+        _ => Some("that"),
+    }
+}
+
 /// Whether the name of some kernel code is a module's: its path, or `[name]` if perf did not find the file.
 pub(super) fn is_module(name: &[u8]) -> bool {
     let is_bracketed = name.starts_with(b"[") && name.ends_with(b"]") && name != KERNEL_NAME;

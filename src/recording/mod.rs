@@ -25,8 +25,9 @@ pub use address_space::{AddressSpace, Mapping};
 use collector::Request;
 pub use data_access::{DataAccess, Place, read_data_accesses};
 pub use event::{EventInfo, EventKind};
+pub use input::name_of;
 pub use inspection::{Inspection, ObjectSamples, inspect};
-pub use mapped_object::{BuildId, Object, ObjectKind};
+pub use mapped_object::{BuildId, Object, ObjectKind, file_to_give, prominence};
 pub use sample::{BranchEntry, RuntimeAddress, Sample, StackCopy};
 
 /// Decodes `source` on the current rayon pool, and hands the samples of one event to sinks.

@@ -10,7 +10,7 @@ use crate::binary::{
     Anchor, Binary, CodeAddress, Detail, Function, ProbeKind, ProbeSection, SourceInstruction, SpanId, Syntax, suffix,
 };
 use crate::context::discriminator::{line_offset, probe_index};
-use crate::profile::Guid;
+use crate::guid::Guid;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

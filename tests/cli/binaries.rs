@@ -153,6 +153,29 @@ fn several_binaries_give_a_profile_each_or_one_for_all() {
 }
 
 #[test]
+fn a_binary_without_samples_among_several_is_skipped() {
+    let case = Case::new(BY_LINE);
+    let run = "profgen --perf perf.data --binary idle --binary app";
+    case.run("$CC $LINE twins.c -o idle; mkdir each; profgen --perf perf.data --binary app");
+    for (output, written) in [("each", "each/app.prof"), ("all.prof", "all.prof")] {
+        let messages = case.messages(&format!("{run} -o {output}"));
+        assert!(messages.contains("warning: idle has no usable samples") && messages.contains(written), "{messages}");
+        assert!(case.read(written) == case.read("app.prof"));
+    }
+    assert_eq!(case.run("ls each"), "app.prof\n");
+}
+
+#[test]
+fn a_program_is_suggested_before_a_somewhat_busier_library() {
+    let case = Case::new(BY_LINE);
+    let [few, most, more] = case.recording.split();
+    let library = most.then(&more.only_samples()).renamed("/lib/libc.so.6").as_process(7);
+    case.save("both.data", &few.then(&library));
+    assert!(case.run("profgen inspect both.data").contains("--binary /opt/app"));
+    case.assert_error("$CC twins.c -o twins; profgen --binary twins --perf both.data", &["/opt/app"]);
+}
+
+#[test]
 fn the_object_with_most_samples_is_named() {
     let case = Case::new(&format!("{LIBRARY}; $CC $LINE relay.c ./libwork.so -o app"));
     let messages = case.messages("profgen --binary app --perf perf.data");
@@ -165,4 +188,16 @@ fn a_namesake_in_another_folder_is_not_the_binary() {
     let mut both = case.recording.then(&case.recording.as_process(11).renamed("/other/app"));
     both.build_ids.push(("/other/app".into(), vec![7; 20]));
     case.assert_same_as_clean(&both);
+}
+
+#[test]
+fn many_local_functions_of_one_name_keep_their_probes() {
+    let case = Case::new(
+        r#"CC="$CC $PROBE -fno-unique-internal-linkage-names"
+           for n in $(seq 6); do $CC -DSECOND -Dsecond=second$n -c locals.c -o $n.o; done
+           $CC -DSECOND -c locals.c -o second.o; $CC locals.c [1-3].o second.o [4-6].o -o app"#,
+    );
+    let profile = case.clean(FLAT);
+    let entered = profile.sum_in("helper", Aspect::Head) as f64 / profile.calls_to("helper") as f64;
+    assert!((0.9..=1.0).contains(&entered), "{entered}");
 }

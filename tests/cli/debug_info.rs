@@ -10,6 +10,8 @@ cases! { repacked:
     stripped_with_debug_binary(BY_LINE, STRIP, "--debug-binary app.debug");
     stripped_probes_with_debug_binary(BY_PROBE, STRIP, "--debug-binary app.debug");
     stripped_with_the_unstripped_file(BY_LINE, "cp app whole; strip app", "--debug-binary whole");
+    without_section_headers(BY_LINE, "objcopy --only-keep-debug app app.debug; llvm-strip-22 --strip-sections app", "--debug-binary app.debug");
+    probes_without_section_headers(BY_PROBE, "cp app whole; llvm-strip-22 --strip-sections app", "--debug-binary whole");
     debuglink_beside_the_binary(BY_LINE, &format!("{STRIP}; {LINK}"), "");
     debuglink_in_the_debug_folder(BY_LINE, &format!("{STRIP}; {LINK}; mkdir .debug; mv app.debug .debug"), "");
     build_id_folder(
@@ -120,4 +122,24 @@ fn functions_without_their_first_line_get_no_profile() {
     let build = "cp locals.c second.c; $CC -gline-tables-only -DSECOND -c second.c; $CC $LINE locals.c second.o -o app";
     let profile = Case::new(build).clean(FLAT).text;
     assert!(profile.contains("main:") && !profile.lines().any(|line| line.starts_with("second:")), "{profile}");
+}
+
+#[test]
+fn split_type_units_larger_than_the_compile_unit() {
+    let case = Case::new(
+        r#"{ cat calls.c; echo 'struct wide {'; seq -f 'int member%g;' 2000; echo '} wide;'; } > wide.c
+           $GCC wide.c -o whole; $GCC -gsplit-dwarf -fdebug-types-section -c wide.c; $GCC wide.o -o app
+           [ $(readelf -SW wide.dwo | grep -c debug_info.dwo) -ge 2 ]; mkdir plain; mv whole plain/app"#,
+    );
+    case.save("anonymous.data", &case.recording.without_build_ids());
+    case.clean(FLAT).assert_same(&case.profile(&format!("--binary plain/app --perf anonymous.data {FLAT}")));
+}
+
+#[test]
+fn missing_call_probes_are_reported() {
+    let is_reported =
+        |build| Case::new(build).messages("profgen --binary app --perf perf.data").contains("probes for its calls");
+    assert!(is_reported("$CC $PROBE -g0 calls.c -o app"));
+    assert!(is_reported("$CC $ARM $PROBE calls.c -o app"));
+    assert!(!is_reported(BY_PROBE));
 }

@@ -26,6 +26,8 @@ cases! { spelled:
     with_equals_signs("--binary=app -perfdata=perf.data -o=out");
     with_short_names("--binary app --pd perf.data --o out");
     with_a_short_name_for_scripts("--binary app --ps script --output=out");
+    with_empty_values("--binary app --perfdata perf.data -o out --debug-binary= --dwp '' --csspgo-preinliner=");
+    with_other_bases("--binary app --perfdata perf.data -o out --sample-profile-hot-inline-threshold=0x5DC --sample-profile-inline-limit-min=0144");
     from_a_file("@arguments");
 }
 
@@ -200,4 +202,12 @@ fn the_short_help_is_short_and_the_long_help_is_complete() {
     }
     assert!(case.run("profgen --help-list; profgen -h").contains("--binary"));
     assert!(case.run("profgen --version").contains(env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn a_negative_cold_threshold_inlines_no_cold_call() {
+    let case = Case::new(BY_PROBE);
+    let options = "--profile-summary-cold-count=0xffffffff --sample-profile-cold-inline-threshold=-1";
+    let decided = &case.stats(&format!("--binary app --perf perf.data {options}"))["binaries"][0]["preinliner"];
+    assert!(decided["inlined"] == 0 && decided["cold"] != 0 && decided["cold"] == decided["refused"], "{decided}");
 }

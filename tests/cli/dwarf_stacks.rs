@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use profgen::binary::{Binary, DebugOptions, Storage};
+use profgen::binary::{Binary, DebugOptions};
 use profgen::collections::NodeId;
 use profgen::counts::{self, CountOptions, Edge, Total};
 use profgen::recording::Source;
+use profgen::storage::Storage;
 
 use crate::builder::{self, BRANCH_STACK, CALLCHAIN, Event, USER_REGISTERS, USER_STACK};
 use crate::support::{Case, Code, RAW};

@@ -1,6 +1,9 @@
 //! Bad input gives exit status 1 and a message with the file and the cause, and harms no earlier output.
 
-use crate::support::{Aspect, BY_LINE, Case, FLAT};
+use crate::support::{Aspect, BY_LINE, Case, FLAT, RAW};
+
+const SAVE: &str = "profgen --binary app --perf perf.data --save-counts saved";
+const UNSYMBOLIZED: &str = "profgen --binary app --perf perf.data --ignore-stack-samples --skip-symbolization -o raw";
 
 cases! { refused:
     a_missing_binary("", "--binary nothing --perf perf.data", &["nothing", "no such file"]);
@@ -26,6 +29,26 @@ cases! { refused:
     no_symbols_and_no_debug_info("strip app", "--binary app --perf perf.data", &["debug info", "--debug-binary"]);
     a_binary_that_never_ran("$CC twins.c -o twins", "--binary twins --perf perf.data", &["twins", "/opt/app"]);
     a_process_that_never_ran("", "--binary app --perf perf.data --pid 1", &["pid"]);
+    a_compressed_module("gzip -c app > work.ko.gz", "--binary work.ko.gz --perf perf.data", &["work.ko.gz", "decompress"]);
+    no_section_headers("llvm-strip-22 --strip-sections app", "--binary app --perf perf.data", &["section headers", "--debug-binary"]);
+    no_binary_that_ran("$CC twins.c -o one; $CC -Os twins.c -o two", "--binary one --binary two --perf perf.data", &["one", "/opt/app"]);
+    a_renamed_binary_without_a_build_id("objcopy -R .note.gnu.build-id app renamed", "--binary renamed --perf perf.data", &["file name", "/opt/app"]);
+    a_process_that_is_not_in_the_script("perf script --show-mmap-events -F ip,brstack > text", "--binary app --perfscript text --pid 5", &["--pid"]);
+    branches_as_symbols("perf script --show-mmap-events -F ip,brstacksym > text", "--binary app --perfscript text", &["text", "ip,brstack`"]);
+    a_process_among_counts(SAVE, "--binary app --counts saved --pid 5", &["--pid", "--save-counts"]);
+    an_event_among_counts(SAVE, "--binary app --counts saved --event cycles", &["--event"]);
+    another_programs_unsymbolized_profile(&format!("{UNSYMBOLIZED}; $CC $LINE -Os calls.c -o other"), "--binary other --up raw", &["raw", "other", "fit"]);
+    unsymbolized_addresses_from_another_base(UNSYMBOLIZED, "--binary app --up raw --use-offset=0", &["raw", "--use-offset"]);
+    another_programs_profile(
+        &format!("profgen --binary app --perf perf.data {RAW} -o raw; $CC $LINE twins.c -o other"),
+        "--binary other --llvm-sample-profile raw",
+        &["raw", "other", "--use-context-cost-for-preinliner=0"],
+    );
+    statistics_onto_the_profile("", "--binary app --perf perf.data --stats ./old.prof", &["two outputs"]);
+    statistics_onto_a_folder("mkdir folder", "--binary app --perf perf.data --stats folder", &["folder", "directory"]);
+    statistics_onto_a_full_device("", "--binary app --perf perf.data --stats /dev/full", &["/dev/full"]);
+    no_threads("", "--binary app --perf perf.data -j 0", &["from 1 to"]);
+    too_many_threads("", "--binary app --perf perf.data -j 100000", &["from 1 to"]);
     no_input("", "--binary app", &["--perf"]);
     no_binary("", "--perf perf.data", &["--binary"]);
     an_unknown_option("", "--binary app --perf perf.data --sort-profiled-scc", &["sort-profiled-scc"]);
@@ -86,12 +109,39 @@ fn a_failed_write_leaves_the_old_profile() {
     assert_eq!(case.run("ls -A"), files);
 }
 
-#[test]
-fn the_output_never_replaces_an_input() {
+cases! { kept:
+    the_binary_is_not_replaced("", "--perf perf.data -o ./app", "app");
+    the_recording_is_not_replaced("", "--perf perf.data -o ./perf.data", "perf.data");
+    standard_input_is_not_replaced("", "--perf - -o perf.data < perf.data", "perf.data");
+    counts_are_not_replaced_by_a_profile(SAVE, "--counts saved -o saved", "saved");
+    counts_are_not_replaced_by_statistics(SAVE, "--counts saved --save-counts sum --stats saved", "saved");
+    an_unsymbolized_profile_is_not_replaced(UNSYMBOLIZED, "--unsymbolized-profile raw -o raw", "raw");
+    a_linked_debug_file_is_not_replaced("cp app whole; objcopy -g --add-gnu-debuglink=whole app", "--perf perf.data -o whole", "whole");
+}
+
+fn kept(prepare: &str, arguments: &str, input: &str) {
     let case = Case::new(BY_LINE);
-    for input in ["app", "perf.data"] {
-        let before = case.read(input);
-        case.assert_error(&format!("profgen --binary app --perf perf.data -o ./{input}"), &[input]);
-        assert!(case.read(input) == before);
+    case.run(prepare);
+    let before = case.read(input);
+    case.assert_error(&format!("profgen --binary app {arguments}"), &[input, "overwritten"]);
+    assert!(case.read(input) == before);
+}
+
+#[test]
+fn counts_and_profiles_are_updated_in_place() {
+    let case = Case::new(BY_LINE);
+    case.run(&format!("{SAVE}; {SAVE} --counts ./saved; profgen --binary app --perf perf.data {RAW} -o raw"));
+    case.profile("--binary app --counts saved").assert_same(&case.clean("--perf perf.data"));
+    case.run(
+        "profgen --binary app --llvm-sample-profile raw -o new; profgen --binary app --llvm-sample-profile raw -o raw",
+    );
+    assert!(case.read("raw") == case.read("new"));
+}
+
+#[test]
+fn two_new_outputs_cannot_share_a_path() {
+    let case = Case::new(BY_LINE);
+    for outputs in ["-o new --stats ./new", "-o - --stats -", "--stats app.prof"] {
+        case.assert_error(&format!("profgen --binary app --perf perf.data {outputs}"), &["two outputs"]);
     }
 }

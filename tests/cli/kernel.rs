@@ -37,6 +37,28 @@ fn same_counts(flags: &str, file: &str, path: &str, start: u64, options: &str) {
     assert_eq!(contexts.by_function(), case.clean(RAW).by_function());
 }
 
+cases! { another_build:
+    another_kernel_is_refused("vmlinux", "[kernel.kallsyms]_text", RANDOMIZED);
+    another_module_is_refused("work.ko", MODULE, MODULE_TEXT);
+}
+
+fn another_build(file: &str, path: &str, start: u64) {
+    let case = Case::new("./build-kernel $LINE");
+    case.save("kernel.data", &in_kernel(&case, file, path, start).without_build_ids());
+    let profgen = format!("profgen --binary {file} {FLAT}");
+    case.run(&format!("{profgen} --perf kernel.data --skip-symbolization -o raw; {profgen} --up raw"));
+    case.run("./build-kernel $LINE -O0");
+    case.assert_error(&format!("{profgen} --perf kernel.data"), &[file, "fit"]);
+    case.assert_error(&format!("{profgen} --up raw"), &[file, "fit"]);
+}
+
+#[test]
+fn kernel_samples_ask_for_vmlinux() {
+    let case = Case::new("./build-kernel $LINE");
+    case.save("kernel.data", &in_kernel(&case, "vmlinux", "[kernel.kallsyms]_text", RANDOMIZED));
+    case.assert_error("profgen --binary app --perf kernel.data", &["vmlinux"]);
+}
+
 fn in_kernel(case: &Case, file: &str, path: &str, start: u64) -> Recording {
     let is_kernel = file == "vmlinux";
     // For the kernel, perf puts the address of the symbol that ends the name where the offset would be.

@@ -67,3 +67,22 @@ fn periods_that_do_not_divide_and_unknown_ones_add_up_in_any_grouping() {
         case.profile(&format!("--binary app --counts two.counts --perf perf.data {options}")).assert_same(&whole);
     }
 }
+
+#[test]
+fn counting_call_stacks_needs_symbols_but_no_debug_info() {
+    let case = Case::new(BY_LINE);
+    case.run("mkdir bare linked; strip app -o bare/app; objcopy -g --add-gnu-debuglink=calls.c app linked/app");
+    let save = "profgen --perf perf.data --save-counts saved";
+    case.assert_error(&format!("{save} --binary bare/app"), &["bare/app", "symbols", "--debug-binary"]);
+    for (binary, options) in [("bare/app", FLAT), ("bare/app --debug-binary app", ""), ("linked/app", "")] {
+        case.run(&format!("{save} --binary {binary} {options}"));
+        case.profile("--binary app --counts saved").assert_same(&case.clean(options));
+    }
+}
+
+#[test]
+fn counts_without_samples_are_not_saved() {
+    let case = Case::new(BY_LINE);
+    case.save("idle.data", &case.recording.without_samples());
+    case.assert_error("profgen --binary app --perf idle.data --save-counts saved", &["idle.data", "samples"]);
+}

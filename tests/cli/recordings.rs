@@ -152,3 +152,40 @@ fn cut_short(damage: fn(&mut Vec<u8>)) {
     let messages = case.messages("profgen --binary app --perf cut.data");
     assert!(messages.lines().any(|line| line.starts_with("warning: ") && line.contains("cut.data")), "{messages}");
 }
+
+cases! { events_across_files:
+    different_misses_do_not_add_up("cache-misses", "branch-misses", false);
+    different_raw_events_do_not_add_up("r1234", "r1235", false);
+    conditional_and_taken_branches_do_not_add_up("br_inst_retired.cond", "br_inst_retired.near_taken", false);
+    cycles_and_reference_cycles_do_not_add_up("cycles", "ref-cycles", false);
+    modifiers_do_not_matter("cycles", "cycles:u", true);
+    taken_branches_of_two_vendors_add_up("br_inst_retired.near_taken:uppp", "ex_ret_brn_tkn:u", true);
+    raw_and_named_taken_branches_add_up("r20c4:u", "RETIRED_TAKEN_BRANCH_INSTRUCTIONS", true);
+    raw_taken_branches_of_two_vendors_add_up("cpu/event=0xc4,umask=0x20/u", "r0c4", true);
+}
+
+fn events_across_files(first: &'static str, second: &'static str, add_up: bool) {
+    let case = Case::new(BY_PROBE);
+    for ((file, name), mut part) in [("a", first), ("b", second)].into_iter().zip(case.recording.split::<2>()) {
+        part.events[0].name = name;
+        case.save(file, &part);
+    }
+    case.run("profgen --binary app --perf a --save-counts a.counts");
+    for arguments in ["--binary app --perf a --perf b", "--binary app --counts a.counts --perf b"] {
+        if add_up {
+            case.profile(arguments).assert_same(&case.clean(""));
+        } else {
+            case.assert_error(&format!("profgen {arguments}"), &["do not add up"]);
+        }
+    }
+}
+
+#[test]
+fn the_summary_says_what_was_read() {
+    let case = Case::new(BY_LINE);
+    let messages = case.messages(&format!("{SCRIPT} -F ip | profgen --binary app --perfscript -"));
+    assert!(messages.contains("from timer samples"), "{messages}");
+    case.write("pipe.data", case.recording.to_pipe());
+    let messages = case.messages("head -c 100001 pipe.data | profgen --binary app --perf -");
+    assert!(messages.contains("standard input is cut short"), "{messages}");
+}

@@ -5,12 +5,14 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::selection::{Selection, Touch};
-use super::{Mark, MarkKind, Portion, Scope};
+use super::{CodeMap, Mark, MarkKind, Portion, Scope};
 use crate::binary::{
     Anchor, Code, CodeAddress, Descriptor, Function, ProbeKind, ProbeRecord, ProbeSection, RecordId, suffix,
 };
 use crate::collections::coalesce;
-use crate::profile::{Guid, Location};
+use crate::counts::{Counts, Edge};
+use crate::guid::Guid;
+use crate::profile::Location;
 
 /// The hashes by which probe records refer to a function.
 struct Hashes {
@@ -20,12 +22,21 @@ struct Hashes {
     symbols: Vec<(Guid, CodeAddress)>,
 }
 
+/// The symbols of one name, and the records that count from that name.
+#[derive(Default)]
+struct Namesakes {
+    /// Sorted.
+    addresses: Vec<CodeAddress>,
+    /// In section order; if there are several symbols, within those of each function.
+    records: Vec<RecordId>,
+}
+
 /// The records of the selected functions' code.
 struct Index<'i, 'a> {
     code: &'i Code<'a>,
     section: ProbeSection<'a>,
-    /// By the hash of a symbol name: the addresses of the symbols with that name, and the records that count from it.
-    by_symbol: HashMap<Guid, (Vec<CodeAddress>, Vec<RecordId>)>,
+    /// By the hash of a symbol name.
+    by_symbol: HashMap<Guid, Namesakes>,
     /// Records with absolute addresses, by function.
     by_function: HashMap<usize, Vec<RecordId>>,
     /// The functions that have counts of their own.
@@ -47,19 +58,26 @@ pub(super) fn portions<'a>(
         counted: HashSet::default(),
     };
     for (hashes, &touch) in hashes.iter().zip(&selection.touches) {
-        hashes.symbols.iter().for_each(|&(symbol, address)| index.by_symbol.entry(symbol).or_default().0.push(address));
+        hashes
+            .symbols
+            .iter()
+            .for_each(|&(symbol, address)| index.by_symbol.entry(symbol).or_default().addresses.push(address));
         index.counted.extend(hashes.own.iter().filter(|_| touch >= Touch::Branch));
     }
     for &record in records {
         match record.anchor {
             Anchor::Symbol(symbol) => {
-                index.by_symbol.get_mut(&symbol).into_iter().for_each(|(_, found)| found.push(record))
+                index.by_symbol.get_mut(&symbol).into_iter().for_each(|found| found.records.push(record))
             }
             Anchor::Absolute { first, .. } => {
                 let function = selection.function_at(code.layout.code_address(first));
                 function.into_iter().for_each(|function| index.by_function.entry(function).or_default().push(record));
             }
         }
+    }
+    for namesakes in index.by_symbol.values_mut().filter(|namesakes| namesakes.addresses.len() > 1) {
+        namesakes.addresses.sort_unstable();
+        namesakes.records.sort_by_key(|record| record.function);
     }
 
     let functions = selection.functions.par_iter().zip(&hashes).enumerate();
@@ -100,22 +118,22 @@ impl Index<'_, '_> {
         let absolute = self.by_function.get(&number).into_iter().flatten().filter(is_wanted);
         let mut decoded: Vec<_> = absolute.map(|record| decode(record, function.ranges[0].start)).collect();
         for &(symbol, address) in &hashes.symbols {
-            let (namesakes, records) = &self.by_symbol[&symbol];
-            let wanted = records.iter().filter(is_wanted);
-            if namesakes.len() == 1 {
-                decoded.extend(wanted.map(|record| decode(record, address)));
+            let Namesakes { addresses, records } = &self.by_symbol[&symbol];
+            if addresses.len() == 1 {
+                decoded.extend(records.iter().filter(is_wanted).map(|record| decode(record, address)));
                 continue;
             }
             // Local functions share this name. Records come in the order of their code, and must fit it.
-            let rank = namesakes.iter().filter(|&&other| other < address).count();
-            let mut functions: Vec<_> = wanted.map(|record| record.function).collect();
-            functions.sort_unstable();
-            functions.dedup();
-            for owner in functions {
-                let rivals: Vec<_> = records.iter().filter(|record| record.function == owner).collect();
-                let likeliest = rivals.get(rank).filter(|_| rivals.len() == namesakes.len());
-                let mut attempts = likeliest.into_iter().chain(&rivals).map(|record| decode(record, address));
-                decoded.extend(attempts.find(|record| self.fits(record, function)));
+            let rank = addresses.partition_point(|&other| other < address);
+            let mut rest = &records[..];
+            while let Some(first) = rest.first() {
+                let rivals;
+                (rivals, rest) = rest.split_at(rest.partition_point(|record| record.function == first.function));
+                if is_wanted(&first) {
+                    let nearest_first = outwards(rank * rivals.len() / addresses.len(), rivals.len());
+                    let mut attempts = nearest_first.map(|rival| decode(&rivals[rival], address));
+                    decoded.extend(attempts.find(|record| self.fits(record, function)));
+                }
             }
         }
         decoded
@@ -133,6 +151,12 @@ impl Index<'_, '_> {
             }
         })
     }
+}
+
+/// The positions below `length`, by their distance from `centre`.
+fn outwards(centre: usize, length: usize) -> impl Iterator<Item = usize> {
+    let pairs = (0..length).flat_map(move |distance| [Some(centre + distance), centre.checked_sub(distance + 1)]);
+    pairs.flatten().filter(move |&position| position < length)
 }
 
 fn portion<'a>(
@@ -192,4 +216,16 @@ fn portion<'a>(
     let is_entered = !code.symbols.names_at(entry).any(suffix::is_split_part);
     portion.callee = is_entered.then(|| suffix::canonical(owner.map_or(function.name(), |scope| scope.name)));
     Ok(portion)
+}
+
+impl CodeMap {
+    /// Whether functions with probes were seen to call each other, and yet no call has a probe.
+    pub fn lacks_call_probes(&self, code: &Code<'_>, counts: &Counts) -> bool {
+        let has_probes = |address| self.extent_at(address).is_some_and(|extent| !extent.marks.is_empty());
+        let is_call = |address| code.instruction_at(address).is_some_and(|source| source.flow.is_call());
+        let is_probed_call = |edge: &Edge| matches!(*edge, Edge::Branch { from, to } if has_probes(from) && has_probes(to) && is_call(from));
+        self.by_probe
+            && self.marks.iter().all(|mark| mark.kind != MarkKind::CallProbe)
+            && counts.edges.iter().any(is_probed_call)
+    }
 }

@@ -9,8 +9,9 @@ use super::by_line;
 use super::selection::{Selection, Touch, copies_of};
 use crate::binary::{Binary, Code, Detail, Function, ProbeSection, RecordId};
 use crate::context::discriminator::{Keying, probe_index};
+use crate::guid::Guid;
 use crate::preinline::Instance;
-use crate::profile::{Guid, Location, Profile};
+use crate::profile::{Location, Profile};
 
 /// The sizes of the functions that an existing profile names.
 pub fn sizes_for(binary: &Binary<'_>, profile: &Profile) -> Result<Vec<Instance>> {

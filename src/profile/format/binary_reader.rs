@@ -9,8 +9,9 @@ use rayon::prelude::*;
 
 use super::binary::{Cursor, EXTENSIBLE_MAGIC, VERSION, flag, section};
 use super::draft::{Draft, Place, assemble};
+use crate::guid::Guid;
 use crate::profile::{
-    Attributes, Frame, Guid, Hashed, Header, Item, Layout, Location, Losses, NameId, Names, Profile, Traits,
+    Attributes, Frame, Hashed, Header, Item, Layout, Location, Losses, NameId, Names, Profile, Traits,
 };
 
 /// The most that the sections of a file may hold together, uncompressed.

@@ -10,18 +10,16 @@ mod listing;
 mod text_reader;
 mod text_writer;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use memmap2::{Mmap, UncheckedAdvice};
 
 pub use gcc::GcovVersion;
 pub use gcc_instances::{GccDiscriminator, is_gcc_part};
 
 use super::regroup::retain;
 use super::{Layout, Losses, Profile};
+use crate::storage::Storage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -84,22 +82,8 @@ pub fn decode(bytes: &[u8]) -> Result<(Profile, Losses)> {
 /// Like [`decode`], for a file or pipe. Text repeats each context's callers and runs to gigabytes, so only a little of
 /// a file is resident at a time.
 pub fn read(path: &Path) -> Result<(Profile, Losses)> {
-    let read = || {
-        let mut file = File::open(path)?;
-        if !file.metadata()?.is_file() {
-            let mut bytes = Vec::new();
-            file.read_to_end(&mut bytes)?;
-            return decode(&bytes);
-        }
-        // SAFETY: the mapping is read-only, and we rely on the file not being rewritten in place while we read it.
-        let map = unsafe { Mmap::map(&file)? };
-        decode_releasing(&map, |piece| {
-            let offset = piece.as_ptr().addr() - map.as_ptr().addr();
-            // SAFETY: pages dropped from a shared file mapping come back with the same contents when touched.
-            // A refusal only costs memory.
-            let _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, piece.len()) };
-        })
-    };
+    let storage = Storage::default();
+    let read = || decode_releasing(storage.read(path)?, |piece| storage.release(piece));
     read().with_context(|| format!("cannot read the profile {}", path.display()))
 }
 

@@ -65,7 +65,9 @@ impl<'a, S: SampleSink> Decoder<'a, S> {
             let ends_previous = match line {
                 Line::Blank | Line::Remark | Line::Count(_) | Line::Columns(..) => true,
                 Line::Address(_) => pending.columns.is_some_and(|columns| columns.ip.is_some()),
-                Line::Frame(_) | Line::Branches(_) | Line::DamagedBranches | Line::Unknown => false,
+                Line::Frame(_) | Line::Branches(_) | Line::DamagedBranches | Line::SymbolicBranches | Line::Unknown => {
+                    false
+                }
             };
             if ends_previous {
                 self.finish_without_branches(&mut pending, &mut viewer, time)?;
@@ -86,6 +88,7 @@ impl<'a, S: SampleSink> Decoder<'a, S> {
                     self.collector.count_malformed(mem::take(&mut pending).count.unwrap_or(1));
                     self.findings.cut_short |= is_unterminated;
                 }
+                Line::SymbolicBranches => self.findings.has_symbolic_branches = true,
                 Line::Unknown => self.findings.unknown_lines += 1,
             }
             if let Some(entries) = entries {
@@ -197,6 +200,7 @@ impl<'t> Pending<'t> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Findings {
     pub unknown_lines: u64,
+    pub has_symbolic_branches: bool,
     damaged_histories: u64,
     cut_short: bool,
     ends_in_stack: bool,
@@ -208,6 +212,7 @@ impl Findings {
     pub fn merge(self, other: Self) -> Self {
         Self {
             unknown_lines: self.unknown_lines + other.unknown_lines,
+            has_symbolic_branches: self.has_symbolic_branches | other.has_symbolic_branches,
             damaged_histories: self.damaged_histories + other.damaged_histories,
             cut_short: self.cut_short | other.cut_short,
             ends_in_stack: self.ends_in_stack | other.ends_in_stack,

@@ -117,7 +117,9 @@ fn last_sample_boundary(text: &[u8]) -> usize {
             (Line::Blank, None) => boundary = Some(end),
             (Line::Blank | Line::Remark | Line::Unknown, Some(_)) | (Line::Unknown | Line::Frame(_), None) => {}
             (_, Some(boundary)) => return boundary,
-            (Line::Branches(_) | Line::Columns(_, Some(_)) | Line::DamagedBranches, None) => return end,
+            (Line::Branches(_) | Line::Columns(_, Some(_)) | Line::DamagedBranches | Line::SymbolicBranches, None) => {
+                return end;
+            }
             (Line::Columns(_, None) | Line::Remark, None) => boundary = Some(start),
             (Line::Address(_), None) => {
                 addresses += 1;

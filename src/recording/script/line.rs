@@ -21,6 +21,8 @@ pub(super) enum Line<'a> {
     /// Branches with nothing before them.
     Branches(&'a [u8]),
     DamagedBranches,
+    /// The `brstacksym` column, which has no addresses.
+    SymbolicBranches,
     /// Source lines, a bare command name, or perf's own messages.
     Unknown,
 }
@@ -77,6 +79,9 @@ impl<'a> Line<'a> {
         }
         if line.contains_str("/0x") || numbers::strip_0x(line.trim_ascii_start()).is_some() {
             return Self::DamagedBranches;
+        }
+        if line.contains_str("/-/") && ["/P/-/", "/M/-/", "/-/-/"].iter().any(|flags| line.contains_str(flags)) {
+            return Self::SymbolicBranches;
         }
         let columns = columns::parse(line, false);
         let is_sample = columns.task.is_some() || columns.period.is_some() || columns.has_time;

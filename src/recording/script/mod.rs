@@ -44,6 +44,10 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
 
     let findings = decoders.iter().map(|decoder| decoder.findings).fold(Findings::default(), Findings::merge);
     let (sinks, mut overview) = collector::finish(request, decoders.into_iter().map(Decoder::into_collector))?;
+    ensure!(
+        !findings.has_symbolic_branches || overview.events.iter().any(|event| event.has_branch_stacks),
+        "its branches are symbols, as `-F brstacksym` prints them; print addresses with `-F ip,brstack`"
+    );
     if overview.samples == 0 && findings.unknown_lines > 0 {
         bail!("no line of it is a sample; pass the output of `perf script --show-mmap-events -F pid,ip,brstack`");
     }

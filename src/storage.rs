@@ -1,4 +1,4 @@
-//! Owns the bytes that a [`Binary`](super::Binary) borrows.
+//! Owns the bytes of input files, for as long as anything borrows from them.
 
 use std::fs::File;
 use std::io;
@@ -44,7 +44,12 @@ impl Storage {
         }
     }
 
-    pub(super) fn keep(&self, bytes: Vec<u8>) -> &[u8] {
+    pub(crate) fn keep(&self, bytes: Vec<u8>) -> &[u8] {
         self.buffers.push_get(bytes)
     }
+}
+
+/// Whether a file that begins with `start` was made by gzip, zstd, xz or bzip2.
+pub(crate) fn is_compressed(start: &[u8]) -> bool {
+    [&b"\x1f\x8b"[..], b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9"].iter().any(|magic| start.starts_with(magic))
 }

@@ -1,0 +1,45 @@
+//! Whether counts that no build id vouches for can be of the binary's code.
+
+use super::steps::can_go;
+use super::{Edge, Part};
+use crate::binary::{Binary, Code, CodeAddress, Flow};
+
+/// Counts are of another build if more than one in so many do not fit the code.
+pub(super) const MISMATCH_TOLERANCE: u64 = 20;
+/// Likewise for patched text. At random, about one address in four passes for a branch there.
+const PATCHED_MISMATCH_TOLERANCE: u64 = 3;
+
+/// Judges by the branches, or by the ranges if there are none.
+pub fn fit_code(binary: &Binary<'_>, parts: &[Part]) -> bool {
+    let is_patched = binary.kind.is_patched();
+    let is_branch = |edge: &Edge| matches!(edge, Edge::Branch { .. });
+    let has_branches = parts.iter().any(|part| part.edges.iter().any(is_branch));
+    let (mut all, mut mismatched) = (0u128, 0u128);
+    for part in parts {
+        let tallies = (0..part.tallies.len()).flat_map(|stack| part.tallies.get(stack));
+        for (edge, count) in tallies.map(|tally| (part.edges[tally.edge as usize], u128::from(tally.count))) {
+            if is_branch(&edge) == has_branches {
+                all += count;
+                mismatched += if fits(&binary.code, edge, is_patched) { 0 } else { count };
+            }
+        }
+    }
+    mismatched <= all / u128::from(if is_patched { PATCHED_MISMATCH_TOLERANCE } else { MISMATCH_TOLERANCE })
+}
+
+fn fits(code: &Code<'_>, edge: Edge, is_patched: bool) -> bool {
+    let is_outside = |address: CodeAddress| code.span_at(address).is_none();
+    let is_start = |address| is_patched || is_outside(address) || code.instruction_at(address).is_some();
+    let [from, to] = edge.ends();
+    if (is_outside(from) && is_outside(to)) || !is_start(from) || !is_start(to) {
+        return false;
+    }
+    match (edge, code.instruction_around(from)) {
+        (Edge::Range { .. }, _) | (_, None) => true,
+        // Patches and relocations change targets, and turn no-ops into jumps.
+        (_, Some(source)) if is_patched => source.flow != Flow::Next,
+        // Counts do not say where outside a branch went.
+        (_, Some(source)) if is_outside(to) && is_outside(source.target) => source.flow.can_branch(),
+        (_, Some(source)) => can_go(source, from, to),
+    }
+}
