@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+SHORT_RUN_SECONDS = 0.2
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS_TOOLS = ROOT / "scripts" / "corpus"
 CORPUS = Path(os.environ.get("CORPUS", Path.home() / ".cache" / "profgen-corpus"))
@@ -51,7 +53,16 @@ def measure(command: Command) -> Cost:
     with tempfile.NamedTemporaryFile("r") as report:
         start = time.perf_counter()
         run(["time", "-f", "%M", "-o", report.name, *command])
-        return Cost(time.perf_counter() - start, int(report.read()) / 1024)
+        seconds, mebibytes = time.perf_counter() - start, int(report.read()) / 1024
+    if seconds < SHORT_RUN_SECONDS:
+        # Starting GNU time takes about 2 ms, so a short run is timed again without it.
+        words, quiet = list(map(str, command)), [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
+        quiet.append((os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0))
+        program, environment = shutil.which(words[0]) or words[0], dict(os.environ)
+        start = time.perf_counter()
+        os.waitpid(os.posix_spawn(program, words, environment, file_actions=quiet), 0)
+        seconds = time.perf_counter() - start
+    return Cost(seconds, mebibytes)
 
 
 def case(name: str, times: int = 1, seed: int = 1) -> Case:

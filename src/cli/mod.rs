@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use profgen::binary::Binary;
 use profgen::job::{self, Generated, Job, Observer, Phase, Report};
 use profgen::profile::{self, WriteOptions};
@@ -53,8 +53,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let (words, ignored) = llvm_syntax::normalize(std::env::args_os(), &Arguments::command())?;
-    let arguments = Arguments::try_parse_from(words)?;
+    let mut command = Arguments::command();
+    let (words, ignored) = llvm_syntax::normalize(std::env::args_os(), &command)?;
+    let arguments = Arguments::from_arg_matches_mut(&mut command.try_get_matches_from_mut(words)?)?;
     let threads = arguments.jobs.unwrap_or_else(|| useful_threads(&arguments.job()));
     rayon::ThreadPoolBuilder::new()
         .num_threads(threads)

@@ -46,6 +46,7 @@ impl<K: TableKey, V: Copy + Default> Table<K, V> {
     }
 
     /// Adds a key that is not in the table.
+    #[inline(never)]
     pub fn insert(&mut self, key: K, value: V) {
         let capacity =
             if self.slots.len() < MAX_SPARSE_SLOTS { self.slots.len() / 8 } else { self.slots.len() / 8 * 5 };

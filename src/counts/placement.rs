@@ -55,14 +55,19 @@ pub(super) struct Placement {
 
 #[inline]
 pub(super) fn translate(windows: &[Window], address: u64) -> CodeAddress {
-    windows.iter().fold(CodeAddress::OUTSIDE, |found, window| {
+    let look_in = |found, window: &Window| {
         let offset = address.wrapping_sub(window.start);
         std::hint::select_unpredictable(
             offset < window.size,
             CodeAddress(window.code.0.wrapping_add(offset as u32)),
             found,
         )
-    })
+    };
+    match windows {
+        // The usual case, which then needs no loop.
+        [window] => look_in(CodeAddress::OUTSIDE, window),
+        _ => windows.iter().fold(CodeAddress::OUTSIDE, look_in),
+    }
 }
 
 impl<'b, 'a> Identity<'b, 'a> {
