@@ -46,6 +46,12 @@ impl<'a> CallFrames<'a> {
     pub fn rule_at(&self, address: u64) -> Option<FrameRule> {
         self.eh_frame.rule_at(address, self.registers).or_else(|| self.debug_frame.rule_at(address, self.registers))
     }
+
+    /// The link-time range of the code around `address` that has an exception table, and that table's address.
+    pub(super) fn exception_table(&self, address: u64) -> Option<(std::ops::Range<u64>, u64)> {
+        let function = self.eh_frame.function_before(address).filter(|function| function.contains(address))?;
+        Some((function.initial_address()..function.end_address(), function.lsda()?.direct().ok()?))
+    }
 }
 
 struct Table<S> {
@@ -72,9 +78,13 @@ impl<'a, S: UnwindSection<Bytes<'a>>> Table<S> {
         Self { section, bases, entries }
     }
 
-    fn rule_at(&self, address: u64, [stack_pointer, frame_pointer]: [Register; 2]) -> Option<FrameRule> {
+    fn function_before(&self, address: u64) -> Option<gimli::FrameDescriptionEntry<Bytes<'a>>> {
         let &(_, offset) = self.entries[..self.entries.partition_point(|entry| entry.0 <= address)].last()?;
-        let function = self.section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset).ok()?;
+        self.section.fde_from_offset(&self.bases, offset.into(), S::cie_from_offset).ok()
+    }
+
+    fn rule_at(&self, address: u64, [stack_pointer, frame_pointer]: [Register; 2]) -> Option<FrameRule> {
+        let function = self.function_before(address)?;
         let mut context = UnwindContext::new();
         let row = function.unwind_info_for_address(&self.section, &self.bases, &mut context, address).ok()?;
         let &CfaRule::RegisterAndOffset { register, offset: base } = row.cfa() else { return None };

@@ -19,6 +19,7 @@ mod drop_in;
 mod dwarf_stacks;
 mod errors;
 mod gcc;
+mod graphs;
 mod kernel;
 mod noise;
 mod partial_counts;

@@ -1,7 +1,10 @@
 //! What we need to know of an instruction: its length and where control goes next.
 
 mod aarch64;
+mod aarch64_effect;
+pub mod effect;
 mod x86_64;
+mod x86_64_effect;
 
 use anyhow::{Result, bail};
 use object::Object;
@@ -72,6 +75,24 @@ impl Instruction {
     }
 }
 
+/// Tells what instructions do to registers.
+pub struct EffectDecoder {
+    architecture: Architecture,
+    factory: iced_x86::InstructionInfoFactory,
+}
+
+impl EffectDecoder {
+    /// The effect and the length of the instruction at the start of `bytes`, which is at the link-time `address`.
+    pub fn effect(&mut self, bytes: &[u8], address: u64) -> (effect::Effect, usize) {
+        match self.architecture {
+            Architecture::X86_64 => x86_64_effect::effect(bytes, address, &mut self.factory),
+            Architecture::AArch64 => {
+                (aarch64_effect::effect(bytes.first_chunk().map_or(0, |word| u32::from_le_bytes(*word)), address), 4)
+            }
+        }
+    }
+}
+
 /// One instruction as an architecture's decoder sees it.
 struct Decoded {
     offset: usize,
@@ -115,6 +136,10 @@ impl Architecture {
             Self::X86_64 => x86_64::is_trap(bytes),
             Self::AArch64 => aarch64::is_trap(bytes),
         }
+    }
+
+    pub fn effects(self) -> EffectDecoder {
+        EffectDecoder { architecture: self, factory: iced_x86::InstructionInfoFactory::new() }
     }
 
     /// The assembly text of the instruction in `bytes`, which is at the link-time `address`.

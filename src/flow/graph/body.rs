@@ -10,6 +10,7 @@ use crate::binary::{Code, CodeAddress, Flow, Instruction};
 /// The position of an instruction in [`Body::steps`].
 pub(super) type Index = u32;
 
+#[derive(Clone)]
 pub(super) struct Body {
     /// In address order.
     pub steps: Vec<Step>,
@@ -86,6 +87,13 @@ impl Body {
     /// Where control can go from a step, other than to the next one.
     pub fn jumps(&self, from: Index) -> impl Iterator<Item = (Index, ArcKind)> {
         self.step(from).taken.map(|to| (to, ArcKind::Taken)).into_iter().chain(self.links(from).iter().copied())
+    }
+
+    /// By step, whether control can get there from the entry.
+    pub fn reached(&self) -> Vec<bool> {
+        let mut reached = vec![false; self.steps.len()];
+        self.reach(self.entry, &mut reached);
+        reached
     }
 
     /// Marks the steps that control can get to from `start` without passing one that is marked already.

@@ -3,24 +3,38 @@
 mod blocks;
 mod body;
 mod check;
+mod jump_tables;
+mod no_return;
 mod parts;
+mod registers;
+mod value;
 
-use crate::binary::{Binary, CodeAddress};
+use std::ops::Range;
+use std::sync::{Mutex, OnceLock};
+
+use foldhash::HashMap;
+
+use crate::binary::{Binary, CallFrames, CodeAddress, Image};
 
 pub use check::Violation;
 
 use body::Body;
+use no_return::NoReturn;
 use parts::Parts;
 
 /// Builds the graphs of a binary's functions, and keeps what they share.
 pub struct Graphs<'b, 'a> {
     binary: &'b Binary<'a>,
     parts: Parts<'b, 'a>,
+    image: Image<'b, 'a>,
+    call_frames: OnceLock<CallFrames<'a>>,
+    never_returns: Mutex<HashMap<CodeAddress, bool>>,
 }
 
 impl<'b, 'a> Graphs<'b, 'a> {
     pub fn new(binary: &'b Binary<'a>) -> Self {
-        Self { binary, parts: Parts::new(&binary.code) }
+        let (parts, image) = (Parts::new(&binary.code), Image::new(binary));
+        Self { binary, parts, image, call_frames: OnceLock::new(), never_returns: Mutex::default() }
     }
 
     /// The entry of the function that `address` lies in; a `.cold` part gives its function's.
@@ -33,18 +47,56 @@ impl<'b, 'a> Graphs<'b, 'a> {
     /// The sorted addresses `sampled` are known to have run, so those that lie in the function's instructions lie
     /// in blocks, whatever the analysis says.
     pub fn build(&self, entry: CodeAddress, sampled: &[CodeAddress]) -> Graph {
-        let Some(mut body) = Body::new(&self.binary.code, entry, &self.parts.of(entry)) else {
-            return Graph::default();
-        };
-        let mut reached = vec![false; body.steps.len()];
-        body.reach(body.entry, &mut reached);
-        for index in sampled.iter().filter_map(|&address| body.index_around(address)).collect::<Vec<_>>() {
+        let (code, parts) = (&self.binary.code, self.parts.of(entry));
+        let Some(mut body) = Body::new(code, entry, &parts) else { return Graph::default() };
+        let stated = body.steps.clone();
+        self.add_landing_pads(&parts, &mut body);
+        let no_return = NoReturn { code, image: &self.image, parts: &self.parts, known: &self.never_returns };
+        // The targets of a patched or unrelocated call are not those that ran.
+        for step in
+            body.steps.iter_mut().filter(|step| step.instruction.flow.is_call() && !self.binary.kind.is_patched())
+        {
+            step.falls = step.falls && !no_return.call(step.instruction);
+        }
+        jump_tables::resolve(code, &self.image, &mut body);
+
+        let sampled: Vec<_> = sampled.iter().filter_map(|&address| body.index_around(address)).collect();
+        let mut reached = body.reached();
+        if sampled.iter().any(|&index| !reached[index as usize]) {
+            // If the instructions as they stand lead to such a sample, the analysis has removed too much.
+            let mut whole = body.clone();
+            whole
+                .steps
+                .iter_mut()
+                .zip(stated)
+                .for_each(|(step, stated)| (step.falls, step.taken) = (stated.falls, stated.taken));
+            let more = whole.reached();
+            if sampled.iter().any(|&index| more[index as usize] && !reached[index as usize]) {
+                (body, reached) = (whole, more);
+            }
+        }
+        for index in sampled {
             if !reached[index as usize] {
                 body.link(body.entry, ArcKind::Guessed, [index]);
                 body.reach(index, &mut reached);
             }
         }
-        blocks::cut(&self.binary.code, &body, &reached)
+        blocks::cut(code, &body, &reached)
+    }
+
+    fn add_landing_pads(&self, parts: &[Range<CodeAddress>], body: &mut Body) {
+        let frames = self.call_frames.get_or_init(|| CallFrames::of(self.binary));
+        for site in parts.iter().flat_map(|part| self.binary.code.call_sites(frames, &self.image, part.start)) {
+            let (Some(first), Some(pad)) = (body.index_around(site.calls.start), body.index_at(site.pad)) else {
+                continue;
+            };
+            let steps = (first..)
+                .zip(&body.steps[first as usize..])
+                .take_while(|(_, step)| step.instruction.address < site.calls.end);
+            let calls: Vec<_> =
+                steps.filter(|(_, step)| step.instruction.flow.is_call()).map(|(index, _)| index).collect();
+            calls.into_iter().for_each(|call| body.link(call, ArcKind::Unwind, [pad]));
+        }
     }
 }
 

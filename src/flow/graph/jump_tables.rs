@@ -1,0 +1,233 @@
+//! Resolves indirect jumps by a forward analysis of the registers' values, to a fixed point.
+//!
+//! Each side of a compare-and-branch narrows the compared register, states merge where ways join, and those that keep
+//! changing are widened. An indexed load from read-only memory gives a table; a jump through it adds its targets to
+//! the function, and the analysis goes on into them. A side of a branch that no state can take is removed.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use super::ArcKind;
+use super::body::{Body, Index};
+use super::registers::Registers;
+use super::value::{Entries, Value};
+use crate::binary::{Code, CodeAddress, Effect, Flow, Image, Operand, Operation, Pointee};
+
+/// A state that has changed so often is widened.
+const CHANGES_BEFORE_WIDENING: u32 = 3;
+/// The analysis gives up after so many steps for each instruction. Real code needs fewer than ten.
+const MAX_ROUNDS: usize = 200;
+
+pub(super) fn resolve(code: &Code<'_>, image: &Image<'_, '_>, body: &mut Body) {
+    let is_indirect = |index: &Index| body.step(*index).instruction.flow == Flow::IndirectJump;
+    let jumps: Vec<_> = (0..body.steps.len() as Index).filter(is_indirect).collect();
+    if jumps.is_empty() {
+        return;
+    }
+    let mut analysis = Analysis::new(code, image, body);
+    let is_complete = analysis.run();
+    let Analysis { targets, sides, .. } = analysis;
+
+    // An unresolved jump may lead anywhere with any values, so then no branch is known to go one way only.
+    let knows_all_ways = is_complete && jumps.iter().all(|jump| targets.contains_key(jump));
+    for (jump, targets) in targets {
+        body.steps[jump as usize].leaves = false;
+        body.link(jump, ArcKind::Table, targets);
+    }
+    for (step, [falls, is_taken]) in
+        body.steps.iter_mut().zip(sides).filter(|(_, sides)| knows_all_ways && sides[0] != sides[1])
+    {
+        if step.falls && step.taken.is_some() {
+            (step.falls, step.taken) = (falls, step.taken.filter(|_| is_taken));
+        }
+    }
+}
+
+struct Analysis<'r, 'b, 'a> {
+    code: &'r Code<'a>,
+    image: &'r Image<'b, 'a>,
+    body: &'r Body,
+    effects: Vec<Effect>,
+    /// The sorted addresses that the function takes. One of them starts the next table.
+    constants: Vec<u64>,
+    /// By step: whether ways join there.
+    is_join: Vec<bool>,
+    /// By step, at joins: the state before it, and how often that changed.
+    states: Vec<Option<Box<(Registers, u32)>>>,
+    /// Address order is close to reverse post-order.
+    pending: BTreeSet<Index>,
+    tables: Vec<(Entries, Vec<Index>)>,
+    targets: HashMap<Index, Vec<Index>>,
+    /// By conditional branch: whether it can fall through, and whether it can be taken.
+    sides: Vec<[bool; 2]>,
+}
+
+impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
+    fn new(code: &'r Code<'a>, image: &'r Image<'b, 'a>, body: &'r Body) -> Self {
+        let count = body.steps.len();
+        let mut decoder = code.architecture.effects();
+        let effects: Vec<_> = body
+            .steps
+            .iter()
+            .map(|step| step.instruction)
+            .map(|instruction| {
+                decoder
+                    .effect(
+                        code.bytes(instruction.address..instruction.end()),
+                        code.layout.link_address(instruction.address),
+                    )
+                    .0
+            })
+            .collect();
+        let constant = |effect: &Effect| match effect.operation {
+            Operation::Assign { left: Operand::Constant(0), right: Operand::Constant(address), .. }
+            | Operation::Go(Operand::Load { base: None, offset: address, .. }) => Some(address),
+            _ => None,
+        };
+        let mut constants: Vec<_> = effects.iter().filter_map(constant).collect();
+        constants.sort_unstable();
+        let mut is_join = vec![false; count];
+        (0..count as Index).flat_map(|index| body.jumps(index)).for_each(|(to, _)| is_join[to as usize] = true);
+        let (states, sides) = (vec![None; count], vec![[false; 2]; count]);
+        Self {
+            code,
+            image,
+            body,
+            effects,
+            constants,
+            is_join,
+            states,
+            pending: BTreeSet::new(),
+            tables: Vec::new(),
+            targets: HashMap::default(),
+            sides,
+        }
+    }
+
+    /// Returns whether it reached the fixed point.
+    fn run(&mut self) -> bool {
+        let mut budget = MAX_ROUNDS * self.body.steps.len();
+        self.flow_to(self.body.entry, &Registers::UNKNOWN);
+        // One sweep after another, so that a loop's head waits for all of its body.
+        let mut position = 0;
+        while let Some(&start) = self.pending.range(position..).next().or(self.pending.first()) {
+            self.pending.remove(&start);
+            position = start + 1;
+            let mut registers = self.states[start as usize].as_ref().expect("it has a state, being pending").0.clone();
+            for index in start.. {
+                let Some(left) = budget.checked_sub(1) else { return false };
+                budget = left;
+                if !self.execute(index, &mut registers) {
+                    break;
+                }
+                if self.is_join[index as usize + 1] {
+                    self.flow_to(index + 1, &registers);
+                    break;
+                }
+            }
+        }
+        true
+    }
+
+    /// Passes the state on along a step's jumps. Returns whether it falls through too.
+    fn execute(&mut self, index: Index, registers: &mut Registers) -> bool {
+        let (body, effect) = (self.body, self.effects[index as usize]);
+        let step = body.step(index);
+        match (effect.operation, step.taken) {
+            (Operation::BranchIf(relation), Some(target)) => {
+                let mut taken = registers.clone();
+                let [falls, is_taken] = [registers.assume(relation.negated()), taken.assume(relation)];
+                self.sides[index as usize][0] |= falls;
+                self.sides[index as usize][1] |= is_taken;
+                if is_taken {
+                    self.flow_to(target, &taken);
+                }
+                falls && step.falls
+            }
+            (Operation::Go(operand), _) if step.instruction.flow == Flow::IndirectJump => {
+                let Value::Entries(entries) = registers.read(operand, self.image) else {
+                    // The value has grown past a table, but the targets found before must get this state too.
+                    self.targets
+                        .get(&index)
+                        .cloned()
+                        .into_iter()
+                        .flatten()
+                        .for_each(|target| self.flow_to(target, registers));
+                    return false;
+                };
+                let found = self.targets_of(entries);
+                found.iter().for_each(|&target| self.flow_to(target, registers));
+                if !found.is_empty() {
+                    let known = self.targets.entry(index).or_default();
+                    known.extend(found);
+                    known.sort_unstable();
+                    known.dedup();
+                }
+                false
+            }
+            _ => {
+                registers.execute(&effect, self.image);
+                body.jumps(index).for_each(|(target, _)| self.flow_to(target, registers));
+                step.falls
+            }
+        }
+    }
+
+    fn flow_to(&mut self, target: Index, registers: &Registers) {
+        self.is_join[target as usize] = true;
+        let is_changed = match &mut self.states[target as usize] {
+            Some(known) => {
+                let is_changed = known.0.join(registers, known.1 >= CHANGES_BEFORE_WIDENING);
+                known.1 += u32::from(is_changed);
+                is_changed
+            }
+            unreached => unreached.insert(Box::new((registers.clone(), 0))).1 == 0,
+        };
+        self.pending.extend(is_changed.then_some(target));
+    }
+
+    /// The instructions that a table leads to.
+    ///
+    /// The compiler leaves the index unchecked where it knows the cases to be complete. Such a table ends before the
+    /// next address that the function takes, or at the first entry that does not lead into the function.
+    fn targets_of(&mut self, entries: Entries) -> Vec<Index> {
+        if let Some((_, known)) = self.tables.iter().rfind(|(known, _)| *known == entries) {
+            return known.clone();
+        }
+        let limit = self.constants.get(self.constants.partition_point(|&address| address <= entries.first));
+        let places = (0..u64::from(entries.count))
+            .map_while(|number| entries.first.checked_add(number.checked_shl(entries.step.into())?));
+        let mut targets = Vec::new();
+        for place in places.take_while(|place| limit.is_none_or(|limit| place < limit)) {
+            let Some(address) = self.entry_at(place, entries) else { break };
+            match self.body.index_at(address) {
+                // A table of functions may name this one.
+                Some(target) if target != self.body.entry => targets.push(target),
+                // A case that cannot happen points at the end of the function.
+                _ if self
+                    .body
+                    .index_around(CodeAddress(address.0.wrapping_sub(1)))
+                    .is_some_and(|last| self.body.step(last).instruction.end() == address) => {}
+                _ => break,
+            }
+        }
+        targets
+            .retain(|&target| self.body.step(target).instruction.flow != Flow::Padding || self.body.step(target).falls);
+        targets.sort_unstable();
+        targets.dedup();
+        self.tables.push((entries, targets.clone()));
+        targets
+    }
+
+    fn entry_at(&self, place: u64, Entries { bytes, is_signed, shift, addend, .. }: Entries) -> Option<CodeAddress> {
+        let unused_bits = 64 - 8 * u32::from(bytes);
+        let entry = match (bytes, is_signed) {
+            (8, _) if let Pointee::Own(address) = self.image.pointer(place)? => address,
+            (8, _) => return None,
+            (_, true) => ((self.image.number(place, bytes.into())? << unused_bits) as i64 >> unused_bits) as u64,
+            (_, false) => self.image.number(place, bytes.into())?,
+        };
+        Some(self.code.layout.code_address(addend.wrapping_add(entry << shift)))
+    }
+}

@@ -1,0 +1,132 @@
+//! Control-flow graphs against the ground truth: every branch that a program took must be an arc.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use profgen::binary::{Binary, CodeAddress, DebugOptions, Flow};
+use profgen::counts::{self, CountOptions, Edge, Total};
+use profgen::flow::graph::{ArcKind, Exit, Graphs};
+use profgen::recording::Source;
+use profgen::storage::Storage;
+
+use crate::support::Case;
+
+#[derive(Debug, Default)]
+struct Findings {
+    functions: usize,
+    branches: usize,
+    /// Link-time addresses of branches and runs of code that the graphs lack.
+    missing: Vec<(u64, u64)>,
+    tables: usize,
+    unresolved: Vec<u64>,
+    landing_pads: usize,
+    dead_ends: usize,
+}
+
+/// The graphs are built without the help of samples.
+fn compare(binary: &Path, recording: &Path) -> Findings {
+    let storage = Storage::default();
+    let binaries = [Binary::open(&storage, binary, &DebugOptions::default(), false).unwrap()];
+    let mut totals = [Total::default()];
+    let options = CountOptions { ignore_stacks: true, ..CountOptions::default() };
+    counts::count(&binaries, &[Source::PerfData(recording.to_owned())], options, &mut totals).unwrap();
+    let ([total], code, graphs) = (totals, &binaries[0].code, Graphs::new(&binaries[0]));
+
+    let mut by_function = BTreeMap::<CodeAddress, Vec<Edge>>::new();
+    for edge in total.counts.finish().edges {
+        if let [Some(start), Some(end)] = edge.ends().map(|address| graphs.function_at(address))
+            && start == end
+        {
+            by_function.entry(start).or_default().push(edge);
+        }
+    }
+    let mut findings = Findings { functions: by_function.len(), ..Findings::default() };
+    for (entry, edges) in by_function {
+        let graph = graphs.build(entry, &[]);
+        graph.check(code).unwrap_or_else(|error| panic!("{:#x}: {error}", code.layout.link_address(entry)));
+        findings.landing_pads += graph.arcs.iter().filter(|arc| arc.kind == ArcKind::Unwind).count();
+        let is_call = |address| code.instruction_at(address).unwrap().flow.is_call();
+        findings.dead_ends +=
+            graph.blocks.iter().filter(|block| block.exit == Exit::NoReturn && is_call(block.last)).count();
+        let has_arc = |from, to| graph.arcs_from(from).iter().any(|arc| arc.to == to);
+        let (mut tables, mut unresolved) = (BTreeSet::new(), BTreeSet::new());
+        for edge in edges {
+            let [start, end] = edge.ends();
+            let (flow, first, last) =
+                (code.instruction_at(start).unwrap().flow, graph.block_at(start), graph.block_at(end));
+            let is_present = match edge {
+                Edge::Branch { .. }
+                    if flow.is_call() || flow == Flow::Return || (flow == Flow::IndirectJump && end == entry) =>
+                {
+                    continue;
+                }
+                Edge::Branch { .. } => {
+                    findings.branches += 1;
+                    first
+                        .zip(last)
+                        .is_some_and(|(from, to)| has_arc(from, to) && graph.blocks[to as usize].first == end)
+                }
+                Edge::Range { .. } => {
+                    let next = |&block: &u32| {
+                        graph.block_at(graph.blocks[block as usize].end).filter(|&to| has_arc(block, to))
+                    };
+                    last.is_some() && std::iter::successors(first, next).any(|block| Some(block) == last)
+                }
+            };
+            if flow == Flow::IndirectJump && matches!(edge, Edge::Branch { .. }) {
+                tables.insert(start);
+                unresolved.extend((!is_present).then_some(code.layout.link_address(start)));
+            }
+            findings
+                .missing
+                .extend((!is_present).then(|| (code.layout.link_address(start), code.layout.link_address(end))));
+        }
+        findings.tables += tables.len();
+        findings.unresolved.extend(unresolved);
+    }
+    findings
+}
+
+cases! { complete:
+    clang("$CC switches.cpp -lstdc++");
+    clang_without_optimization("$CC -O0 switches.cpp -lstdc++");
+    clang_at_a_fixed_address("$CC -fno-pic -no-pie switches.cpp -lstdc++");
+    gcc("$GCC switches.cpp -lstdc++");
+    gcc_without_optimization("$GCC -O0 switches.cpp -lstdc++");
+    aarch64("$CC $ARM -fno-exceptions -x c switches.cpp");
+    aarch64_by_gcc("aarch64-linux-gnu-gcc -O2 -x c switches.cpp");
+}
+
+fn complete(build: &str) {
+    let case = Case::new(&format!("{build} -o app"));
+    let findings = compare(&case.path("app"), &case.path("perf.data"));
+    assert!(findings.missing.is_empty() && findings.tables >= 2 && findings.dead_ends > 0, "{findings:x?}");
+    assert_eq!(findings.landing_pads > 0, build.contains("-lstdc++"), "{findings:x?}");
+}
+
+#[test]
+fn rust() {
+    let case = Case::new("rustc -O -g collatz.rs -o app");
+    let findings = compare(&case.path("app"), &case.path("perf.data"));
+    assert!(findings.missing.is_empty() && findings.branches > 0, "{findings:x?}");
+}
+
+/// `docs/control-flow.md` shows how to run it.
+#[test]
+#[ignore = "needs corpus cases"]
+fn corpus() {
+    let (mut all, mut failed) = (0, 0);
+    for case in std::env::var("CASES").expect("lines of BINARY RECORDING").lines() {
+        let (binary, recording) = case.split_once(' ').expect("a binary and a recording");
+        let Findings { functions, branches, missing, tables, unresolved, .. } =
+            compare(binary.as_ref(), recording.as_ref());
+        println!(
+            "{binary}: {functions} functions, {branches} branches, {} missing {:x?}",
+            missing.len(),
+            &missing[..missing.len().min(4)]
+        );
+        println!("  {tables} jump tables, unresolved: {unresolved:x?}");
+        (all, failed) = (all + tables, failed + unresolved.len());
+    }
+    assert!(100 * failed <= all);
+}
