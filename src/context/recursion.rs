@@ -35,7 +35,7 @@ fn first_repeat<T: Eq>(frames: &[T], length: usize) -> Option<usize> {
 
 fn fold_repeats<T: Copy + Eq>(frames: &mut Vec<T>, length: usize, first: usize) {
     let (mut kept, mut matched) = (first + length, 0);
-    for next in kept..frames.len() {
+    for next in first + length..frames.len() {
         frames[kept] = frames[next];
         matched = if frames[kept] == frames[kept - length] { matched + 1 } else { 0 };
         kept += 1;

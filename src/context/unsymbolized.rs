@@ -121,7 +121,22 @@ fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options
             blocks.insert(context.clone(), edges);
         }
     }
+    blocks.entry(Vec::new()).or_default().extend(ranges_without_marks(binary, map, input));
     Ok(blocks)
+}
+
+/// The counts of code that has no debug info, and so no context.
+fn ranges_without_marks(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>) -> Vec<(Edge, u64)> {
+    let mut found = Vec::new();
+    for (&edge, &count) in input.counts.edges.iter().zip(input.counts.flat()) {
+        let Edge::Range { first, last } = edge else { break };
+        let instructions = binary.code.instructions_in(first..CodeAddress(last.0 + 1));
+        let all: Vec<_> =
+            instructions.map(|it| (it.address, map.marks_in(it.address, it.address).is_empty())).collect();
+        let bare = all.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1);
+        found.extend(bare.map(|run| (Edge::Range { first: run[0].0, last: run[run.len() - 1].0 }, count)));
+    }
+    found
 }
 
 fn write_block(

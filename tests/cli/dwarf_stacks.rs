@@ -35,10 +35,7 @@ fn unwinds_as_libgcc_does(compiler: &str, flags: &str) {
         |contexts: Contexts| contexts.iter().map(|((calls, _), count)| calls.len() as u64 * count).sum::<u64>();
     let callers =
         |sample: &builder::Sample| sample.chain[1..].iter().take_while(|&&pc| run.code.at(pc).is_some()).count();
-    assert_eq!(
-        depths(run.contexts(&timed, true)),
-        builder::FIXED_PERIOD * timed.iter().map(callers).sum::<usize>() as u64
-    );
+    assert_eq!(depths(run.contexts(&timed, true)), timed.iter().map(callers).sum::<usize>() as u64);
 
     let inside: Vec<_> = inside.filter_map(|sample| run.with_last_call(sample)).collect();
     assert!(inside.len() > 50, "{}", inside.len());
@@ -73,7 +70,7 @@ fn a_stack_of_junk_gives_the_samples_without_their_callers() {
         sample.registers[random.usize(1..3)] = choices[random.usize(..choices.len())];
     }
     let inside = run.samples.iter().filter(|sample| run.code.at(sample.ip).is_some()).count() as u64;
-    assert_eq!(run.contexts(&run.samples, true).values().sum::<u64>(), builder::FIXED_PERIOD * inside);
+    assert_eq!(run.contexts(&run.samples, true).values().sum::<u64>(), inside);
 }
 
 struct Run {

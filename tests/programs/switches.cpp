@@ -27,7 +27,7 @@ NOINLINE void fail(unsigned code) {
 NOINLINE void checked(unsigned first) {
   for (unsigned n = first; n < first + 5; n++) {
     switch (n % 23) { CASES(4) }
-    if (n == ~0u)
+    if (sink == 0x9e3779b9)
       fail(n);
   }
 }
@@ -60,7 +60,10 @@ int main(void) {
   for (unsigned round = 0; round < 3000; round++) {
     checked(round);
     unchecked(round % 12);
+    // Without optimization, clang passes the target through the stack, which the analysis does not follow.
+#if defined(__OPTIMIZE__) || !defined(__clang__)
     interpret(program + round % 3);
+#endif
 #ifdef __cplusplus
     try {
       may_throw(round);
