@@ -4,13 +4,19 @@ use foldhash::HashMap;
 
 use super::reach::{Reach, TailJumps, only_call};
 use super::steps::{Link, StepId, call_before};
-use crate::binary::{Binary, Code, CodeAddress, Flow};
+use crate::binary::{Architecture, Binary, Code, CodeAddress, Flow};
 use crate::collections::{ForestBuilder, NodeId, Table};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
 
-/// `endbr64; push rbp` takes five bytes, and only the next instruction sets the frame pointer.
-const PROLOGUE_BYTES: u32 = 5;
+/// How far into a function the instruction that sets the frame pointer can be: after `endbr64; push rbp`, or after
+/// `paciasp; sub sp; stp x29, x30`.
+fn prologue_bytes(architecture: Architecture) -> u32 {
+    match architecture {
+        Architecture::X86_64 => 5,
+        Architecture::AArch64 => 12,
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Innermost {
@@ -111,7 +117,8 @@ impl<'b, 'a> Stacks<'b, 'a> {
         }
         let code = self.code;
         let has_no_frame = || {
-            code.span_at(leaf).is_some_and(|span| leaf.0 - code.span_range(span).start.0 <= PROLOGUE_BYTES)
+            code.span_at(leaf)
+                .is_some_and(|span| leaf.0 - code.span_range(span).start.0 <= prologue_bytes(code.architecture))
                 || code.instruction_at(leaf).is_some_and(|instruction| instruction.flow == Flow::Return)
         };
         let call = call_before(code, return_address, self.is_patched);

@@ -49,8 +49,8 @@ impl Value {
             Self::Range { low, high, step, bits } if bits >= width && low & !mask(width) == high & !mask(width) => {
                 (low & mask(width), high & mask(width), step)
             }
-            Self::Entries(Entries { bytes, is_signed: false, shift: 0, addend: 0, .. }) => {
-                (0, mask(width.min(8 * bytes)), 0)
+            Self::Entries(Entries { bytes, is_signed: false, shift, addend: 0, .. }) => {
+                (0, mask(width.min(8 * bytes + shift)) >> shift << shift, shift)
             }
             _ => (0, mask(width), 0),
         }
