@@ -35,7 +35,7 @@ pub(super) fn counts(functions: &[Function<'_>], call_graph: &CallGraph, context
     let mut tallies = Vec::new();
     let mut edges = Vec::new();
     let mut stacks = ForestBuilder::default();
-    let no_stack = contexts.is_none().then(|| stacks.child(NodeId::ROOT, Part::NO_STACK)).unwrap_or_default();
+    let no_stack = stacks.child(NodeId::ROOT, Part::NO_STACK);
     for (function, estimates) in functions.iter().zip(&estimates) {
         let first = edges.len() as u32;
         edges.extend(estimates.iter().map(|estimate| estimate.edge));

@@ -145,6 +145,15 @@ fn code_beside_a_hot_path_is_shown_cold() {
 }
 
 #[test]
+fn a_turn_of_an_interpreter_is_no_call() {
+    let case = Case::new("$CC $PROBE interpreter.c -o app");
+    let profile = case.ours(&even_samples(&case), "");
+    let turns = profile.by_function().into_values().max().unwrap();
+    assert!(profile.sum_in("interpret", Aspect::Head) < turns / 10, "{}", profile.text);
+    assert_near_truth(&case, &profile, 0.85);
+}
+
+#[test]
 fn stacks_give_the_targets_of_indirect_calls() {
     let case = Case::new(BY_LINE);
     let samples = even_samples(&case);
