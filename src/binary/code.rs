@@ -32,7 +32,34 @@ pub struct Code<'a> {
     span_ends: Vec<CodeAddress>,
     /// By bucket of addresses, the number of spans that start before it.
     spans_before: Vec<u32>,
-    decoded: Vec<OnceLock<Box<[Instruction]>>>,
+    decoded: Vec<OnceLock<Box<Decoded>>>,
+}
+
+/// A span's instructions, indexed so that finding one takes two reads of memory and not a binary search.
+struct Decoded {
+    instructions: Box<[Instruction]>,
+    start: CodeAddress,
+    /// By line of bytes, the number of instructions that end before it.
+    ended_before: Box<[u32]>,
+}
+
+impl Decoded {
+    const LINE_BYTES: usize = 16;
+
+    fn new(instructions: Vec<Instruction>, range: Range<CodeAddress>) -> Self {
+        let mut ended = 0;
+        let ended_before = (range.start.0..range.end.0).step_by(Self::LINE_BYTES).map(|line| {
+            ended += instructions[ended..].iter().take_while(|instruction| instruction.end().0 <= line).count();
+            ended as u32
+        });
+        Self { ended_before: ended_before.collect(), instructions: instructions.into(), start: range.start }
+    }
+
+    fn ending_after(&self, address: CodeAddress) -> &[Instruction] {
+        let line = self.ended_before.get(address.0.saturating_sub(self.start.0) as usize / Self::LINE_BYTES);
+        let rest = line.map_or(&[][..], |&ended| &self.instructions[ended as usize..]);
+        &rest[rest.iter().take_while(|instruction| instruction.end() <= address).count()..]
+    }
 }
 
 impl<'a> Code<'a> {
@@ -101,26 +128,30 @@ impl<'a> Code<'a> {
 
     /// The instructions of a span, padding included, in address order.
     pub fn instructions(&self, span: SpanId) -> &[Instruction] {
+        &self.decoded(span).instructions
+    }
+
+    fn decoded(&self, span: SpanId) -> &Decoded {
         self.decoded[span.0 as usize].get_or_init(|| {
             let range = self.span_range(span);
-            self.architecture.decode(self.bytes(range.clone()), range.start, &self.layout).into()
+            let instructions = self.architecture.decode(self.bytes(range.clone()), range.start, &self.layout);
+            Box::new(Decoded::new(instructions, range))
         })
     }
 
     /// The instructions that start in `range`.
     pub fn instructions_in(&self, range: Range<CodeAddress>) -> impl Iterator<Item = &Instruction> {
         self.spans_in(range.clone()).flat_map(move |span| {
-            let all = self.instructions(span);
-            let first = all.partition_point(|instruction| instruction.address < range.start);
-            all[first..].iter().take_while(move |instruction| instruction.address < range.end)
+            let rest = self.decoded(span).ending_after(range.start).iter();
+            rest.skip_while(move |instruction| instruction.address < range.start)
+                .take_while(move |instruction| instruction.address < range.end)
         })
     }
 
     /// The instruction that `address` lies in, then the rest of its span.
     pub fn instructions_from(&self, address: CodeAddress) -> Option<&[Instruction]> {
-        let all = self.instructions(self.span_at(address)?);
-        let rest = &all[all.partition_point(|instruction| instruction.address <= address).checked_sub(1)?..];
-        (address < rest[0].end()).then_some(rest)
+        let rest = self.decoded(self.span_at(address)?).ending_after(address);
+        (rest.first()?.address <= address).then_some(rest)
     }
 
     /// The instruction that `address` lies in.

@@ -41,3 +41,9 @@ pub fn coalesce<T: Copy, K: Ord>(items: &mut Vec<T>, from: usize, key: impl Fn(&
     }
     items.truncate(last + 1);
 }
+
+/// Adds to a count, which saturates.
+#[inline]
+pub fn raise(sum: &mut u64, amount: u64) {
+    *sum = sum.saturating_add(amount);
+}

@@ -11,7 +11,7 @@ use super::collect::Fact;
 use super::map::{CodeMap, MarkKind};
 use super::routes::Routes;
 use super::{Options, Reader};
-use crate::collections::{Forest, Groups, Member, NodeId, Rows, coalesce};
+use crate::collections::{Forest, Groups, Member, NodeId, Rows, coalesce, raise};
 use crate::profile::{Attributes, Entry, Frame, Header, Item, Layout, Location, settle};
 
 type Bodies = Rows<Option<Header>, Entry>;
@@ -273,9 +273,4 @@ fn total_from_records(header: &mut Header, entries: &[Entry], options: &Options)
 
 fn sum_of(entries: &[Entry], is_wanted: impl Fn(Item) -> bool) -> u64 {
     entries.iter().filter(|entry| is_wanted(entry.item)).fold(0, |sum, entry| sum.saturating_add(entry.count))
-}
-
-#[inline]
-fn raise(sum: &mut u64, amount: u64) {
-    *sum = sum.saturating_add(amount);
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use crate::collections::raise;
 use crate::recording::{self, EventKind};
 
 /// Why a sample added nothing to the profile.
@@ -124,9 +125,4 @@ impl Account {
     pub fn busiest_other_object(&self) -> Option<(&str, u64)> {
         self.other_objects.iter().map(|(path, &samples)| (path.as_str(), samples)).max_by_key(|&(_, samples)| samples)
     }
-}
-
-#[inline]
-pub(super) fn raise(sum: &mut u64, amount: u64) {
-    *sum = sum.saturating_add(amount);
 }

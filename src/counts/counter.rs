@@ -5,13 +5,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::account::{Account, Reason, raise};
+use super::account::{Account, Reason};
 use super::dwarf_stack::StackWalker;
 use super::fit::{MISMATCH_TOLERANCE, fit_code};
 use super::ledger::Ledger;
 use super::model::{Part, Scale};
 use super::noise;
 use super::placement::{Identity, Likeness, Placement, Window};
+use crate::collections::raise;
 use crate::recording::{AddressSpace, BranchEntry, EventInfo, Object, ObjectKind, Overview, Sample, SampleSink};
 
 /// Bounds the cache of placements in a recording of very many processes.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::Edge;
-use super::account::raise;
 use super::model::{Part, Scale, Tally};
 use super::placement::{Identity, Window, translate};
 use super::stacks::{Stacks, pair};
@@ -11,7 +10,7 @@ use super::steps::{StepId, Steps};
 use super::timer::{Fit, TimerTallies};
 use super::unwind::{Recorded, Unwinder};
 use crate::binary::CodeAddress;
-use crate::collections::{Groups, NodeId, Table};
+use crate::collections::{Groups, NodeId, Table, raise};
 use crate::recording::{BranchEntry, Object, RuntimeAddress, Sample};
 
 pub(super) struct Ledger<'b, 'a> {

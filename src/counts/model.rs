@@ -5,9 +5,8 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use super::account::raise;
 use crate::binary::CodeAddress;
-use crate::collections::{Forest, ForestBuilder, Groups, NodeId, Rows, coalesce};
+use crate::collections::{Forest, ForestBuilder, Groups, NodeId, Rows, coalesce, raise};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Edge {

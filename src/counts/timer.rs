@@ -5,12 +5,11 @@
 
 use foldhash::HashMap;
 
-use super::account::raise;
 use super::model::{Counts, Edge, Part, Scale, Tally};
 use super::placement::{Identity, Window, translate};
 use super::stacks::{Innermost, Stacks};
 use crate::binary::{Architecture, CodeAddress};
-use crate::collections::{Groups, NodeId};
+use crate::collections::{Groups, NodeId, raise};
 use crate::recording::{RuntimeAddress, Sample};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
