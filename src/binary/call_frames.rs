@@ -28,7 +28,7 @@ pub struct CallFrames<'a> {
 
 impl<'a> CallFrames<'a> {
     /// What is missing or damaged gives no rules: samples can be counted without their stacks.
-    pub fn of(binary: &Binary<'a>) -> Self {
+    pub(super) fn of(binary: &Binary<'a>) -> Self {
         let (vendor, registers) = match binary.code.architecture {
             Architecture::X86_64 => (Vendor::Default, [gimli::X86_64::RSP, gimli::X86_64::RBP]),
             Architecture::AArch64 => (Vendor::AArch64, [gimli::AArch64::SP, gimli::AArch64::X29]),

@@ -14,6 +14,7 @@ pub mod suffix;
 mod symbols;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow, bail};
 use bstr::ByteSlice;
@@ -80,6 +81,7 @@ pub struct Binary<'a> {
     /// The separate file with the debug info, if there is one.
     debug_elf: Option<Elf<'a>>,
     options: DebugOptions,
+    call_frames: OnceLock<CallFrames<'a>>,
 }
 
 impl<'a> Binary<'a> {
@@ -102,7 +104,15 @@ impl<'a> Binary<'a> {
             bail!("{} has no section headers; give its debug file with --debug-binary", path.display())
         };
         let code = Code::new(&elf, headers, architecture, layout, symbols)?;
-        Ok(Self { kind, build_id: elf.build_id(), code, elf, debug_elf, options: options.clone() })
+        Ok(Self {
+            kind,
+            build_id: elf.build_id(),
+            code,
+            elf,
+            debug_elf,
+            options: options.clone(),
+            call_frames: OnceLock::new(),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -160,6 +170,11 @@ impl<'a> Binary<'a> {
     /// Gives back the pages of the files. They are read again if they are needed again.
     pub fn release(&self) {
         self.files().for_each(|elf| elf.storage.release(elf.file.data()));
+    }
+
+    /// Indexed on first use.
+    pub fn call_frames(&self) -> &CallFrames<'a> {
+        self.call_frames.get_or_init(|| CallFrames::of(self))
     }
 
     pub fn compilers(&self) -> Compilers {

@@ -105,7 +105,7 @@ impl Input<'_> {
 }
 
 /// Reads what the binary says about the code that `input` touches.
-pub fn symbolize(binary: &Binary<'_>, input: &Input<'_>, options: &Options) -> Result<CodeMap> {
+pub fn symbolize<'a>(binary: &Binary<'a>, input: &Input<'a>, options: &Options) -> Result<CodeMap> {
     map::build(binary, input, options)
 }
 

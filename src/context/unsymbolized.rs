@@ -49,7 +49,7 @@ impl Base {
     }
 }
 
-pub fn encode(binary: &Binary<'_>, input: &Input<'_>, options: &Options, base: Base) -> Result<Vec<u8>> {
+pub fn encode<'a>(binary: &Binary<'a>, input: &Input<'a>, options: &Options, base: Base) -> Result<Vec<u8>> {
     let (counts, layout, mut text) = (&input.counts, &binary.code.layout, Vec::new());
     if input.layout(options) == Layout::Nested {
         let is_kept = |(edge, _): &(Edge, u64)| edge.ends()[1] != CodeAddress::OUTSIDE;

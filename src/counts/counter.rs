@@ -160,7 +160,7 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (
         let all = fitting.saturating_add(mismatched);
         let broken_stacks = sum(|ledger| ledger.broken_stacks);
         let loads: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.loads).cloned().collect();
-        let counted = ledgers.into_par_iter().filter(|ledger| ledger.fitting > 0);
+        let counted = ledgers.into_par_iter().filter(|_| fitting > 0);
         let parts: Vec<_> = counted.map(|ledger| ledger.into_part(scale)).collect();
         // In patched text any one branch may be genuine, so only all together can tell.
         let is_other_build =

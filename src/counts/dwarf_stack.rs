@@ -216,7 +216,7 @@ impl<'b, 'a> StackWalker<'b, 'a> {
         let identity = self.identity;
         *self.rules.entry(address).or_insert_with(|| {
             identity.binary.code.span_at(address)?;
-            identity.call_frames().rule_at(identity.binary.code.layout.link_address(address))
+            identity.binary.call_frames().rule_at(identity.binary.code.layout.link_address(address))
         })
     }
 }

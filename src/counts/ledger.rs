@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Edge;
 use super::model::{Part, Scale, Tally};
 use super::placement::{Identity, Window, translate};
-use super::stacks::{Stacks, pair};
+use super::stacks::pair;
 use super::steps::{StepId, Steps};
 use super::timer::{Fit, TimerTallies};
 use super::unwind::{Recorded, Unwinder};
@@ -111,17 +111,8 @@ impl<'b, 'a> Ledger<'b, 'a> {
         let mut part = Part { scale, ..Part::default() };
         let mut stacks = self.unwinder.stacks;
 
-        // A context begins after the last outside frame.
-        let mut contexts = vec![NodeId::ROOT];
-        let mut context_of = |stacks: &Stacks<'_, '_>, stack: NodeId, part: &mut Part| {
-            for new in (contexts.len()..=stack.index()).map(NodeId::new) {
-                contexts.push(match stacks.forest.label(new) {
-                    CodeAddress::OUTSIDE => NodeId::ROOT,
-                    call => part.stacks.child(contexts[stacks.forest.parent(new).index()], call),
-                });
-            }
-            contexts[stack.index()]
-        };
+        // Unwinding has undone every step already, so doing that again below makes no new stack.
+        let contexts = stacks.contexts(&mut part.stacks);
         // Two numbers for each step: those of its range and of its branch.
         let mut numbers = vec![u32::MAX; 2 * self.steps.steps.len()];
         let mut tallies = Vec::with_capacity(2 * (self.under_stacks.len() + self.stackless.len()));
@@ -144,16 +135,11 @@ impl<'b, 'a> Ledger<'b, 'a> {
         for (key, count) in self.under_stacks.iter() {
             let (stack, id) = (NodeId::new((key >> 32) as usize), StepId(key as u32));
             let step = self.steps.steps[id.index()];
-            let context = context_of(&stacks, stack, &mut part);
-            add(&mut part, context, 2 * id.index(), step.range, count);
+            add(&mut part, contexts[stack.index()], 2 * id.index(), step.range, count);
             // A branch belongs to the context of its source.
             let context = match step.branch {
                 Some(Edge::Branch { from: CodeAddress::OUTSIDE, .. }) => NodeId::ROOT,
-
-                _ => {
-                    let before = stacks.undo(stack, id, &self.steps.links);
-                    context_of(&stacks, before, &mut part)
-                }
+                _ => contexts[stacks.undo(stack, id, &self.steps.links).index()],
             };
             add(&mut part, context, 2 * id.index() + 1, step.branch, count);
         }

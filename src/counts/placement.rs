@@ -4,9 +4,9 @@
 //! segments. So it does not matter that the kernel maps whole pages, or that text was moved onto huge pages.
 
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use crate::binary::{Binary, CallFrames, CodeAddress, Kind, Segment};
+use crate::binary::{Binary, CodeAddress, Kind, Segment};
 use crate::recording::{AddressSpace, Mapping, Object, ObjectKind};
 
 /// What the binary can be recognized by.
@@ -16,7 +16,6 @@ pub(super) struct Identity<'b, 'a> {
     names: Vec<Vec<u8>>,
     /// The link-time addresses of `_text` and `_stext`, for a kernel.
     kernel_anchors: [Option<u64>; 2],
-    call_frames: OnceLock<CallFrames<'a>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,17 +74,7 @@ impl<'b, 'a> Identity<'b, 'a> {
         let paths = [Some(binary.path().to_owned()), binary.path().canonicalize().ok()];
         let names = paths.iter().flatten().filter_map(|path| path.file_name()).map(|name| name.as_bytes().to_vec());
         let anchor = |name: &[u8]| (binary.kind == Kind::Kernel).then(|| binary.symbol_address(name)).flatten();
-        Self {
-            binary,
-            names: names.collect(),
-            kernel_anchors: [anchor(b"_text"), anchor(b"_stext")],
-            call_frames: OnceLock::new(),
-        }
-    }
-
-    /// Indexed on first use, for all threads and recordings.
-    pub fn call_frames(&self) -> &CallFrames<'a> {
-        self.call_frames.get_or_init(|| CallFrames::of(self.binary))
+        Self { binary, names: names.collect(), kernel_anchors: [anchor(b"_text"), anchor(b"_stext")] }
     }
 
     pub fn likeness(&self, object: &Object) -> Likeness {

@@ -73,6 +73,18 @@ impl<'b, 'a> Stacks<'b, 'a> {
         }
     }
 
+    /// By stack, its node in `contexts`. A context begins after the last outside frame.
+    pub fn contexts(&self, contexts: &mut ForestBuilder<CodeAddress>) -> Vec<NodeId> {
+        let mut nodes = vec![NodeId::ROOT];
+        for stack in (1..self.forest.node_count()).map(NodeId::new) {
+            nodes.push(match self.forest.label(stack) {
+                OUTSIDE => NodeId::ROOT,
+                call => contexts.child(nodes[self.forest.parent(stack).index()], call),
+            });
+        }
+        nodes
+    }
+
     /// The stack of these return addresses, innermost first, and whether outer ones had to be left out.
     pub fn of(&mut self, callers: &[CodeAddress]) -> (NodeId, bool) {
         let shared =

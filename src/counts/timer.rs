@@ -30,6 +30,8 @@ enum Stack {
     Whole(NodeId),
     /// All but the last. The tally goes under [`Part::NO_STACK`] below these.
     AboveCaller(NodeId),
+    /// Likewise, where the skipped caller was called from another object, as `main` is.
+    AboveOutermost,
 }
 
 const UNKNOWN: Stack = Stack::AboveCaller(NodeId::ROOT);
@@ -50,7 +52,7 @@ pub(super) struct TimerTallies<'b, 'a> {
     identity: &'b Identity<'b, 'a>,
     stacks: Stacks<'b, 'a>,
     is_patched: bool,
-    /// By sampled address: the instruction there, `OUTSIDE` for a mismatch, or `None` in the PLT.
+    /// By sampled address: the instruction there, `OUTSIDE` for a mismatch, or `None` outside the binary's code.
     instructions: HashMap<CodeAddress, Option<CodeAddress>>,
     frame_states: HashMap<CodeAddress, FrameState>,
     events: HashMap<(Stack, Edge), u64>,
@@ -73,15 +75,12 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.events.is_empty()
+        self.events.is_empty() && self.stacks.forest.node_count() == 1
     }
 
     /// `frames` is the call stack, if one is to be used: the sampled instruction, then return addresses.
     pub fn count(&mut self, sample: &Sample<'_>, frames: Option<&[RuntimeAddress]>, windows: &[Window]) -> Fit {
         let address = translate(windows, sample.ip.get());
-        if address == OUTSIDE {
-            return Fit::Outside;
-        }
         let (code, is_patched) = (self.stacks.code, self.is_patched);
         let find = || {
             code.span_at(address)?;
@@ -89,7 +88,14 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
             Some(instruction.filter(|&start| is_patched || start == address).unwrap_or(OUTSIDE))
         };
         let leaf = match *self.instructions.entry(address).or_insert_with(find) {
-            None => return Fit::Outside,
+            None => {
+                // The time is another object's, but the calls that led there have run.
+                self.translate_callers(frames.and_then(|frames| frames.get(1..)).unwrap_or_default(), windows);
+                if self.callers.iter().any(|&caller| caller != OUTSIDE) {
+                    self.stacks.of(&self.callers);
+                }
+                return Fit::Outside;
+            }
             Some(OUTSIDE) => return Fit::Mismatch,
             Some(leaf) => leaf,
         };
@@ -120,9 +126,7 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         if walked_from != leaf && self.stacks.code.span_at(walked_from) != self.stacks.code.span_at(leaf) {
             return (UNKNOWN, false);
         }
-        self.callers.clear();
-        self.callers.extend(callers.iter().map(|frame| translate(windows, frame.get())));
-        self.callers.dedup_by(|frame, inner| *frame == OUTSIDE && *inner == OUTSIDE);
+        self.translate_callers(callers, windows);
         let Some(&innermost) = self.callers.first() else { return (UNKNOWN, true) };
         // Unwind tables, unlike frame pointers, never skip a caller.
         match (!is_exact).then(|| self.frame_state(walked_from)) {
@@ -130,7 +134,7 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
             Some(FrameState::Repurposed) => return (UNKNOWN, true),
             // The walk began at the caller's frame, if that has one.
             Some(FrameState::Frameless) if self.frame_state(innermost) != FrameState::Framed => return (UNKNOWN, true),
-            Some(FrameState::Frameless) if innermost == OUTSIDE => return (UNKNOWN, false),
+            Some(FrameState::Frameless) if innermost == OUTSIDE => return (Stack::AboveOutermost, false),
             Some(FrameState::Frameless) => {
                 let code = self.stacks.code;
                 let entry = code.span_at(leaf).map_or(leaf, |span| code.span_range(span).start);
@@ -151,13 +155,19 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         (Stack::Whole(stack), was_cut)
     }
 
+    fn translate_callers(&mut self, callers: &[RuntimeAddress], windows: &[Window]) {
+        self.callers.clear();
+        self.callers.extend(callers.iter().map(|frame| translate(windows, frame.get())));
+        self.callers.dedup_by(|frame, inner| *frame == OUTSIDE && *inner == OUTSIDE);
+    }
+
     fn frame_state(&mut self, address: CodeAddress) -> FrameState {
         /// On x86-64: the return address and the saved frame pointer.
         const FRAME_RECORD_BYTES: i64 = 16;
         let code = self.stacks.code;
         *self.frame_states.entry(address).or_insert_with(|| {
             let link_address = (address != OUTSIDE && !self.is_patched).then(|| code.layout.link_address(address));
-            match link_address.and_then(|address| self.identity.call_frames().rule_at(address)) {
+            match link_address.and_then(|address| self.identity.binary.call_frames().rule_at(address)) {
                 None => FrameState::Framed,
                 Some(rule) if rule.uses_frame_pointer => FrameState::Framed,
                 Some(rule) if rule.frame_pointer.is_none() => FrameState::Frameless,
@@ -173,16 +183,7 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         // The tallies are in events, since each sample has a period of its own.
         let scale = scale.map(|scale| Scale { unit: std::num::NonZeroU64::MIN, ..scale });
         let mut part = Part { scale, ..Part::default() };
-        let forest = &self.stacks.forest;
-        // A context begins after the last outside frame.
-        let mut contexts = vec![NodeId::ROOT];
-        for stack in (1..forest.node_count()).map(NodeId::new) {
-            contexts.push(match forest.label(stack) {
-                OUTSIDE => NodeId::ROOT,
-                call => part.stacks.child(contexts[forest.parent(stack).index()], call),
-            });
-        }
-
+        let contexts = self.stacks.contexts(&mut part.stacks);
         let mut numbers = HashMap::default();
         let mut tallies = Vec::with_capacity(self.events.len());
         for ((stack, edge), count) in self.events {
@@ -192,6 +193,10 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
             });
             let context = match stack {
                 Stack::Whole(stack) => contexts[stack.index()],
+                Stack::AboveOutermost => {
+                    let outside = part.stacks.child(NodeId::ROOT, OUTSIDE);
+                    part.stacks.child(outside, Part::NO_STACK)
+                }
                 Stack::AboveCaller(stack) => part.stacks.child(contexts[stack.index()], Part::NO_STACK),
             };
             tallies.push((context.index(), Tally { edge, count }));

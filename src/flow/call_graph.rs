@@ -137,13 +137,10 @@ impl Index<'_, '_> {
             }
         }
         for &(call, samples) in &sampled.grand_callers {
-            let Some(link) = self.sites.get(&call) else { continue };
-            let direct = link.site.target.and_then(|target| self.number_of(target));
-            let callers = self
-                .seen_under
-                .get(&call)
-                .filter(|_| link.site.target.is_none())
-                .map_or(direct.as_slice(), Vec::as_slice);
+            let target = self.sites.get(&call).and_then(|link| link.site.target);
+            let direct = target.and_then(|target| self.number_of(target));
+            let callers =
+                self.seen_under.get(&call).filter(|_| target.is_none()).map_or(direct.as_slice(), Vec::as_slice);
             if self.share_out(samples, callers, callee, false, &mut links) {
                 stacked += samples;
             }

@@ -1,7 +1,6 @@
 //! The counts of one function: its observations, weighed against each other and made to conserve flow.
 
 use super::circulation::{Circulation, Evidence};
-use super::dispatch;
 use super::graph::{Exit, Graph, Graphs};
 use super::network::Network;
 use super::observation::{Clock, Observation, observe};
@@ -54,7 +53,7 @@ impl<'s> Function<'s> {
     pub fn new(code: &Code<'_>, graphs: &Graphs<'_, '_>, sampled: &'s Sampled, clock: Clock) -> Option<Self> {
         let mut seen: Vec<_> = sampled.hits.iter().map(|hit| hit.0).chain(sampled.open_calls.iter().copied()).collect();
         seen.sort();
-        let graph = dispatch::graph_of(code, graphs, sampled.entry, &seen);
+        let graph = graphs.build(sampled.entry, &seen);
         if graph.blocks.is_empty() {
             return None;
         }

@@ -14,10 +14,10 @@ mod call_graph;
 mod calls;
 mod circulation;
 mod contexts;
-mod dispatch;
 mod function;
 pub mod graph;
 mod laplacian;
+mod live;
 mod network;
 mod observation;
 mod output;
@@ -39,6 +39,14 @@ use samples::Samples;
 /// How often callers and callees tell each other their counts. News travels one call further each time.
 const EXCHANGES: usize = 2;
 
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Give the counts call stacks.
+    pub keep_contexts: bool,
+    /// Give a count to the unknown blocks of sampled functions, for a compiler that takes a missing count for 0.
+    pub estimate_unknown: bool,
+}
+
 pub struct Inferred {
     /// Code that lies in no range is unknown. Code that is shown to be cold has a range, perhaps with the count 0.
     pub counts: Counts,
@@ -46,8 +54,8 @@ pub struct Inferred {
     pub shortfall: Option<f64>,
 }
 
-/// Infers how often code ran from the `tallies` of timer samples. With `keep_contexts`, the counts have call stacks.
-pub fn infer(binary: &Binary<'_>, tallies: &Counts, account: &Account, keep_contexts: bool) -> Inferred {
+/// Infers how often code ran from the `tallies` of timer samples.
+pub fn infer(binary: &Binary<'_>, tallies: &Counts, account: &Account, options: Options) -> Inferred {
     let graphs = Graphs::new(binary);
     let samples = Samples::new(&graphs, tallies, account.used);
     let clock = match account.event {
@@ -65,7 +73,7 @@ pub fn infer(binary: &Binary<'_>, tallies: &Counts, account: &Account, keep_cont
         functions.par_iter_mut().zip(news).with_max_len(8).for_each(|(function, news)| function.reconsider(&news));
     }
 
-    let contexts = keep_contexts.then(|| Contexts::new(tallies, &samples));
-    let counts = output::counts(&functions, &call_graph, contexts);
+    let contexts = options.keep_contexts.then(|| Contexts::new(tallies, &samples));
+    let counts = output::counts(&functions, &call_graph, contexts, options.estimate_unknown);
     Inferred { counts, shortfall: sufficiency::shortfall(&functions, account.used) }
 }

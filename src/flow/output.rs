@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::call_graph::{CallGraph, Target};
 use super::contexts::Contexts;
 use super::function::{Function, Site};
+use super::live::live_blocks;
 use crate::binary::CodeAddress;
 use crate::collections::{ForestBuilder, Groups, NodeId};
 use crate::counts::{Counts, Edge, Part, Tally};
@@ -27,9 +28,15 @@ pub(super) struct Estimate {
     pub count: u64,
 }
 
-pub(super) fn counts(functions: &[Function<'_>], call_graph: &CallGraph, contexts: Option<Contexts>) -> Counts {
+pub(super) fn counts(
+    functions: &[Function<'_>],
+    call_graph: &CallGraph,
+    contexts: Option<Contexts>,
+    estimate_unknown: bool,
+) -> Counts {
     let targets = call_graph.indirect_targets(functions);
-    let mut estimates: Vec<_> = functions.par_iter().map(|function| estimates_of(function, &targets)).collect();
+    let mut estimates: Vec<_> =
+        functions.par_iter().map(|function| estimates_of(function, &targets, estimate_unknown)).collect();
     add_unknown_callers(functions, &mut estimates);
 
     let mut tallies = Vec::new();
@@ -55,8 +62,8 @@ fn rounded(count: f64) -> u64 {
     (count * SCALE).round() as u64
 }
 
-fn estimates_of(function: &Function<'_>, targets: &[Target]) -> Vec<Estimate> {
-    let counts = block_counts(function);
+fn estimates_of(function: &Function<'_>, targets: &[Target], estimate_unknown: bool) -> Vec<Estimate> {
+    let counts = block_counts(function, estimate_unknown);
     let mut estimates = Vec::new();
     for ((number, block), count) in (0..).zip(&function.graph.blocks).zip(&counts) {
         let edge = Edge::Range { first: block.first, last: block.last };
@@ -74,7 +81,7 @@ fn estimates_of(function: &Function<'_>, targets: &[Target]) -> Vec<Estimate> {
 }
 
 /// By block: its count, or `None` if it is unknown.
-fn block_counts(function: &Function<'_>) -> Vec<Option<u64>> {
+fn block_counts(function: &Function<'_>, estimate_unknown: bool) -> Vec<Option<u64>> {
     let Function { graph, blocks, counts, sampled, .. } = function;
     let mut was_seen: Vec<_> = blocks.iter().map(|block| block.samples > 0.0).collect();
     was_seen[0] = true;
@@ -83,6 +90,7 @@ fn block_counts(function: &Function<'_>) -> Vec<Option<u64>> {
         .iter()
         .filter_map(|&call| graph.block_at(call))
         .for_each(|block| was_seen[block as usize] = true);
+    let must_have_run = live_blocks(graph, counts, &was_seen);
     let least_sampled = blocks
         .iter()
         .zip(counts)
@@ -93,15 +101,17 @@ fn block_counts(function: &Function<'_>) -> Vec<Option<u64>> {
     let mut rivals = vec![0.0f64; blocks.len()];
     let count_of = |block: usize| {
         let count = counts[block];
-        let is_live = was_seen[block] || count >= MIN_LIVE_SHARE * least_sampled;
-        let rival = if is_live { count } else { rivals[block] };
-        for arc in graph.arcs_from(block as u32) {
-            rivals[arc.to as usize] = rivals[arc.to as usize].max(rival);
+        let is_live = must_have_run[block] || count >= MIN_LIVE_SHARE * least_sampled;
+        let (arcs, rival) = (graph.arcs_from(block as u32), if is_live { count } else { rivals[block] });
+        // One of many cases is expected to get only its share, and some among many get no sample by chance.
+        let share = if arcs.len() > 2 { 0.5 / arcs.len() as f64 } else { 1.0 };
+        // If no way on has samples, their absence tells nothing against any.
+        let is_decided = !is_live || arcs.iter().any(|arc| was_seen[arc.to as usize]);
+        for arc in arcs.iter().filter(|_| is_decided) {
+            rivals[arc.to as usize] = rivals[arc.to as usize].max(rival * share);
         }
-        match is_live {
-            true => Some(rounded(count).max(1)),
-            false => (rival * blocks[block].exposure >= MIN_MISSED_SAMPLES).then(|| rounded(count)),
-        }
+        let is_cold = !is_live && rival * blocks[block].exposure >= MIN_MISSED_SAMPLES;
+        if is_cold { Some(rounded(count)) } else { (is_live || estimate_unknown).then(|| rounded(count).max(1)) }
     };
     (0..blocks.len()).map(count_of).collect()
 }

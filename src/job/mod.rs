@@ -261,8 +261,10 @@ impl<'a> Run<'a> {
         let (binary, report) = (&self.binaries[index], &mut self.report.binaries[index]);
         if report.samples.method == Some(Method::Timer) {
             let keep_contexts = self.job.timer_contexts && input.layout(&self.job.context) == Layout::Contexts;
+            let options =
+                flow::Options { keep_contexts, estimate_unknown: self.job.context.reader != context::Reader::Llvm };
             let inferred =
-                self.phases.time("infer counts", || flow::infer(binary, &input.counts, &report.samples, keep_contexts));
+                self.phases.time("infer counts", || flow::infer(binary, &input.counts, &report.samples, options));
             (input.counts, input.has_unknown_code, report.shortfall) = (inferred.counts, true, inferred.shortfall);
         }
     }

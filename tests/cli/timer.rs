@@ -264,3 +264,50 @@ fn a_real_recording_needs_no_option() {
     let listing = String::from_utf8(case.read("long.ll")).unwrap();
     assert!(listing.contains("branch_weights"));
 }
+
+#[test]
+fn code_that_must_have_run_gets_no_zero_for_lack_of_samples() {
+    let case = Case::new(BY_PROBE);
+    let (code, even) = (case.code(), even_samples(&case));
+    let truth = case.clean(FLAT).by_function();
+    let executed: Vec<_> = truth.iter().filter(|&((name, _), &count)| name == "pick" && count > 0).collect();
+    // Only the dispatch keeps its samples, so that the cases and the way to the return have none.
+    let dispatch =
+        code.function("pick").iter().find(|it| it.text.contains("jmp") && it.text.contains('*')).unwrap().address;
+    let estimate = case.ours(&even.filtered(|sample| !code.is_in("pick", sample.ip) || sample.ip <= dispatch), "");
+    let records = estimate.text.split("\npick:").nth(1).or(estimate.text.strip_prefix("pick:")).unwrap();
+    let records: Vec<_> = records.lines().skip(1).take_while(|line| line.starts_with(' ')).collect();
+    assert!(executed.len() > 5 && !records.is_empty());
+    for ((_, place), _) in executed {
+        assert!(!records.contains(&format!(" {place}: 0").as_str()), "{place} is zero in {records:?}");
+    }
+}
+
+#[test]
+fn a_call_whose_time_is_all_in_another_object_has_run() {
+    let case = Case::new(BY_PROBE);
+    let (code, even) = (case.code(), even_samples(&case));
+    let call = code.function("calls_libc").iter().position(|it| it.text.starts_with("call")).unwrap();
+    let return_address = code.function("calls_libc")[call + 1].address;
+    let mut outside = even.samples().next().unwrap().clone();
+    outside.ip = case.recording.mapping("libc").start;
+    outside.stack.splice(1.., [outside.ip, return_address]);
+    let rest = even.filtered(|sample| !code.is_in("calls_libc", sample.ip));
+    assert!(!case.ours(&rest, "").text.lines().any(|line| line.starts_with("calls_libc:")));
+    let profile = case.ours(&rest.with(vec![Record::Sample(outside)]), "");
+    assert!(
+        profile.by_function().iter().any(|((name, _), &count)| name == "calls_libc" && count > 0),
+        "{}",
+        profile.text
+    );
+}
+
+#[test]
+fn frameless_callees_of_an_outermost_function_are_its_targets() {
+    let case = Case::new(BY_PROBE);
+    let (code, even) = (case.code(), even_samples(&case));
+    // In their prologues, the walk skips `main` and finds only libc.
+    let is_in_prologue = |name, ip| code.function(name)[..2].iter().any(|it| it.address == ip);
+    let kept = even.filtered(|sample| code.is_in("main", sample.ip) || is_in_prologue("from_right", sample.ip));
+    assert!(case.ours(&kept, "").calls_to("from_right") > 0);
+}

@@ -32,7 +32,7 @@ pub struct Arguments {
     /// The recorded executable, shared library, kernel or module; can be repeated
     #[arg(long, value_name = "FILE", required = true)]
     binary: Vec<PathBuf>,
-    /// A recording from `perf record -b`, or - for standard input; can be repeated
+    /// A recording from `perf record`, or - for standard input; can be repeated
     #[arg(long, aliases = ["perfdata", "pd"], value_name = "FILE")]
     perf: Vec<PathBuf>,
     /// Text from `perf script --show-mmap-events -F ip,brstack`; can be repeated

@@ -116,7 +116,7 @@ struct Portion<'a> {
     callee: Option<&'a [u8]>,
 }
 
-pub(super) fn build(binary: &Binary<'_>, input: &Input<'_>, options: &Options) -> Result<CodeMap> {
+pub(super) fn build<'a>(binary: &Binary<'a>, input: &Input<'a>, options: &Options) -> Result<CodeMap> {
     let mut with_probes = None;
     if let Some(section) = binary.probe_section()?.filter(|_| !options.ignore_probes && options.reader == Reader::Llvm)
     {

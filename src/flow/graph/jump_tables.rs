@@ -18,8 +18,10 @@ use crate::binary::{Code, CodeAddress, Effect, Flow, Image, Operand, Operation, 
 const CHANGES_BEFORE_WIDENING: u32 = 3;
 /// The analysis gives up after so many steps for each instruction. Real code needs fewer than ten.
 const MAX_ROUNDS: usize = 200;
+/// A threaded interpreter has an arc from each handler to each. This is enough for a thousand handlers.
+const MAX_ARCS: usize = 1 << 20;
 
-pub(super) fn resolve(code: &Code<'_>, image: &Image<'_, '_>, body: &mut Body) {
+pub(super) fn resolve<'a>(code: &Code<'a>, image: &Image<'_, 'a>, body: &mut Body) {
     let is_indirect = |index: &Index| body.step(*index).instruction.flow == Flow::IndirectJump;
     let jumps: Vec<_> = (0..body.steps.len() as Index).filter(is_indirect).collect();
     if jumps.is_empty() {
@@ -27,13 +29,17 @@ pub(super) fn resolve(code: &Code<'_>, image: &Image<'_, '_>, body: &mut Body) {
     }
     let mut analysis = Analysis::new(code, image, body);
     let is_complete = analysis.run();
-    let Analysis { targets, sides, .. } = analysis;
+    let Analysis { tables, mut tables_of_jump, sides, .. } = analysis;
+    tables_of_jump.retain(|_, found| !found.is_empty());
+    if tables_of_jump.values().flatten().map(|&table| tables[table].targets.len()).sum::<usize>() > MAX_ARCS {
+        return;
+    }
 
     // An unresolved jump may lead anywhere with any values, so then no branch is known to go one way only.
-    let knows_all_ways = is_complete && jumps.iter().all(|jump| targets.contains_key(jump));
-    for (jump, targets) in targets {
+    let knows_all_ways = is_complete && tables_of_jump.len() == jumps.len();
+    for (jump, found) in tables_of_jump {
         body.steps[jump as usize].leaves = false;
-        body.link(jump, ArcKind::Table, targets);
+        body.link(jump, ArcKind::Table, found.into_iter().flat_map(|table| tables[table].targets.iter().copied()));
     }
     for (step, [falls, is_taken]) in
         body.steps.iter_mut().zip(sides).filter(|(_, sides)| knows_all_ways && sides[0] != sides[1])
@@ -42,6 +48,26 @@ pub(super) fn resolve(code: &Code<'_>, image: &Image<'_, '_>, body: &mut Body) {
             (step.falls, step.taken) = (falls, step.taken.filter(|_| is_taken));
         }
     }
+}
+
+/// The registers at a place that has been reached, and how often they changed.
+type State = Option<Box<(Registers, u32)>>;
+
+/// Returns whether `state` changed.
+fn merge(state: &mut State, registers: &Registers) -> bool {
+    let Some(known) = state else {
+        *state = Some(Box::new((registers.clone(), 0)));
+        return true;
+    };
+    let is_changed = known.0.join(registers, known.1 >= CHANGES_BEFORE_WIDENING);
+    known.1 += u32::from(is_changed);
+    is_changed
+}
+
+struct Table {
+    entries: Entries,
+    targets: Vec<Index>,
+    state: State,
 }
 
 struct Analysis<'r, 'b, 'a> {
@@ -53,12 +79,12 @@ struct Analysis<'r, 'b, 'a> {
     constants: Vec<u64>,
     /// By step: whether ways join there.
     is_join: Vec<bool>,
-    /// By step, at joins: the state before it, and how often that changed.
-    states: Vec<Option<Box<(Registers, u32)>>>,
+    /// By step, at joins.
+    states: Vec<State>,
     /// Address order is close to reverse post-order.
     pending: BTreeSet<Index>,
-    tables: Vec<(Entries, Vec<Index>)>,
-    targets: HashMap<Index, Vec<Index>>,
+    tables: Vec<Table>,
+    tables_of_jump: HashMap<Index, Vec<usize>>,
     /// By conditional branch: whether it can fall through, and whether it can be taken.
     sides: Vec<[bool; 2]>,
 }
@@ -100,7 +126,7 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
             states,
             pending: BTreeSet::new(),
             tables: Vec::new(),
-            targets: HashMap::default(),
+            tables_of_jump: HashMap::default(),
             sides,
         }
     }
@@ -146,24 +172,16 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
                 falls && step.falls
             }
             (Operation::Go(operand), _) if step.instruction.flow == Flow::IndirectJump => {
-                let Value::Entries(entries) = registers.read(operand, self.image) else {
-                    // The value has grown past a table, but the targets found before must get this state too.
-                    self.targets
-                        .get(&index)
-                        .cloned()
-                        .into_iter()
-                        .flatten()
-                        .for_each(|target| self.flow_to(target, registers));
-                    return false;
+                // If the value has grown past a table, the one found before still needs this state.
+                let table = match registers.read(operand, self.image) {
+                    Value::Entries(entries) => {
+                        Some(self.table_of(entries)).filter(|&table| !self.tables[table].targets.is_empty())
+                    }
+                    Value::Range { .. } => None,
                 };
-                let found = self.targets_of(entries);
-                found.iter().for_each(|&target| self.flow_to(target, registers));
-                if !found.is_empty() {
-                    let known = self.targets.entry(index).or_default();
-                    known.extend(found);
-                    known.sort_unstable();
-                    known.dedup();
-                }
+                let known = self.tables_of_jump.entry(index).or_default();
+                known.extend(table.filter(|table| !known.contains(table)));
+                known.clone().into_iter().for_each(|table| self.flow_through(table, registers));
                 false
             }
             _ => {
@@ -174,26 +192,28 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
         }
     }
 
+    /// The jumps of a threaded interpreter share one table, so their states are merged before its targets get them.
+    fn flow_through(&mut self, table: usize, registers: &Registers) {
+        let Table { state, targets, .. } = &mut self.tables[table];
+        if merge(state, registers) {
+            let (merged, targets) = (state.as_ref().expect("just merged").0.clone(), targets.clone());
+            targets.into_iter().for_each(|target| self.flow_to(target, &merged));
+        }
+    }
+
     fn flow_to(&mut self, target: Index, registers: &Registers) {
         self.is_join[target as usize] = true;
-        let is_changed = match &mut self.states[target as usize] {
-            Some(known) => {
-                let is_changed = known.0.join(registers, known.1 >= CHANGES_BEFORE_WIDENING);
-                known.1 += u32::from(is_changed);
-                is_changed
-            }
-            unreached => unreached.insert(Box::new((registers.clone(), 0))).1 == 0,
-        };
+        let is_changed = merge(&mut self.states[target as usize], registers);
         self.pending.extend(is_changed.then_some(target));
     }
 
-    /// The instructions that a table leads to.
+    /// The position of a table in `tables`, which has the instructions that it leads to.
     ///
     /// The compiler leaves the index unchecked where it knows the cases to be complete. Such a table ends before the
     /// next address that the function takes, or at the first entry that does not lead into the function.
-    fn targets_of(&mut self, entries: Entries) -> Vec<Index> {
-        if let Some((_, known)) = self.tables.iter().rfind(|(known, _)| *known == entries) {
-            return known.clone();
+    fn table_of(&mut self, entries: Entries) -> usize {
+        if let Some(known) = self.tables.iter().rposition(|table| table.entries == entries) {
+            return known;
         }
         let limit = self.constants.get(self.constants.partition_point(|&address| address <= entries.first));
         let places = (0..u64::from(entries.count))
@@ -216,8 +236,8 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
             .retain(|&target| self.body.step(target).instruction.flow != Flow::Padding || self.body.step(target).falls);
         targets.sort_unstable();
         targets.dedup();
-        self.tables.push((entries, targets.clone()));
-        targets
+        self.tables.push(Table { entries, targets, state: None });
+        self.tables.len() - 1
     }
 
     fn entry_at(&self, place: u64, Entries { bytes, is_signed, shift, addend, .. }: Entries) -> Option<CodeAddress> {

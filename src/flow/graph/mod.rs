@@ -3,6 +3,7 @@
 mod blocks;
 mod body;
 mod check;
+mod guess;
 mod jump_tables;
 mod no_return;
 mod parts;
@@ -10,11 +11,11 @@ mod registers;
 mod value;
 
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use foldhash::HashMap;
 
-use crate::binary::{Binary, CallFrames, CodeAddress, Image};
+use crate::binary::{Binary, CodeAddress, Image};
 
 pub use check::Violation;
 
@@ -27,14 +28,13 @@ pub struct Graphs<'b, 'a> {
     binary: &'b Binary<'a>,
     parts: Parts<'b, 'a>,
     image: Image<'b, 'a>,
-    call_frames: OnceLock<CallFrames<'a>>,
     never_returns: Mutex<HashMap<CodeAddress, bool>>,
 }
 
 impl<'b, 'a> Graphs<'b, 'a> {
     pub fn new(binary: &'b Binary<'a>) -> Self {
         let (parts, image) = (Parts::new(&binary.code), Image::new(binary));
-        Self { binary, parts, image, call_frames: OnceLock::new(), never_returns: Mutex::default() }
+        Self { binary, parts, image, never_returns: Mutex::default() }
     }
 
     /// The entry of the function that `address` lies in; a `.cold` part gives its function's.
@@ -45,7 +45,7 @@ impl<'b, 'a> Graphs<'b, 'a> {
     /// The graph of the function at `entry`, which [`Self::function_at`] gave.
     ///
     /// The sorted addresses `sampled` are known to have run, so those that lie in the function's instructions lie
-    /// in blocks, whatever the analysis says.
+    /// in blocks, whatever the analysis says. The graph is empty if none that passes [`Graph::check`] can be made.
     pub fn build(&self, entry: CodeAddress, sampled: &[CodeAddress]) -> Graph {
         let (code, parts) = (&self.binary.code, self.parts.of(entry));
         let Some(mut body) = Body::new(code, entry, &parts) else { return Graph::default() };
@@ -75,18 +75,15 @@ impl<'b, 'a> Graphs<'b, 'a> {
                 (body, reached) = (whole, more);
             }
         }
-        for index in sampled {
-            if !reached[index as usize] {
-                body.link(body.entry, ArcKind::Guessed, [index]);
-                body.reach(index, &mut reached);
-            }
-        }
-        blocks::cut(code, &body, &reached)
+        guess::connect(&mut body, &sampled, &mut reached);
+        let graph = blocks::cut(code, &body, &reached);
+        let verdict = graph.check(code);
+        debug_assert_eq!(verdict, Ok(()), "in the function at {:#x}", code.layout.link_address(entry));
+        if verdict.is_ok() { graph } else { Graph::default() }
     }
 
     fn add_landing_pads(&self, parts: &[Range<CodeAddress>], body: &mut Body) {
-        let frames = self.call_frames.get_or_init(|| CallFrames::of(self.binary));
-        for site in parts.iter().flat_map(|part| self.binary.code.call_sites(frames, &self.image, part.start)) {
+        for site in parts.iter().flat_map(|part| self.binary.call_sites(&self.image, part.start)) {
             let (Some(first), Some(pad)) = (body.index_around(site.calls.start), body.index_at(site.pad)) else {
                 continue;
             };

@@ -190,7 +190,13 @@ impl Source<'_> {
         });
         out.extend(own.chain(sites));
         let key = |entry: &Entry| (looked_up(entry.location), GccDiscriminator::of(entry.location).copy, entry.item);
-        coalesce(out, 0, key, |most, entry| most.count = most.count.max(entry.count));
+        coalesce(out, 0, key, |kept, entry| {
+            kept.count = if entry.item == Item::Record {
+                kept.count.max(entry.count)
+            } else {
+                kept.count.saturating_add(entry.count)
+            };
+        });
         out.iter_mut().for_each(|entry| entry.location = looked_up(entry.location));
     }
 }
