@@ -290,7 +290,7 @@ fn a_call_whose_time_is_all_in_another_object_has_run() {
     let call = code.function("calls_libc").iter().position(|it| it.text.starts_with("call")).unwrap();
     let return_address = code.function("calls_libc")[call + 1].address;
     let mut outside = even.samples().next().unwrap().clone();
-    outside.ip = case.recording.mapping("libc").start;
+    outside.ip = case.recording.mapping("libc.so.6").start;
     outside.stack.splice(1.., [outside.ip, return_address]);
     let rest = even.filtered(|sample| !code.is_in("calls_libc", sample.ip));
     assert!(!case.ours(&rest, "").text.lines().any(|line| line.starts_with("calls_libc:")));
