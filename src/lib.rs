@@ -1,4 +1,4 @@
-//! Turns Linux perf recordings into the sample profiles that clang and rustc optimize with.
+//! Turns Linux perf recordings into the sample profiles that clang, rustc and GCC optimize with.
 //!
 //! [`job`] is the entry point; the other modules are its stages, which `ARCHITECTURE.md` maps.
 //!

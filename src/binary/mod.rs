@@ -21,7 +21,7 @@ use bstr::ByteSlice;
 use object::{Object, ObjectSection};
 
 pub use arch::effect::{Effect, Operand, Operation, Operator, Register, Relation, Scaled};
-pub use arch::{Architecture, Flow, Instruction, Syntax};
+pub use arch::{Architecture, Cost, Flow, Instruction, Syntax};
 pub use call_frames::{CallFrames, FrameRule};
 pub use code::{Code, SpanId};
 pub use dwarf::{CompileUnit, Detail, Found, Function, MissingFile, Scope, SourceInstruction, Toolchain};

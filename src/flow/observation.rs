@@ -3,7 +3,7 @@
 use super::circulation::Evidence;
 use super::graph::{ArcKind, Graph};
 use super::samples::Sampled;
-use crate::binary::{Code, Flow, Instruction};
+use crate::binary::{Code, Cost};
 
 /// Samples beyond so many times the expected ones, and so many more, are a stall.
 const STALL_FACTOR: f64 = 4.0;
@@ -56,23 +56,23 @@ impl Observation {
 /// A sample lands on the instruction after the one that took the time. It still shows that the instruction it lands
 /// on was about to run, so it stays where it is, and the cost of the instruction before says how many to expect.
 pub(super) fn observe(code: &Code<'_>, graph: &Graph, sampled: &Sampled, clock: Clock) -> Vec<Observation> {
-    let mut arrivals = vec![Flow::Jump; graph.blocks.len()];
+    let mut arrivals = vec![Cost::Branch; graph.blocks.len()];
     for arc in graph.arcs.iter().filter(|arc| matches!(arc.kind, ArcKind::Table | ArcKind::Guessed)) {
-        arrivals[arc.to as usize] = Flow::IndirectJump;
+        arrivals[arc.to as usize] = Cost::IndirectJump;
     }
-    arrivals[0] = Flow::Call;
+    arrivals[0] = Cost::Call;
 
     let mut all = Vec::new();
     for ((edge, block), mut previous) in (0..).zip(&graph.blocks).zip(arrivals) {
         let mut hits = sampled.hits[sampled.hits.partition_point(|hit| hit.0 < block.first)..].iter().peekable();
         let mut rest = Observation { edge, samples: 0.0, exposure: 0.0, trust: 0.0 };
-        for &Instruction { address, flow, .. } in code.instructions_in(block.first..block.end) {
-            let (exposure, trust) = expectation(previous, flow, clock);
+        for (address, cost) in code.costs(block.first..block.end) {
+            let (exposure, trust) = expectation(previous, cost, clock);
             match hits.next_if(|hit| hit.0 <= address) {
                 Some(&(_, samples)) if trust > 0.0 => all.push(Observation { edge, samples, exposure, trust }),
                 _ => (rest.exposure, rest.trust) = (rest.exposure + exposure, rest.trust + trust),
             }
-            previous = if flow.is_call() { Flow::Return } else { flow };
+            previous = if cost == Cost::Call { Cost::Return } else { cost };
         }
         all.extend((rest.trust > 0.0).then_some(rest));
     }
@@ -80,15 +80,22 @@ pub(super) fn observe(code: &Code<'_>, graph: &Graph, sampled: &Sampled, clock: 
 }
 
 /// The exposure of an instruction, given its own class and that of the one before, and the trust in it.
-fn expectation(previous: Flow, own: Flow, clock: Clock) -> (f64, f64) {
+fn expectation(previous: Cost, own: Cost, clock: Clock) -> (f64, f64) {
+    let is_branch = matches!(own, Cost::Call | Cost::Return | Cost::Branch | Cost::IndirectJump);
     match previous {
-        _ if clock == Clock::Branches && !own.can_branch() => (0.0, 0.0),
+        _ if clock == Clock::Branches && !is_branch => (0.0, 0.0),
         _ if matches!(clock, Clock::Operations | Clock::Branches) => (1.0, PRECISE_TRUST),
         _ if clock == Clock::Instructions => (1.0, 2.0),
-        Flow::Next | Flow::Padding => (1.0, 0.25),
-        Flow::Call | Flow::IndirectCall => (1.4, 0.4),
-        Flow::Return => (0.7, 0.3),
-        Flow::Conditional | Flow::Jump => (0.45, 0.1),
-        Flow::IndirectJump => (2.0, 0.1),
+        Cost::Simple | Cost::NoOp => (0.7, 0.4),
+        Cost::Load => (2.0, 0.17),
+        Cost::Store => (0.9, 0.3),
+        Cost::Stack => (0.7, 0.25),
+        Cost::Multiply | Cost::Float => (1.5, 0.25),
+        Cost::Divide => (10.0, 0.2),
+        Cost::Slow => (20.0, 0.1),
+        Cost::Call => (1.4, 0.4),
+        Cost::Return => (0.7, 0.3),
+        Cost::Branch => (0.45, 0.1),
+        Cost::IndirectJump => (2.0, 0.1),
     }
 }

@@ -45,12 +45,16 @@ fn classify(word: u32) -> (Flow, i64) {
     }
 }
 
+pub(super) fn word(bytes: &[u8]) -> u32 {
+    bytes.first_chunk().map_or(0, |word| u32::from_le_bytes(*word))
+}
+
 pub(super) fn is_trap(bytes: &[u8]) -> bool {
     bytes != NOP.to_le_bytes()
 }
 
 pub(super) fn disassemble(bytes: &[u8], address: u64) -> String {
-    let word = bytes.first_chunk().map_or(0, |word| u32::from_le_bytes(*word));
+    let word = word(bytes);
     let Ok(instruction) = InstDecoder::default().decode(&mut U8Reader::new(bytes)) else {
         return format!(".inst {word:#010x}");
     };

@@ -2,6 +2,7 @@
 
 mod aarch64;
 mod aarch64_effect;
+mod cost;
 pub mod effect;
 mod x86_64;
 mod x86_64_effect;
@@ -11,6 +12,8 @@ use object::Object;
 
 use super::elf::Elf;
 use super::{CodeAddress, Layout};
+
+pub use cost::Cost;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Architecture {
@@ -86,9 +89,7 @@ impl EffectDecoder {
     pub fn effect(&mut self, bytes: &[u8], address: u64) -> (effect::Effect, usize) {
         match self.architecture {
             Architecture::X86_64 => x86_64_effect::effect(bytes, address, &mut self.factory),
-            Architecture::AArch64 => {
-                (aarch64_effect::effect(bytes.first_chunk().map_or(0, |word| u32::from_le_bytes(*word)), address), 4)
-            }
+            Architecture::AArch64 => (aarch64_effect::effect(aarch64::word(bytes), address), 4),
         }
     }
 }

@@ -4,7 +4,7 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, In
 
 use super::{Decoded, Flow, Syntax};
 
-const LOCK: u8 = 0xf0;
+pub(super) const LOCK: u8 = 0xf0;
 
 pub(super) fn decode(bytes: &[u8], address: u64, mut add: impl FnMut(Decoded)) {
     let mut decoder = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE);
@@ -23,6 +23,10 @@ pub(super) fn decode(bytes: &[u8], address: u64, mut add: impl FnMut(Decoded)) {
         decoder.set_position(offset + 1).expect("at most the length");
         decoder.set_ip(address.wrapping_add(offset as u64 + 1));
     }
+}
+
+pub(super) fn decode_one(bytes: &[u8], address: u64) -> iced_x86::Instruction {
+    Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode()
 }
 
 fn flow_of(instruction: &iced_x86::Instruction) -> Flow {
@@ -62,6 +66,6 @@ pub(super) fn disassemble(bytes: &[u8], address: u64, syntax: Syntax) -> String 
     options.set_hex_prefix("0x");
     options.set_hex_suffix("");
     let mut text = String::new();
-    formatter.format(&Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode(), &mut text);
+    formatter.format(&decode_one(bytes, address), &mut text);
     text
 }

@@ -1,6 +1,6 @@
 //! The effects of x86-64 instructions.
 
-use iced_x86::{ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
+use iced_x86::{ConditionCode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
 use iced_x86::{OpAccess, OpKind, Register as IcedRegister};
 
 use super::effect::{Effect, Operand, Operation, Operator, Register, Relation, Scaled};
@@ -9,7 +9,7 @@ use super::effect::{Effect, Operand, Operation, Operator, Register, Relation, Sc
 const CALLER_SAVED: u32 = 0b1111_1100_0111;
 
 pub(super) fn effect(bytes: &[u8], address: u64, factory: &mut InstructionInfoFactory) -> (Effect, usize) {
-    let instruction = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode();
+    let instruction = super::x86_64::decode_one(bytes, address);
     let is_call = matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
     let operation = operation(&instruction).unwrap_or_default();
     let mut clobbers = if is_call { CALLER_SAVED } else { 0 };
