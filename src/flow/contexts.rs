@@ -6,7 +6,7 @@
 use super::function::Function;
 use super::output::Estimate;
 use super::samples::Samples;
-use crate::binary::CodeAddress;
+use crate::binary::{Code, CodeAddress, suffix};
 use crate::collections::{ForestBuilder, NodeId, coalesce};
 use crate::counts::{Counts, Edge};
 
@@ -14,6 +14,27 @@ use crate::counts::{Counts, Edge};
 const MIN_SAMPLES: f64 = 8.0;
 /// The worth in samples of the belief that a context has the same share of each block.
 const SHARE_SAMPLES: f64 = 8.0;
+
+/// Whether most samples have a known caller, and most are not in Rust code.
+///
+/// rustc inlines much before it reads the profile. What the pre-inliner refuses of that has no function left to go
+/// to, and with the few samples of a timer it refuses so much that a flat profile does far better.
+pub(super) fn are_worthwhile(code: &Code<'_>, samples: &Samples) -> bool {
+    let (mut all, mut stacked, mut in_rust) = (0.0, 0.0, 0.0);
+    for function in &samples.functions {
+        let total = function.total();
+        all += total;
+        stacked += function.callers.iter().map(|caller| caller.1).sum::<f64>();
+        in_rust += if code.symbols.names_at(function.entry).any(is_rust_symbol) { total } else { 0.0 };
+    }
+    2.0 * stacked > all && 2.0 * in_rust < all
+}
+
+/// The newer mangling has a prefix of its own. The older is C++'s, ending in `17h`, sixteen digits of a hash, and `E`.
+fn is_rust_symbol(name: &[u8]) -> bool {
+    let ending = suffix::canonical(name).last_chunk::<20>();
+    name.starts_with(b"_R") || (name.starts_with(b"_ZN") && ending.is_some_and(|ending| ending.starts_with(b"17h")))
+}
 
 pub(super) struct Contexts {
     pub stacks: ForestBuilder<CodeAddress>,
@@ -65,6 +86,8 @@ impl Contexts {
                 let count = ((share * estimate.count as f64).round() as u64).min(*left);
                 match estimate.edge {
                     Edge::Branch { from, .. } if from == CodeAddress::OUTSIDE || count == 0 => continue,
+                    // A share that rounds to nothing is unknown, and a zero would call it cold.
+                    _ if count == 0 && estimate.count > 0 => continue,
                     _ => add(context, number, count),
                 }
                 *left -= count;
@@ -75,5 +98,19 @@ impl Contexts {
                 add(NodeId::ROOT, number, left);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_rust_symbol;
+
+    #[test]
+    fn both_rust_manglings_differ_from_that_of_cxx() {
+        assert!(is_rust_symbol(b"_RNvCs1234_5crate4main"));
+        assert!(is_rust_symbol(b"_ZN5crate4main17h0123456789abcdefE"));
+        assert!(is_rust_symbol(b"_ZN5crate4main17h0123456789abcdefE.llvm.42"));
+        assert!(!is_rust_symbol(b"_ZN4wasm6Module11getFunctionENS_4NameE"));
+        assert!(!is_rust_symbol(b"main"));
     }
 }

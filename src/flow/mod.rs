@@ -41,8 +41,8 @@ const EXCHANGES: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Give the counts call stacks.
-    pub keep_contexts: bool,
+    /// Whether to give the counts call stacks. `None` does so where that makes faster programs.
+    pub keep_contexts: Option<bool>,
     /// Give a count to the unknown blocks of sampled functions, for a compiler that takes a missing count for 0.
     pub estimate_unknown: bool,
 }
@@ -73,7 +73,8 @@ pub fn infer(binary: &Binary<'_>, tallies: &Counts, account: &Account, options: 
         functions.par_iter_mut().zip(news).with_max_len(8).for_each(|(function, news)| function.reconsider(&news));
     }
 
-    let contexts = options.keep_contexts.then(|| Contexts::new(tallies, &samples));
+    let keep_contexts = options.keep_contexts.unwrap_or_else(|| contexts::are_worthwhile(&binary.code, &samples));
+    let contexts = keep_contexts.then(|| Contexts::new(tallies, &samples));
     let counts = output::counts(&functions, &call_graph, contexts, options.estimate_unknown);
     Inferred { counts, shortfall: sufficiency::shortfall(&functions, account.used) }
 }

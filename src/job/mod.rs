@@ -40,8 +40,8 @@ pub struct Job {
     pub pid: Option<u32>,
     /// The binary is a Linux kernel, whatever its addresses suggest.
     pub is_kernel: bool,
-    /// Make a context-sensitive profile from the call stacks of timer samples.
-    pub timer_contexts: bool,
+    /// Whether the call stacks of timer samples make a context-sensitive profile. With `None`, the samples decide.
+    pub timer_contexts: Option<bool>,
     pub debug: DebugOptions,
     /// What the addresses of unsymbolized profiles count from.
     pub address_base: unsymbolized::Base,
@@ -70,7 +70,7 @@ impl Default for Job {
             event: None,
             pid: None,
             is_kernel: false,
-            timer_contexts: false,
+            timer_contexts: None,
             debug: DebugOptions::default(),
             address_base: unsymbolized::Base::default(),
             context: context::Options::default(),
@@ -260,7 +260,8 @@ impl<'a> Run<'a> {
     fn infer_counts(&mut self, index: usize, input: &mut Input<'a>) {
         let (binary, report) = (&self.binaries[index], &mut self.report.binaries[index]);
         if report.samples.method == Some(Method::Timer) {
-            let keep_contexts = self.job.timer_contexts && input.layout(&self.job.context) == Layout::Contexts;
+            let has_stacks = input.layout(&self.job.context) == Layout::Contexts;
+            let keep_contexts = if has_stacks { self.job.timer_contexts } else { Some(false) };
             let options =
                 flow::Options { keep_contexts, estimate_unknown: self.job.context.reader != context::Reader::Llvm };
             let inferred =

@@ -8,6 +8,7 @@ use crate::support::{Aspect, BY_LINE, BY_PROBE, Case, Event, FLAT, Profile, RAW,
 const ON_AARCH64: &str = "$CC $ARM $PROBE calls.c -o app";
 const WITHOUT_FRAME_POINTERS: &str = "$CC $LINE -fomit-frame-pointer calls.c -o app";
 const CONTEXTS: &str = "--timer-contexts";
+const NO_CONTEXTS: &str = "--timer-contexts=0";
 
 /// A sample on each instruction that ran just before a sample's newest branch, with the stack that a frame-pointer
 /// walk would give.
@@ -63,7 +64,7 @@ fn of_instructions(samples: Recording) -> Recording {
 
 fn near_truth(build: &str, vary: fn(Recording) -> Recording, least: f64) {
     let case = Case::new(build);
-    assert_near_truth(&case, &case.ours(&vary(even_samples(&case)), ""), least);
+    assert_near_truth(&case, &case.ours(&vary(even_samples(&case)), NO_CONTEXTS), least);
 }
 
 #[test]
@@ -74,7 +75,7 @@ fn an_instruction_that_stalls_does_not_make_its_block_hot() {
     let extra = even.filtered(|sample| sample.ip == stalled).only_samples();
     let with_stall = (0..200).fold(even.clone(), |all, _| all.then(&extra));
     assert!(with_stall.sample_count() > even.sample_count() * 3 / 2);
-    assert_near_truth(&case, &case.ours(&with_stall, ""), 0.85);
+    assert_near_truth(&case, &case.ours(&with_stall, NO_CONTEXTS), 0.85);
 }
 
 #[test]
@@ -104,7 +105,7 @@ fn hot_path(build: &str) {
     let entry = &code.function("tail_target")[..4];
     let samples = even_samples(&case)
         .filtered(|sample| !code.is_in("tiny", sample.ip) && entry.iter().all(|it| it.address != sample.ip));
-    let (profile, truth) = (case.ours(&samples, ""), case.clean(FLAT));
+    let (profile, truth) = (case.ours(&samples, NO_CONTEXTS), case.clean(FLAT));
     let hot = truth.sum_in("tiny", Aspect::Head) / 2;
     for (key, _) in truth.of(Aspect::Body).filter(|&(_, count)| count >= hot) {
         assert_ne!(profile.values.get(key), Some(&0), "{key:?}");
@@ -115,8 +116,8 @@ fn hot_path(build: &str) {
 }
 
 cases! { unknown:
-    thinly_sampled_code_is_unknown_by_line(BY_LINE, "");
-    thinly_sampled_code_is_unknown_by_probe(BY_PROBE, "");
+    thinly_sampled_code_is_unknown_by_line(BY_LINE, NO_CONTEXTS);
+    thinly_sampled_code_is_unknown_by_probe(BY_PROBE, NO_CONTEXTS);
     thinly_sampled_code_is_unknown_in_contexts(BY_PROBE, &format!("{CONTEXTS} {RAW}"));
 }
 
@@ -139,7 +140,7 @@ fn unknown(build: &str, options: &str) {
 #[test]
 fn code_beside_a_hot_path_is_shown_cold() {
     let case = Case::new(BY_LINE);
-    let profile = case.ours(&even_samples(&case), "");
+    let profile = case.ours(&even_samples(&case), NO_CONTEXTS);
     let call = profile.of(Aspect::Body).find(|(key, _)| key.scope == "main" && key.place.starts_with("13"));
     assert!(call.is_some_and(|(_, count)| count < profile.calls_to("pick") / 100), "{}", profile.text);
 }
@@ -147,7 +148,7 @@ fn code_beside_a_hot_path_is_shown_cold() {
 #[test]
 fn a_turn_of_an_interpreter_is_no_call() {
     let case = Case::new("$CC $PROBE interpreter.c -o app");
-    let profile = case.ours(&even_samples(&case), "");
+    let profile = case.ours(&even_samples(&case), NO_CONTEXTS);
     let turns = profile.by_function().into_values().max().unwrap();
     assert!(profile.sum_in("interpret", Aspect::Head) < turns / 10, "{}", profile.text);
     assert_near_truth(&case, &profile, 0.85);
@@ -157,10 +158,10 @@ fn a_turn_of_an_interpreter_is_no_call() {
 fn stacks_give_the_targets_of_indirect_calls() {
     let case = Case::new(BY_LINE);
     let samples = even_samples(&case);
-    let profile = case.ours(&samples, "");
+    let profile = case.ours(&samples, NO_CONTEXTS);
     let share = profile.calls_to("from_right") as f64 / profile.calls_to("pick") as f64;
     assert!((0.25..0.75).contains(&share), "{share}:\n{}", profile.text);
-    assert_eq!(case.ours(&samples.without_stacks(), "").calls_to("from_right"), 0);
+    assert_eq!(case.ours(&samples.without_stacks(), NO_CONTEXTS).calls_to("from_right"), 0);
 }
 
 #[test]
@@ -168,7 +169,7 @@ fn contexts_share_out_the_flat_counts() {
     let case = Case::new(BY_PROBE);
     let samples = even_samples(&case);
     let contexts = case.ours(&samples, &format!("{CONTEXTS} {RAW}"));
-    case.assert_blocks_sum_to(&contexts, &case.ours(&samples, ""));
+    case.assert_blocks_sum_to(&contexts, &case.ours(&samples, NO_CONTEXTS));
     let paths = contexts.call_paths();
     assert!(paths.contains("main from_left shared") && paths.contains("main from_right shared"), "{paths:?}");
     // A sample in a prologue skips its caller.
@@ -183,6 +184,15 @@ fn contexts_share_out_the_flat_counts() {
 }
 
 #[test]
+fn good_stacks_give_contexts_by_default() {
+    let case = Case::new(BY_PROBE);
+    let samples = even_samples(&case);
+    let by_default = case.ours(&samples, "");
+    by_default.assert_same(&case.ours(&samples, CONTEXTS));
+    assert_ne!(by_default.text, case.ours(&samples, NO_CONTEXTS).text);
+}
+
+#[test]
 fn junk_stacks_do_no_worse_than_none() {
     let case = Case::new(WITHOUT_FRAME_POINTERS);
     let (code, mut random) = (case.code(), fastrand::Rng::with_seed(1));
@@ -193,7 +203,7 @@ fn junk_stacks_do_no_worse_than_none() {
             |_| if random.bool() { random.u64(..1 << 47) } else { returns[random.usize(..returns.len())][1].address };
         sample.stack.extend((0..3).map(frame));
     });
-    case.ours(&junk, "").assert_same(&case.ours(&junk.without_stacks(), ""));
+    case.ours(&junk, "").assert_same(&case.ours(&junk.without_stacks(), NO_CONTEXTS));
     case.save("junk.data", &junk);
     assert!(case.messages("profgen --binary app --perf junk.data").contains("-fno-omit-frame-pointer"));
 }
@@ -205,7 +215,7 @@ fn partial_counts_and_threads_give_the_same_bytes() {
     second.events[0].period = 70_001;
     case.save("a", &first);
     case.save("b", &second);
-    for options in ["", CONTEXTS] {
+    for options in [NO_CONTEXTS, CONTEXTS] {
         let profgen = format!("profgen --binary app {options}");
         case.run(&format!(
             "{profgen} --perf a --perf b --jobs 1 -o whole.prof; {profgen} --perf b --save-counts b.counts
@@ -274,7 +284,8 @@ fn code_that_must_have_run_gets_no_zero_for_lack_of_samples() {
     // Only the dispatch keeps its samples, so that the cases and the way to the return have none.
     let dispatch =
         code.function("pick").iter().find(|it| it.text.contains("jmp") && it.text.contains('*')).unwrap().address;
-    let estimate = case.ours(&even.filtered(|sample| !code.is_in("pick", sample.ip) || sample.ip <= dispatch), "");
+    let estimate =
+        case.ours(&even.filtered(|sample| !code.is_in("pick", sample.ip) || sample.ip <= dispatch), NO_CONTEXTS);
     let records = estimate.text.split("\npick:").nth(1).or(estimate.text.strip_prefix("pick:")).unwrap();
     let records: Vec<_> = records.lines().skip(1).take_while(|line| line.starts_with(' ')).collect();
     assert!(executed.len() > 5 && !records.is_empty());
@@ -293,8 +304,8 @@ fn a_call_whose_time_is_all_in_another_object_has_run() {
     outside.ip = case.recording.mapping("libc.so.6").start;
     outside.stack.splice(1.., [outside.ip, return_address]);
     let rest = even.filtered(|sample| !code.is_in("calls_libc", sample.ip));
-    assert!(!case.ours(&rest, "").text.lines().any(|line| line.starts_with("calls_libc:")));
-    let profile = case.ours(&rest.with(vec![Record::Sample(outside)]), "");
+    assert!(!case.ours(&rest, NO_CONTEXTS).text.lines().any(|line| line.starts_with("calls_libc:")));
+    let profile = case.ours(&rest.with(vec![Record::Sample(outside)]), NO_CONTEXTS);
     assert!(
         profile.by_function().iter().any(|((name, _), &count)| name == "calls_libc" && count > 0),
         "{}",
@@ -309,5 +320,5 @@ fn frameless_callees_of_an_outermost_function_are_its_targets() {
     // In their prologues, the walk skips `main` and finds only libc.
     let is_in_prologue = |name, ip| code.function(name)[..2].iter().any(|it| it.address == ip);
     let kept = even.filtered(|sample| code.is_in("main", sample.ip) || is_in_prologue("from_right", sample.ip));
-    assert!(case.ours(&kept, "").calls_to("from_right") > 0);
+    assert!(case.ours(&kept, NO_CONTEXTS).calls_to("from_right") > 0);
 }

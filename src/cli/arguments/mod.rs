@@ -163,9 +163,9 @@ struct InputOptions {
     /// Make a flat profile even from call stacks
     #[arg(long)]
     ignore_stack_samples: bool,
-    /// Make a context-sensitive profile from the call stacks of timer samples
+    /// Make a context-sensitive profile from the call stacks of timer samples [default: if most samples have one, and not for Rust]
     #[arg(long)]
-    timer_contexts: bool,
+    timer_contexts: Option<bool>,
     /// Use lines even if the binary has pseudo probes
     #[arg(long)]
     use_dwarf_correlation: bool,
