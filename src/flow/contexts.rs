@@ -84,13 +84,14 @@ impl Contexts {
                 let block = estimate.block as usize;
                 let share = (own[block] + SHARE_SAMPLES * samples / all) / (in_block[block] + SHARE_SAMPLES);
                 let count = ((share * estimate.count as f64).round() as u64).min(*left);
-                match estimate.edge {
-                    Edge::Branch { from, .. } if from == CodeAddress::OUTSIDE || count == 0 => continue,
-                    // A share that rounds to nothing is unknown, and a zero would call it cold.
-                    _ if count == 0 && estimate.count > 0 => continue,
-                    _ => add(context, number, count),
+                let is_from_outside =
+                    matches!(estimate.edge, Edge::Branch { from, .. } if from == CodeAddress::OUTSIDE);
+                // A share that rounds to nothing is unknown, and a zero would call it cold.
+                let is_unknown = count == 0 && estimate.count > 0;
+                if !is_from_outside && !is_unknown {
+                    add(context, number, count);
+                    *left -= count;
                 }
-                *left -= count;
             }
         }
         for ((number, estimate), left) in (0..).zip(estimates).zip(left) {
