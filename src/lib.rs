@@ -23,6 +23,7 @@ pub mod binary;
 pub mod collections;
 pub mod context;
 pub mod counts;
+pub mod demangle;
 pub mod flow;
 pub mod guid;
 mod hex;

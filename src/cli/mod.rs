@@ -1,7 +1,7 @@
 //! The command line: arguments, progress, messages, exit codes and output files.
 
 mod arguments;
-mod inspect;
+mod commands;
 mod llvm_syntax;
 mod numbers;
 mod output;
@@ -22,7 +22,7 @@ use profgen::profile::{self, WriteOptions};
 use profgen::report::disassembly;
 use profgen::storage::Storage;
 
-use arguments::{Arguments, Command};
+use arguments::Arguments;
 use output::{Destination, Output};
 use progress::Progress;
 
@@ -63,7 +63,7 @@ fn run() -> Result<()> {
         .build_global()
         .context("cannot start threads; lower --jobs")?;
     match &arguments.command {
-        Some(Command::Inspect(arguments)) => inspect::run(arguments),
+        Some(command) => command.run(),
         None if arguments.listing.show_disassembly_only => list_instructions(&arguments),
         None => generate(&arguments, &ignored),
     }

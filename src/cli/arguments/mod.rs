@@ -6,11 +6,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueEnum, value_parser};
+use clap::{Arg, ArgAction, Args, Parser, ValueEnum, value_parser};
 use profgen::job::Job;
 use profgen::preinline;
 use profgen::profile::{GcovVersion, ThresholdOptions};
 
+use super::commands::Command;
 use super::numbers::{count, limit, positive, signed, size_limit, threads, unsigned};
 
 /// Turns Linux perf recordings into sample profiles for clang, rustc and GCC.
@@ -23,7 +24,7 @@ use super::numbers::{count, limit, positive, signed, size_limit, threads, unsign
     disable_help_subcommand = true,
     disable_help_flag = true,
     allow_negative_numbers = true,
-    override_usage = "profgen --binary <FILE> --perf <FILE> [OPTIONS]\n       profgen inspect <PERF>",
+    override_usage = "profgen --binary <FILE> --perf <FILE> [OPTIONS]\n       profgen <COMMAND> ...",
     mut_args(with_llvm_habits)
 )]
 pub struct Arguments {
@@ -102,21 +103,6 @@ fn with_llvm_habits(argument: Arg) -> Arg {
     let argument = if is_plain_switch { argument.default_value("false").hide_default_value(true) } else { argument };
     let argument = argument.action(ArgAction::Set).value_parser(BoolishValueParser::new()).value_name("0|1");
     argument.num_args(0..=1).require_equals(true).default_missing_value("true").hide_possible_values(true)
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Show what a recording holds, and the command that makes a profile of it
-    Inspect(InspectArguments),
-}
-
-#[derive(Args)]
-pub struct InspectArguments {
-    /// A recording from `perf record`, or - for standard input
-    pub perf: PathBuf,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

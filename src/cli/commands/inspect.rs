@@ -4,17 +4,25 @@ use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use profgen::recording::{self, EventInfo, EventKind, Inspection, ObjectKind, ReadOptions, Source};
 
-use super::arguments::InspectArguments;
-use super::units::{Count, counted, percent, printable, quoted};
+use crate::cli::units::{Count, counted, percent, printable, quoted};
 
 const MAX_OBJECTS: usize = 20;
 
-pub fn run(arguments: &InspectArguments) -> Result<()> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A recording from `perf record`, or - for standard input
+    perf: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
     let inspection = recording::inspect(&Source::PerfData(arguments.perf.clone()), ReadOptions::default())?;
     let command = command_for(&inspection, &arguments.perf);
     let text = if arguments.json {
