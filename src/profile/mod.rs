@@ -15,7 +15,10 @@ mod summary;
 pub(crate) mod tests;
 
 pub use finish::{FinishOptions, finish};
-pub use format::{Format, GccDiscriminator, GcovVersion, WriteOptions, decode, encode, is_gcc_part, read};
+pub use format::{
+    Footprint, Format, GccDiscriminator, GcovVersion, Part, Section, WriteOptions, decode, encode, is_gcc_part,
+    measure, read,
+};
 pub use merge::merge;
 pub use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Profile, Traits, settle};
 pub use names::{Hashed, NameId, Names};

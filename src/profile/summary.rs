@@ -42,7 +42,15 @@ pub struct Thresholds {
 impl Thresholds {
     /// The contexts of one function count as one profile.
     pub fn of(profile: &Profile, options: &ThresholdOptions) -> Self {
-        let summary = Summary::of(profile, false);
+        Self::from_summary(&Summary::of(profile, false), options)
+    }
+
+    /// For a profile whose records have these counts.
+    pub(super) fn of_counts(counts: Vec<u64>) -> Self {
+        Self::from_summary(&Summary::of_counts(counts, &[]), &ThresholdOptions::default())
+    }
+
+    fn from_summary(summary: &Summary, options: &ThresholdOptions) -> Self {
         Self {
             hot: options.hot_count.unwrap_or_else(|| summary.count_at(options.hot_cutoff)),
             cold: options.cold_count.unwrap_or_else(|| summary.count_at(options.cold_cutoff)),
@@ -70,10 +78,14 @@ pub(super) struct Percentile {
 
 impl Summary {
     pub fn of(profile: &Profile, per_context: bool) -> Self {
-        let (mut counts, heads) = match profile.layout {
+        let (counts, heads) = match profile.layout {
             Layout::Contexts if !per_context => counts_by_function(profile),
             _ => counts_by_node(profile),
         };
+        Self::of_counts(counts, &heads)
+    }
+
+    fn of_counts(mut counts: Vec<u64>, heads: &[u64]) -> Self {
         let records = counts.len() as u64;
         counts.retain(|&count| count > 0);
         counts.par_sort_unstable_by(|a, b| b.cmp(a));

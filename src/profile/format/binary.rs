@@ -13,6 +13,8 @@ pub const VERSION: u64 = 103;
 
 /// Section types.
 pub mod section {
+    /// No section has this type. It stands for what precedes them all.
+    pub const HEADER: u64 = u64::MAX;
     pub const SUMMARY: u64 = 1;
     pub const NAMES: u64 = 2;
     pub const SYMBOL_LIST: u64 = 3;
@@ -72,6 +74,12 @@ pub struct Cursor<'a>(pub &'a [u8]);
 impl<'a> Cursor<'a> {
     #[inline]
     pub fn number(&mut self) -> Result<u64> {
+        let [byte @ 0..0x80, rest @ ..] = self.0 else { return self.long_number() };
+        self.0 = rest;
+        Ok((*byte).into())
+    }
+
+    fn long_number(&mut self) -> Result<u64> {
         let mut number = 0;
         for (position, &byte) in self.0.iter().enumerate() {
             ensure!(position < 9 || byte <= 1, "a number has more than 64 bits");

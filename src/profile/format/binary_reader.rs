@@ -7,12 +7,11 @@ use anyhow::{Context, Result, ensure};
 use flate2::bufread::ZlibDecoder;
 use rayon::prelude::*;
 
-use super::binary::{Cursor, EXTENSIBLE_MAGIC, VERSION, flag, section};
-use super::draft::{Draft, Place, assemble};
+use super::Format;
+use super::binary::{Cursor, EXTENSIBLE_MAGIC, RAW_MAGIC, VERSION, flag, section};
+use super::draft::{Contents, Draft, Extent, Parsed, Place};
 use crate::guid::Guid;
-use crate::profile::{
-    Attributes, Frame, Hashed, Header, Item, Layout, Location, Losses, NameId, Names, Profile, Traits,
-};
+use crate::profile::{Attributes, Frame, Hashed, Header, Item, Layout, Location, NameId, Names, Traits};
 
 /// The most that the sections of a file may hold together, uncompressed.
 const MAX_CONTENTS: u64 = u32::MAX as u64;
@@ -22,22 +21,37 @@ const MAX_SECTIONS: u64 = 64;
 const CHUNK_SIZE: usize = 1 << 16;
 
 /// `bytes` follow the magic number.
-pub fn read_raw(bytes: &[u8]) -> Result<(Profile, Losses)> {
+pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
     ensure!(bytes.len() as u64 <= MAX_CONTENTS, "it is larger than 4 GiB");
     let mut input = Cursor(bytes);
     check_version(&mut input)?;
+    let after_header = input.0.len();
     let function_count = read_summary(&mut input)?;
+    let after_summary = input.0.len();
     let (names, ids) = read_names(&mut input, 0)?;
+    let extents = vec![
+        Extent::uncompressed(section::HEADER, RAW_MAGIC.len() + bytes.len() - after_header),
+        Extent::uncompressed(section::SUMMARY, after_header - after_summary),
+        Extent::uncompressed(section::NAMES, after_summary - input.0.len()),
+        Extent::uncompressed(section::FUNCTIONS, input.0.len()),
+    ];
     let places = ids.iter().map(|&name| Place::top_level(name)).collect();
     let tables = Tables { layout: Layout::Nested, vtables: false, ids, places, callers: Draft::default() };
     let (draft, read) = tables.functions(input.0)?;
     // Nothing else shows a cut that falls between two functions.
     ensure!(read >= function_count, "it has {read} of its {function_count} functions");
-    Ok(assemble(vec![draft], Layout::Nested, Traits::default(), names))
+    Ok(Parsed {
+        drafts: vec![draft],
+        layout: Layout::Nested,
+        traits: Traits::default(),
+        names,
+        format: Format::Binary,
+        extents,
+    })
 }
 
-pub fn read_extensible(file: &[u8]) -> Result<(Profile, Losses)> {
-    let sections = read_sections(file)?;
+pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
+    let (sections, extents) = read_sections(file)?;
     let all = |kind| sections.iter().filter(move |section| section.kind == kind);
     let summary = all(section::SUMMARY).next().context("it has no summary")?;
     let layout = if summary.has(flag::SUMMARY_CONTEXTS) { Layout::Contexts } else { Layout::Nested };
@@ -50,7 +64,7 @@ pub fn read_extensible(file: &[u8]) -> Result<(Profile, Losses)> {
     let name_table = all(section::NAMES).next().context("it has no name table")?;
     let (names, ids) = name_table.read(|input| read_names(input, name_table.flags))?;
 
-    let mut callers = Draft::default();
+    let mut callers = Draft::<C>::default();
     let places = match layout {
         Layout::Nested => ids.iter().map(|&name| Place::top_level(name)).collect(),
         Layout::Contexts => {
@@ -58,13 +72,13 @@ pub fn read_extensible(file: &[u8]) -> Result<(Profile, Losses)> {
             table.read(|input| read_contexts(input, &ids, &mut callers))?
         }
     };
-    let tables = Tables { layout, vtables: summary.has(flag::SUMMARY_VTABLES), ids, places, callers };
+    let mut tables = Tables { layout, vtables: summary.has(flag::SUMMARY_VTABLES), ids, places, callers };
 
     // The split layout has two sections of functions, each after its own table of offsets.
     let (mut chunks, mut offsets) = (Vec::new(), Vec::new());
     for section in &sections {
         if section.kind == section::OFFSETS && !section.bytes.is_empty() {
-            offsets = section.read(|input| input.list(|input| input.number().and_then(|_| input.small_number())))?;
+            offsets = section.read(|input| input.list(|input| tables.offset(input)))?;
         } else if section.kind == section::FUNCTIONS {
             cut_at_offsets(&section.bytes, std::mem::take(&mut offsets), &mut chunks)?;
         }
@@ -75,7 +89,7 @@ pub fn read_extensible(file: &[u8]) -> Result<(Profile, Losses)> {
     );
     // Metadata are read as bodies without counts. They go first, and so set the attributes.
     let drafts = [Ok(tables.callers)].into_iter().chain(metadata).chain(functions).collect::<Result<_>>()?;
-    Ok(assemble(drafts, layout, traits, names))
+    Ok(Parsed { drafts, layout, traits, names, format: Format::ExtBinary, extents })
 }
 
 struct Section<'a> {
@@ -98,12 +112,12 @@ impl Section<'_> {
     }
 }
 
-fn read_sections(file: &[u8]) -> Result<Vec<Section<'_>>> {
+fn read_sections(file: &[u8]) -> Result<(Vec<Section<'_>>, Vec<Extent>)> {
     let mut input = Cursor(&file[EXTENSIBLE_MAGIC.len()..]);
     check_version(&mut input)?;
     let count = input.word()?;
     ensure!(count <= MAX_SECTIONS, "it claims {count} sections");
-    let (mut stored, mut contents) = (Vec::new(), 0u64);
+    let (mut stored, mut extents, mut contents) = (Vec::new(), Vec::new(), 0u64);
     for _ in 0..count {
         let (kind, flags, offset, size) = (input.word()?, input.word()?, input.word()?, input.word()?);
         let bytes = file.get(offset as usize..).and_then(|rest| rest.get(..size as usize));
@@ -114,7 +128,9 @@ fn read_sections(file: &[u8]) -> Result<Vec<Section<'_>>> {
         }
         contents = contents.saturating_add(plain_size.unwrap_or(size));
         stored.push((kind, flags, bytes.0, plain_size));
+        extents.push(Extent { kind, stored: size as usize, plain: plain_size.unwrap_or(size) as usize });
     }
+    extents.insert(0, Extent::uncompressed(section::HEADER, file.len() - input.0.len()));
     ensure!(contents <= MAX_CONTENTS, "its sections claim more than the limit of 4 GiB");
     let unpack = |(kind, flags, bytes, plain_size)| {
         Ok(Section {
@@ -126,7 +142,7 @@ fn read_sections(file: &[u8]) -> Result<Vec<Section<'_>>> {
             },
         })
     };
-    stored.into_par_iter().map(unpack).collect::<Vec<_>>().into_iter().collect()
+    Ok((stored.into_par_iter().map(unpack).collect::<Vec<_>>().into_iter().collect::<Result<_>>()?, extents))
 }
 
 fn inflate(packed: &[u8], size: u64) -> Result<Vec<u8>> {
@@ -159,11 +175,11 @@ fn read_names(input: &mut Cursor, flags: u64) -> Result<(Names, Vec<NameId>)> {
     Ok(Names::intern_hashes(&hashes, Hashed { unique_suffixes: flags & flag::NAMES_UNIQUE_SUFFIXES != 0 }))
 }
 
-fn read_contexts(input: &mut Cursor, ids: &[NameId], callers: &mut Draft) -> Result<Vec<Place>> {
+fn read_contexts(input: &mut Cursor, ids: &[NameId], callers: &mut Draft<impl Contents>) -> Result<Vec<Place>> {
     // Contexts are sorted, so most of each is known from the one before.
     let mut previous: Vec<(Frame, Place)> = Vec::new();
     input.list(|input| {
-        let (mut site, mut place) = (Location::default(), None);
+        let (mut site, mut place, left) = (Location::default(), None, input.0.len());
         for depth in 0..input.small_number()? as usize {
             let frame = Frame { site, name: input.element_of(ids)? };
             if previous.get(depth).is_none_or(|known| known.0 != frame) {
@@ -173,7 +189,9 @@ fn read_contexts(input: &mut Cursor, ids: &[NameId], callers: &mut Draft) -> Res
             }
             (site, place) = (input.location()?, Some(previous[depth].1));
         }
-        place.context("a context is empty")
+        let place = place.context("a context is empty")?;
+        callers.contents.charge(section::CONTEXTS, place, left - input.0.len());
+        Ok(place)
     })
 }
 
@@ -192,23 +210,32 @@ fn cut_at_offsets<'a>(functions: &'a [u8], mut offsets: Vec<u32>, chunks: &mut V
 }
 
 /// What the indices in functions and metadata refer to.
-struct Tables {
+struct Tables<C> {
     layout: Layout,
     vtables: bool,
     ids: Vec<NameId>,
     /// Of top-level profiles: by context index, or by name index if the profile is nested.
     places: Vec<Place>,
     /// The draft that `places` lie in.
-    callers: Draft,
+    callers: Draft<C>,
 }
 
-impl Tables {
+impl<C: Contents> Tables<C> {
+    /// Reads an entry of the table of offsets.
+    fn offset(&mut self, input: &mut Cursor) -> Result<u32> {
+        let left = input.0.len();
+        let (place, offset) = (input.element_of(&self.places)?, input.small_number()?);
+        self.callers.contents.charge(section::OFFSETS, place, left - input.0.len());
+        Ok(offset)
+    }
+
     /// The draft, and the number of top-level profiles in it.
-    fn functions(&self, bytes: &[u8]) -> Result<(Draft, u64)> {
+    fn functions(&self, bytes: &[u8]) -> Result<(Draft<C>, u64)> {
         let (mut input, mut draft, mut count) = (Cursor(bytes), self.callers.extending(), 0);
+        draft.contents.reach(section::FUNCTIONS, input.0.len());
         while !input.0.is_empty() {
             let mut head = input.number()?;
-            let start = |input: &mut Cursor, draft: &mut Draft, place| {
+            let start = |input: &mut Cursor, draft: &mut Draft<C>, place| {
                 draft.open(
                     place,
                     Header { total: input.number()?, head: std::mem::take(&mut head), ..Header::default() },
@@ -220,7 +247,7 @@ impl Tables {
                 }
                 input.number()
             };
-            self.tree(&mut input, &mut draft, start, |input, draft| {
+            self.tree(section::FUNCTIONS, &mut input, &mut draft, start, |input, draft| {
                 for _ in 0..if self.vtables { input.number()? } else { 0 } {
                     let location = input.location()?;
                     self.named_counts(input, draft, location, Item::Vtable)?;
@@ -232,9 +259,10 @@ impl Tables {
         Ok((draft, count))
     }
 
-    fn metadata(&self, section: &Section) -> Result<Draft> {
+    fn metadata(&self, section: &Section) -> Result<Draft<C>> {
         let (mut input, mut draft) = (Cursor(&section.bytes), self.callers.extending());
-        let start = |input: &mut Cursor, draft: &mut Draft, place| {
+        draft.contents.reach(section::METADATA, input.0.len());
+        let start = |input: &mut Cursor, draft: &mut Draft<C>, place| {
             let checksum = if section.has(flag::METADATA_CHECKSUMS) { input.number()? } else { 0 };
             let attributes =
                 Attributes(if section.has(flag::METADATA_ATTRIBUTES) { input.small_number()? } else { 0 });
@@ -242,7 +270,7 @@ impl Tables {
             if self.layout == Layout::Nested { input.number() } else { Ok(0) }
         };
         while !input.0.is_empty() {
-            self.tree(&mut input, &mut draft, start, |_, _| Ok(()))?;
+            self.tree(section::METADATA, &mut input, &mut draft, start, |_, _| Ok(()))?;
         }
         Ok(draft)
     }
@@ -251,22 +279,25 @@ impl Tables {
     /// returns their number; `end` reads what follows them.
     fn tree(
         &self,
+        section: u64,
         input: &mut Cursor,
-        draft: &mut Draft,
-        mut start: impl FnMut(&mut Cursor, &mut Draft, Place) -> Result<u64>,
-        end: impl Fn(&mut Cursor, &mut Draft) -> Result<()>,
+        draft: &mut Draft<C>,
+        mut start: impl FnMut(&mut Cursor, &mut Draft<C>, Place) -> Result<u64>,
+        end: impl Fn(&mut Cursor, &mut Draft<C>) -> Result<()>,
     ) -> Result<()> {
         let place = input.element_of(&self.places)?;
         let (mut unread, mut outer_unread) = (start(input, draft, place)?, Vec::new());
         ensure!(unread == 0 || self.layout == Layout::Nested, "a context has inlinees");
         loop {
             if unread > 0 {
+                draft.contents.reach(section, input.0.len());
                 outer_unread.push(unread - 1);
                 let frame = Frame { site: input.location()?, name: input.element_of(&self.ids)? };
                 let place = draft.inlinee(frame);
                 unread = start(input, draft, place)?;
             } else {
                 end(input, draft)?;
+                draft.contents.reach(section, input.0.len());
                 draft.close_to(outer_unread.len());
                 let Some(outer) = outer_unread.pop() else { return Ok(()) };
                 unread = outer;
@@ -278,7 +309,7 @@ impl Tables {
     fn named_counts(
         &self,
         input: &mut Cursor,
-        draft: &mut Draft,
+        draft: &mut Draft<C>,
         at: Location,
         item: fn(NameId) -> Item,
     ) -> Result<()> {

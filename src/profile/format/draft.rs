@@ -4,32 +4,58 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::Format;
 use crate::collections::Groups;
 use crate::profile::regroup::{Plan, regroup};
 use crate::profile::{Body, Entry, Frame, Header, Item, Layout, Location, Losses, NameId, Names, Profile, Traits};
 
-/// Joins drafts into a profile. All but the first must [extend](Draft::extending) the first.
-pub fn assemble(drafts: Vec<Draft>, layout: Layout, traits: Traits, names: Names) -> (Profile, Losses) {
+/// A file that has been read.
+pub struct Parsed<C = Bodies> {
+    /// All but the first [extend](Draft::extending) the first, or refer to no other.
+    pub drafts: Vec<Draft<C>>,
+    pub layout: Layout,
+    pub traits: Traits,
+    pub names: Names,
+    pub format: Format,
+    /// The header and the sections.
+    pub extents: Vec<Extent>,
+}
+
+/// The size of a section, in the file and uncompressed.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub kind: u64,
+    pub stored: usize,
+    pub plain: usize,
+}
+
+impl Extent {
+    pub fn uncompressed(kind: u64, size: usize) -> Self {
+        Self { kind, stored: size, plain: size }
+    }
+}
+
+/// Joins drafts into a profile.
+pub fn assemble(Parsed { drafts, layout, traits, names, .. }: Parsed) -> (Profile, Losses) {
     let (mut first_ids, mut node_count) = (Vec::new(), 1);
     for draft in &drafts {
         first_ids.push(node_count);
-        node_count += draft.nodes.len();
+        node_count += draft.places.len();
     }
     // A member is a draft and a position in it. Only to find children are nodes numbered across all drafts.
     let parents = drafts.iter().zip(0u32..).flat_map(|(draft, part)| {
         let first_id = first_ids[part as usize];
-        draft.nodes.iter().zip(0u32..).map(move |(node, position)| {
-            let parent = node.place.parent;
+        draft.places.iter().zip(0u32..).map(move |(&Place { parent, frame }, position)| {
             let own = parent.checked_sub(draft.first_id);
-            (own.map_or(parent as usize, |own| first_id + own as usize), (node.place.frame, (part, position)))
+            (own.map_or(parent as usize, |own| first_id + own as usize), (frame, (part, position)))
         })
     });
     let children = Groups::collect(node_count, parents);
     let children = |id| children.get(id).iter().copied();
     let body = |(part, position): (u32, u32)| {
-        let draft = &drafts[part as usize];
-        let Node { header, entries, .. } = &draft.nodes[position as usize];
-        let entries = &draft.entries[entries.start as usize..entries.end as usize];
+        let bodies = &drafts[part as usize].contents;
+        let (header, entries) = &bodies.nodes[position as usize];
+        let entries = &bodies.entries[entries.start as usize..entries.end as usize];
         Some(Body { header: (*header)?, entries })
     };
     let regrouped = regroup(Plan {
@@ -50,8 +76,8 @@ pub fn assemble(drafts: Vec<Draft>, layout: Layout, traits: Traits, names: Names
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Place {
     /// 0 is the root.
-    parent: u32,
-    frame: Frame,
+    pub parent: u32,
+    pub frame: Frame,
 }
 
 impl Place {
@@ -60,32 +86,41 @@ impl Place {
     }
 }
 
-struct Node {
-    place: Place,
-    header: Option<Header>,
-    entries: Range<u32>,
+/// What a draft keeps of its nodes, which it tells by position: whole bodies, or only what they cost.
+pub trait Contents: Default + Send + Sync {
+    /// Adds a node. One with a header is open until it is closed.
+    fn push(&mut self, header: Option<Header>);
+    /// Adds to the innermost open node.
+    fn add(&mut self, entry: Entry);
+    fn header(&mut self, position: usize) -> Option<&mut Header>;
+    fn close(&mut self, position: usize);
+    fn rename(&mut self, ids: &[NameId]);
+
+    /// The reader has `left` bytes to go in a section. Those since the last call encode the innermost open node.
+    fn reach(&mut self, _section: u64, _left: usize) {}
+    /// A table in `section` spends `bytes` on the profile at `place`.
+    fn charge(&mut self, _section: u64, _place: Place, _bytes: usize) {}
 }
 
-pub struct Draft {
-    /// The id of `nodes[0]`. Lower ids belong to the draft that this one extends.
-    first_id: u32,
-    nodes: Vec<Node>,
-    entries: Vec<Entry>,
-    /// The functions being read, outermost first: the position in `nodes`, and where theirs start in `open_entries`.
-    open: Vec<(usize, usize)>,
-    open_entries: Vec<Entry>,
+pub struct Draft<C = Bodies> {
+    /// The id of `places[0]`. Lower ids belong to the draft that this one extends.
+    pub first_id: u32,
+    pub places: Vec<Place>,
+    pub contents: C,
+    /// The positions of the functions being read, outermost first.
+    open: Vec<usize>,
     /// The nodes without a body, which contexts share.
     callers: HashMap<Place, u32>,
 }
 
-impl Default for Draft {
+impl<C: Contents> Default for Draft<C> {
     fn default() -> Self {
-        let (nodes, entries, open, open_entries, callers) = Default::default();
-        Self { first_id: 1, nodes, entries, open, open_entries, callers }
+        let (places, contents, open, callers) = Default::default();
+        Self { first_id: 1, places, contents, open, callers }
     }
 }
 
-impl Draft {
+impl<C: Contents> Draft<C> {
     /// An empty draft in which the places of `self` are valid.
     pub fn extending(&self) -> Self {
         Self { first_id: self.next_id(), ..Self::default() }
@@ -95,21 +130,25 @@ impl Draft {
     pub fn callee(&mut self, caller: Place, frame: Frame) -> Place {
         let next_id = self.next_id();
         let parent = *self.callers.entry(caller).or_insert_with(|| {
-            self.nodes.push(Node { place: caller, header: None, entries: 0..0 });
+            self.places.push(caller);
+            self.contents.push(None);
             next_id
         });
         Place { parent, frame }
     }
 
     /// The place of an inlinee of the innermost open function.
+    #[inline]
     pub fn inlinee(&self, frame: Frame) -> Place {
-        Place { parent: self.open.last().map_or(0, |&(position, _)| self.first_id + position as u32), frame }
+        Place { parent: self.open.last().map_or(0, |&position| self.first_id + position as u32), frame }
     }
 
     /// Starts a function, which takes the entries that follow.
+    #[inline]
     pub fn open(&mut self, place: Place, header: Header) {
-        self.open.push((self.nodes.len(), self.open_entries.len()));
-        self.nodes.push(Node { place, header: Some(header), entries: 0..0 });
+        self.open.push(self.places.len());
+        self.places.push(place);
+        self.contents.push(Some(header));
     }
 
     /// The number of open functions.
@@ -119,34 +158,70 @@ impl Draft {
 
     /// The header of the innermost open function.
     pub fn header(&mut self) -> Option<&mut Header> {
-        self.nodes[self.open.last()?.0].header.as_mut()
+        self.contents.header(*self.open.last()?)
     }
 
     #[inline]
     pub fn add(&mut self, location: Location, item: Item, count: u64) {
-        self.open_entries.push(Entry { location, item, count });
+        self.contents.add(Entry { location, item, count });
     }
 
     /// Ends all but the outermost `depth` functions.
     #[inline]
     pub fn close_to(&mut self, depth: usize) {
         while self.open.len() > depth
-            && let Some((position, first_entry)) = self.open.pop()
+            && let Some(position) = self.open.pop()
         {
-            let start = self.entries.len() as u32;
-            self.entries.extend(self.open_entries.drain(first_entry..));
-            self.nodes[position].entries = start..self.entries.len() as u32;
+            self.contents.close(position);
         }
     }
 
     /// Gives every name the id that `ids` has for its present one.
     pub fn rename(&mut self, ids: &[NameId]) {
         self.callers = HashMap::default();
-        self.nodes.iter_mut().for_each(|node| node.place.frame.name = ids[node.place.frame.name.index()]);
-        self.entries.iter_mut().for_each(|entry| entry.item = entry.item.renamed(ids));
+        self.places.iter_mut().for_each(|place| place.frame.name = ids[place.frame.name.index()]);
+        self.contents.rename(ids);
     }
 
     fn next_id(&self) -> u32 {
-        self.first_id + self.nodes.len() as u32
+        self.first_id + self.places.len() as u32
+    }
+}
+
+/// All that a profile needs.
+#[derive(Default)]
+pub struct Bodies {
+    nodes: Vec<(Option<Header>, Range<u32>)>,
+    entries: Vec<Entry>,
+    /// Where the entries of each open function start in `open_entries`.
+    open: Vec<usize>,
+    open_entries: Vec<Entry>,
+}
+
+impl Contents for Bodies {
+    #[inline]
+    fn push(&mut self, header: Option<Header>) {
+        self.open.extend(header.map(|_| self.open_entries.len()));
+        self.nodes.push((header, 0..0));
+    }
+
+    #[inline]
+    fn add(&mut self, entry: Entry) {
+        self.open_entries.push(entry);
+    }
+
+    fn header(&mut self, position: usize) -> Option<&mut Header> {
+        self.nodes[position].0.as_mut()
+    }
+
+    #[inline]
+    fn close(&mut self, position: usize) {
+        let start = self.entries.len() as u32;
+        self.entries.extend(self.open_entries.drain(self.open.pop().unwrap_or(0)..));
+        self.nodes[position].1 = start..self.entries.len() as u32;
+    }
+
+    fn rename(&mut self, ids: &[NameId]) {
+        self.entries.iter_mut().for_each(|entry| entry.item = entry.item.renamed(ids));
     }
 }

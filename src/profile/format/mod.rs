@@ -4,9 +4,11 @@ mod binary;
 mod binary_reader;
 mod binary_writer;
 mod draft;
+mod footprint;
 mod gcc;
 mod gcc_instances;
 mod listing;
+mod tally;
 mod text_reader;
 mod text_writer;
 
@@ -14,9 +16,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+pub use footprint::{Footprint, Part, Section};
 pub use gcc::GcovVersion;
 pub use gcc_instances::{GccDiscriminator, is_gcc_part};
 
+use self::draft::{Contents, Parsed, assemble};
 use super::regroup::retain;
 use super::{Layout, Losses, Profile};
 use crate::storage::Storage;
@@ -76,18 +80,23 @@ pub fn encode(profile: &Profile, options: &WriteOptions) -> Result<Vec<u8>> {
 
 /// Reads a profile in any format. Repeated functions and records add up. A symbol list is not kept.
 pub fn decode(bytes: &[u8]) -> Result<(Profile, Losses)> {
-    decode_releasing(bytes, |_| {})
+    parse(bytes, |_| {}).map(assemble)
 }
 
 /// Like [`decode`], for a file or pipe. Text repeats each context's callers and runs to gigabytes, so only a little of
 /// a file is resident at a time.
 pub fn read(path: &Path) -> Result<(Profile, Losses)> {
     let storage = Storage::default();
-    let read = || decode_releasing(storage.read(path)?, |piece| storage.release(piece));
+    let read = || parse(storage.read(path)?, |piece| storage.release(piece)).map(assemble);
     read().with_context(|| format!("cannot read the profile {}", path.display()))
 }
 
-fn decode_releasing(bytes: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<(Profile, Losses)> {
+/// Tells what each byte of a profile file is spent on.
+pub fn measure(bytes: &[u8]) -> Result<Footprint> {
+    Footprint::of(parse(bytes, |_| {})?, bytes.len())
+}
+
+fn parse<C: Contents>(bytes: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<Parsed<C>> {
     let remedy = |error: anyhow::Error| anyhow!("the profile is damaged or cut short ({error:#}); make it again");
     if let Some(rest) = bytes.strip_prefix(binary::RAW_MAGIC) {
         binary_reader::read_raw(rest).map_err(remedy)

@@ -8,9 +8,11 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use rayon::prelude::*;
 
-use super::draft::{Draft, Place, assemble};
+use super::Format;
+use super::binary::section;
+use super::draft::{Contents, Draft, Extent, Parsed, Place};
 use crate::collections::Groups;
-use crate::profile::{Attributes, Frame, Header, Item, Layout, Location, Losses, NameId, Names, Profile, Traits};
+use crate::profile::{Attributes, Frame, Header, Item, Layout, Location, NameId, Names, Traits};
 
 /// Contexts in different chunks do not share their callers until they are assembled, so chunks are large.
 const CHUNK_SIZES: std::ops::RangeInclusive<usize> = 1 << 16..=1 << 28;
@@ -19,8 +21,8 @@ const CHUNK_SIZES: std::ops::RangeInclusive<usize> = 1 << 16..=1 << 28;
 const PIECE_SIZE: usize = 1 << 22;
 
 /// `release` is told of each piece of `text` that has been read.
-pub fn read(text: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<(Profile, Losses)> {
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+pub fn read<C: Contents>(file: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<Parsed<C>> {
+    let text = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
     ensure!(
         !text[..text.len().min(1024)].contains(&0),
         "this is not an LLVM sample profile in the text (UTF-8), binary or extensible binary format"
@@ -30,7 +32,7 @@ pub fn read(text: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<(Profile, Los
 
     let size = (text.len() / (2 * rayon::current_num_threads())).clamp(*CHUNK_SIZES.start(), *CHUNK_SIZES.end());
     let chunks: Vec<_> = cut(text, size).collect();
-    let results: Vec<_> = chunks.into_par_iter().map(|chunk| Reader::read(chunk, layout, &release)).collect();
+    let results: Vec<_> = chunks.into_par_iter().map(|chunk| Reader::<C>::read(chunk, layout, &release)).collect();
     let readers = results.into_iter().collect::<Result<Vec<_>, _>>().map_err(|(line, error)| {
         let before = &text[..line.as_ptr().addr() - text.as_ptr().addr()];
         let number = memchr::memchr_iter(b'\n', before).count() + 1;
@@ -52,11 +54,22 @@ pub fn read(text: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<(Profile, Los
         .into_iter()
         .map(|reader| (ids.split_off(..reader.names.len()).unwrap_or_default(), reader.draft))
         .collect();
-    let renamed = |(ids, mut draft): (&[NameId], Draft)| {
+    let renamed = |(ids, mut draft): (&[NameId], Draft<C>)| {
         draft.rename(ids);
         draft
     };
-    Ok(assemble(parts.into_par_iter().map(renamed).collect(), layout, traits, names))
+    let extents = vec![
+        Extent::uncompressed(section::HEADER, file.len() - text.len()),
+        Extent::uncompressed(section::FUNCTIONS, text.len()),
+    ];
+    Ok(Parsed {
+        drafts: parts.into_par_iter().map(renamed).collect(),
+        layout,
+        traits,
+        names,
+        format: Format::Text,
+        extents,
+    })
 }
 
 fn starts_function(line: &[u8]) -> bool {
@@ -73,23 +86,28 @@ fn cut(mut text: &[u8], size: usize) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-struct Reader {
+struct Reader<C> {
     layout: Layout,
     traits: Traits,
-    draft: Draft,
+    draft: Draft<C>,
     /// By the ids in `draft`. They are copies, so that the text can be released.
     names: Groups<u8>,
     ids: HashTable<NameId>,
 }
 
-impl Reader {
+impl<C: Contents> Reader<C> {
     /// An error comes with its line.
     fn read(chunk: &[u8], layout: Layout, release: impl Fn(&[u8])) -> Result<Self, (&[u8], anyhow::Error)> {
         let (traits, draft, names, ids) = Default::default();
         let mut reader = Self { layout, traits, draft, names, ids };
+        let mut left = chunk.len();
+        reader.draft.contents.reach(section::FUNCTIONS, left);
         for piece in cut(chunk, PIECE_SIZE) {
-            for line in piece.lines() {
-                reader.line(line.trim_ascii_end()).map_err(|error| (line, error))?;
+            for line in piece.lines_with_terminator() {
+                left -= line.len();
+                let line = line.trim_ascii_end();
+                reader.line(line).map_err(|error| (line, error))?;
+                reader.draft.contents.reach(section::FUNCTIONS, left);
             }
             release(piece);
         }
