@@ -3,6 +3,7 @@
 //! A [`Profile`] is one immutable tree. Each step builds a new one through [`regroup`], the only place where counts
 //! of different nodes are added up.
 
+mod budget;
 mod finish;
 mod format;
 mod merge;
@@ -14,6 +15,7 @@ mod summary;
 #[cfg(test)]
 pub(crate) mod tests;
 
+pub use budget::{Budget, Fit, fit};
 pub use finish::{FinishOptions, finish};
 pub use format::{
     Footprint, Format, GccDiscriminator, GcovVersion, Part, Section, WriteOptions, decode, encode, is_gcc_part,

@@ -1,5 +1,6 @@
 //! Builds a profile from the nodes of other trees, merging those that land on the same path.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
 use std::ops::AddAssign;
@@ -130,6 +131,14 @@ pub fn retain(profile: &Profile, keep: impl Fn(NodeId) -> bool + Sync) -> Regrou
         children: |node, found: &mut Vec<_>| found.extend(children(node)),
         bodies: |node, found: &mut Vec<_>| found.extend(profile.body(node).filter(|_| keep(node))),
     })
+}
+
+/// `profile` without [`Item::Zeros`].
+pub fn spelled_out(profile: &Profile) -> Cow<'_, Profile> {
+    if profile.zero_sets.is_empty() {
+        return Cow::Borrowed(profile);
+    }
+    Cow::Owned(retain(profile, |_| true).into_profile(profile.traits, profile.names.clone(), &mut Losses::default()))
 }
 
 /// The checksum with the most counts, or the lowest of several such. 0 if no body has one.

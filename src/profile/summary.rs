@@ -60,6 +60,7 @@ impl Thresholds {
 }
 
 /// The statistics at the start of a binary profile. Zeros that are not spelled out are missing from `records`.
+#[derive(Clone, Copy)]
 pub(super) struct Summary {
     pub sum: u64,
     pub max_count: u64,
@@ -70,6 +71,7 @@ pub(super) struct Summary {
 }
 
 /// The hottest records that together hold `cutoff` millionths of all counts.
+#[derive(Clone, Copy)]
 pub(super) struct Percentile {
     pub cutoff: u32,
     pub min_count: u64,

@@ -1,34 +1,39 @@
 //! Writes the raw and the extensible binary format.
 
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
 use flate2::{Compression, write::ZlibEncoder};
 use rayon::prelude::*;
 
-use super::WriteOptions;
 use super::binary::{EXTENSIBLE_MAGIC, Put, RAW_MAGIC, VERSION, flag, section};
 use super::listing::{self, Step};
+use super::{Constraints, WriteOptions};
 use crate::collections::NodeId;
 use crate::profile::summary::Summary;
 use crate::profile::{Item, Layout, Location, NameId, Profile};
 
-pub fn write_raw(profile: &Profile) -> Vec<u8> {
+pub fn write_raw(profile: &Profile, given: Option<&Summary>) -> Vec<u8> {
     let writer = Writer::new(profile, false);
     let mut start = RAW_MAGIC.to_vec();
     start.number(VERSION);
-    listing::join(start, vec![summary(profile, false), writer.name_table(false), writer.functions().0])
+    listing::join(start, vec![summary(profile, given, false), writer.name_table(false), writer.functions().0])
 }
 
-pub fn write_extensible(profile: &Profile, options: &WriteOptions) -> Result<Vec<u8>> {
+/// `None` if compression has shown the file to be too large.
+pub fn write_extensible(
+    profile: &Profile,
+    options: &WriteOptions,
+    constraints: Constraints<'_>,
+) -> Result<Option<Vec<u8>>> {
     let writer = Writer::new(profile, options.vtables);
     let (traits, contexts) = (profile.traits, profile.layout == Layout::Contexts);
     let md5 = options.md5_names || profile.names.hashed().is_some();
     let attributes = contexts || traits.preinlined;
     let names = writer.name_table(md5);
     let (summary, ((functions, offsets), metadata)) = rayon::join(
-        || summary(profile, options.summary_per_context),
+        || summary(profile, constraints.summary, options.summary_per_context),
         || (writer.functions(), writer.metadata(traits.probes, attributes)),
     );
 
@@ -50,11 +55,16 @@ pub fn write_extensible(profile: &Profile, options: &WriteOptions) -> Result<Vec
         (section::METADATA, metadata_flags, metadata),
     ];
     if options.compress {
+        let packed_size = AtomicU64::new(0);
+        let has_room = |more: u64| packed_size.fetch_add(more, Relaxed) + more <= constraints.max_bytes;
         sections.par_iter_mut().try_for_each(|(_, flags, bytes)| -> Result<()> {
             *flags |= flag::COMPRESSED;
-            *bytes = compress(bytes)?;
+            *bytes = compress(bytes, has_room)?;
             Ok(())
         })?;
+        if !has_room(0) {
+            return Ok(None);
+        }
     }
 
     let mut start = EXTENSIBLE_MAGIC.to_vec();
@@ -68,11 +78,15 @@ pub fn write_extensible(profile: &Profile, options: &WriteOptions) -> Result<Vec
     // Readers go by the table, and need the offsets before the functions.
     table[3..=5].rotate_right(1);
     start.extend(table.iter().flatten().flat_map(|word| word.to_le_bytes()));
-    Ok(listing::join(start, sections.into_iter().map(|(_, _, bytes)| bytes).collect()))
+    Ok(Some(listing::join(start, sections.into_iter().map(|(_, _, bytes)| bytes).collect())))
 }
 
-fn summary(profile: &Profile, per_context: bool) -> Vec<u8> {
-    let Summary { sum, max_count, max_head, records, functions, percentiles } = Summary::of(profile, per_context);
+fn summary(profile: &Profile, given: Option<&Summary>, per_context: bool) -> Vec<u8> {
+    let Summary { sum, max_count, max_head, records, functions, percentiles } = match given {
+        // Readers check the number of functions.
+        Some(&given) => Summary { functions: given.functions.min(profile.function_count() as u64), ..given },
+        None => Summary::of(profile, per_context),
+    };
     let mut out = Vec::new();
     let start = [sum, max_count, max_head, records, functions, percentiles.len() as u64];
     let rest = percentiles.iter().flat_map(|entry| [entry.cutoff.into(), entry.min_count, entry.records]);
@@ -87,11 +101,19 @@ fn symbol_list(symbols: &[Vec<u8>]) -> Vec<u8> {
     symbols.into_iter().flat_map(|symbol| symbol.iter().copied().chain([0])).collect()
 }
 
-fn compress(plain: &[u8]) -> Result<Vec<u8>> {
+/// `has_room` is told of each piece of output. Once it says no, the result is incomplete.
+fn compress(plain: &[u8], has_room: impl Fn(u64) -> bool) -> Result<Vec<u8>> {
+    const PIECE_SIZE: usize = 1 << 14;
     let mut out = Vec::new();
     if !plain.is_empty() {
         let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
-        encoder.write_all(plain)?;
+        for piece in plain.chunks(PIECE_SIZE) {
+            let before = encoder.total_out();
+            encoder.write_all(piece)?;
+            if !has_room(encoder.total_out() - before) {
+                break;
+            }
+        }
         let packed = encoder.finish()?;
         out.size(plain.len());
         out.size(packed.len());

@@ -21,7 +21,8 @@ pub use gcc::GcovVersion;
 pub use gcc_instances::{GccDiscriminator, is_gcc_part};
 
 use self::draft::{Contents, Parsed, assemble};
-use super::regroup::retain;
+use super::regroup::spelled_out;
+use super::summary::Summary;
 use super::{Layout, Losses, Profile};
 use crate::storage::Storage;
 
@@ -53,29 +54,41 @@ pub struct WriteOptions {
 
 /// The contents of a profile file.
 pub fn encode(profile: &Profile, options: &WriteOptions) -> Result<Vec<u8>> {
-    if !profile.zero_sets.is_empty() {
-        let spelled_out = retain(profile, |_| true);
-        return encode(
-            &spelled_out.into_profile(profile.traits, profile.names.clone(), &mut Losses::default()),
-            options,
-        );
-    }
+    let unconstrained = Constraints { summary: None, max_bytes: u64::MAX };
+    Ok(encode_within(profile, options, unconstrained)?.unwrap_or_default())
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Constraints<'a> {
+    /// Written in place of the profile's own.
+    pub summary: Option<&'a Summary>,
+    pub max_bytes: u64,
+}
+
+/// `None` if the file would be too large. Compression stops as soon as that is clear.
+pub(super) fn encode_within(
+    profile: &Profile,
+    options: &WriteOptions,
+    constraints: Constraints<'_>,
+) -> Result<Option<Vec<u8>>> {
+    let profile = &*spelled_out(profile);
     let remedy = "use --format=extbinary";
     // The compiler would take the hashes for names, and find no function.
     ensure!(
         options.format == Format::ExtBinary || profile.names.hashed().is_none(),
         "the profile has MD5 hashes in place of names, which only the extensible binary format can hold; {remedy}"
     );
-    match options.format {
-        Format::Text => Ok(text_writer::write(profile)),
+    let bytes = match options.format {
+        Format::Text => Some(text_writer::write(profile)),
         Format::Binary => {
             ensure!(!profile.traits.probes, "the raw binary format cannot hold a pseudo-probe profile; {remedy}");
             ensure!(profile.layout == Layout::Nested, "the raw binary format cannot hold contexts; {remedy}");
-            Ok(binary_writer::write_raw(profile))
+            Some(binary_writer::write_raw(profile, constraints.summary))
         }
-        Format::Gcc(version) => gcc::write(profile, version),
-        Format::ExtBinary => binary_writer::write_extensible(profile, options),
-    }
+        Format::Gcc(version) => Some(gcc::write(profile, version)?),
+        Format::ExtBinary => binary_writer::write_extensible(profile, options, constraints)?,
+    };
+    Ok(bytes.filter(|bytes| bytes.len() as u64 <= constraints.max_bytes))
 }
 
 /// Reads a profile in any format. Repeated functions and records add up. A symbol list is not kept.

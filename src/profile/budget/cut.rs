@@ -1,0 +1,172 @@
+//! Makes the profile that a selection describes, such that the compiler draws no false conclusion from what is gone.
+//!
+//! - A body keeps all its zeros. A missing record means "unknown", and the compiler would send flow through it.
+//! - An inlinee that goes becomes a call, and its counts join its function's top-level profile: what the compiler
+//!   itself does with one that it does not inline. Its caller's total stays, since that decides the caller's inlining.
+//! - A function that goes leaves nothing, and is compiled as without a profile. Zeros would mark it as cold.
+//! - Counts are rounded, the more the smaller they are, but never to or from zero.
+
+use super::ranking::{Ranking, Selection};
+use crate::collections::{Groups, NodeId, Rows, raise};
+use crate::profile::regroup::{Plan, regroup};
+use crate::profile::{Attributes, Body, Entry, Frame, Header, Item, Layout, Losses, Profile, settle};
+
+/// A call target must have the counts of this many bytes, because it often brings a name along.
+const TARGET_BYTES: f64 = 8.0;
+/// A top-level profile that only merging creates may cost this share of the allowance.
+const MAX_NEW_FUNCTION_SHARE: f64 = 0.05;
+/// The significant bits that a count keeps at least, and that a total keeps.
+const MIN_BITS: u32 = 3;
+
+pub struct Cut {
+    pub profile: Profile,
+    /// Shares of all counts.
+    pub kept: f64,
+    pub merged: f64,
+}
+
+pub fn cut(profile: &Profile, ranking: &Ranking, selection: &Selection, rounds: bool) -> Cut {
+    let shape = &profile.shape;
+    let is_kept = |node: &NodeId| selection.kept[node.index()];
+    let merged = merged_nodes(profile, ranking, selection);
+    let survivors: Vec<_> = shape.nodes().filter(is_kept).chain(merged.iter().copied()).collect();
+    let mut rows = vec![0; shape.node_count()];
+    survivors.iter().zip(0u32..).for_each(|(node, row)| rows[node.index()] = row);
+    let bodies = Rows::build(survivors.len(), Vec::new, |scratch, row, entries| {
+        with_lost_inlinees_as_calls(profile, ranking, selection, survivors[row], scratch, entries)
+    });
+
+    let children = |node| profile.callees(node).filter(|(_, child)| is_kept(child));
+    let at_top_level = |&node: &NodeId| (Frame::top_level(shape.label(node).name), node);
+    let mut smaller = regroup(Plan {
+        layout: profile.layout,
+        names: &profile.names,
+        zero_sets: &Groups::default(),
+        top_level: children(NodeId::ROOT).chain(merged.iter().map(at_top_level)).collect(),
+        children: |node, found: &mut Vec<_>| found.extend(children(node)),
+        bodies: |node: NodeId, found: &mut Vec<_>| {
+            let row = rows[node.index()] as usize;
+            found.extend(bodies.header(row).map(|header| Body { header, entries: bodies.items(row) }));
+        },
+    })
+    .into_profile(profile.traits, profile.names.clone(), &mut Losses::default());
+    coarsen(&mut smaller, selection.price, rounds);
+
+    let counts = |nodes: &mut dyn Iterator<Item = NodeId>| {
+        nodes.filter(|&node| !ranking.is_copy(node)).fold(0.0, |sum, node| sum + ranking.worth(node).counts)
+    };
+    let all = counts(&mut shape.nodes()).max(1.0);
+    let moved = counts(&mut merged.into_iter().filter(|&node| shape.parent(node) != NodeId::ROOT));
+    Cut { profile: smaller, kept: counts(&mut survivors.into_iter()) / all, merged: moved / all }
+}
+
+/// The bodies of one function that were not selected.
+#[derive(Clone, Copy, Default)]
+struct Pool {
+    /// Other versions of the function cannot join.
+    checksum: Option<u64>,
+    has_profile: bool,
+    counts: f64,
+    cost: f64,
+}
+
+/// The unselected nodes whose function has a top-level profile, or is worth one for the sum of them.
+fn merged_nodes(profile: &Profile, ranking: &Ranking, selection: &Selection) -> Vec<NodeId> {
+    let shape = &profile.shape;
+    let (mut pools, mut loose) = (vec![Pool::default(); profile.names.count()], Vec::new());
+    for node in shape.nodes() {
+        let (is_kept, counts) = (selection.kept[node.index()], ranking.worth(node).counts);
+        let matters = if is_kept { shape.parent(node) == NodeId::ROOT } else { counts > 0.0 && !ranking.is_copy(node) };
+        let Some(Header { checksum, .. }) = profile.bodies.header(node.index()).filter(|_| matters) else { continue };
+        let pool = &mut pools[shape.label(node).name.index()];
+        if *pool.checksum.get_or_insert(checksum) == checksum {
+            pool.has_profile |= is_kept;
+            pool.counts += counts;
+            pool.cost = pool.cost.max(ranking.top_level_cost(node));
+            loose.extend((!is_kept).then_some(node));
+        }
+    }
+    loose.retain(|&node| {
+        let Pool { has_profile, counts, cost, .. } = pools[shape.label(node).name.index()];
+        has_profile || (counts > selection.price * cost && cost <= MAX_NEW_FUNCTION_SHARE * selection.allowance)
+    });
+    loose
+}
+
+fn with_lost_inlinees_as_calls(
+    profile: &Profile,
+    ranking: &Ranking,
+    selection: &Selection,
+    node: NodeId,
+    calls: &mut Vec<Entry>,
+    entries: &mut Vec<Entry>,
+) -> Option<Header> {
+    let Body { mut header, entries: own } = profile.body(node)?;
+    let is_merged = !selection.kept[node.index()];
+    if is_merged {
+        (header.head, header.attributes) = (ranking.entry_count(node), Attributes::default());
+    }
+    entries.extend_from_slice(own);
+    // The callers of un-nested contexts list their calls already.
+    if profile.layout == Layout::Contexts {
+        return Some(header);
+    }
+    calls.clear();
+    for (frame, inlinee) in profile.callees(node).filter(|(_, inlinee)| !selection.kept[inlinee.index()]) {
+        calls.push(Entry { location: frame.site, item: Item::Call(frame.name), count: ranking.entry_count(inlinee) });
+    }
+    for site in calls.chunk_by(|a, b| a.location == b.location) {
+        let (location, sum) = (site[0].location, site.iter().fold(0u64, |sum, call| sum.saturating_add(call.count)));
+        let record = own.binary_search_by_key(&(location, Item::Record), |entry| (entry.location, entry.item));
+        match record {
+            // A probe counts the calls that were not inlined, whereas a line counts its hottest instruction.
+            Ok(at) if profile.traits.probes => raise(&mut entries[at].count, sum),
+            Ok(at) => entries[at].count = entries[at].count.max(sum),
+            // A call probe's block has a probe of its own, but a line may be all that says that its block did not run.
+            Err(_) if profile.traits.probes && sum == 0 => {}
+            Err(_) => entries.push(Entry { location, item: Item::Record, count: sum }),
+        }
+        entries.extend(site.iter().filter(|call| call.count > 0));
+    }
+    settle(entries);
+    Some(header)
+}
+
+/// Drops the call targets that are not worth `price`, and rounds counts.
+fn coarsen(profile: &mut Profile, price: f64, rounds: bool) {
+    let round = |count| if rounds { rounded(count, price) } else { count };
+    let is_target = |entry: &Entry| entry.item != Item::Record;
+    let is_worthwhile = |entry: &&Entry| !is_target(entry) || entry.count as f64 >= TARGET_BYTES * price;
+    let coarse = |(): &mut (), node, entries: &mut Vec<Entry>| {
+        let Body { header, entries: exact } = profile.body(NodeId::new(node))?;
+        for (position, place) in exact.chunk_by(|a, b| a.location == b.location).enumerate() {
+            let left = place.iter().filter(is_worthwhile);
+            // With no targets, a call probe only repeats its block's count. But the first record is the entry count.
+            let is_bare_call = profile.traits.probes && place.len() > 1 && !left.clone().any(is_target);
+            if !is_bare_call || position == 0 {
+                entries.extend(left.map(|entry| Entry { count: round(entry.count), ..*entry }));
+            }
+        }
+        let total = if rounds && price > 0.0 { rounded(header.total, f64::MAX) } else { header.total };
+        Some(Header { total, head: round(header.head), ..header })
+    };
+    profile.bodies = Rows::build(profile.shape.node_count(), || (), coarse);
+    if profile.layout == Layout::Nested {
+        for node in profile.shape.nodes().rev() {
+            let inner = profile.shape.children(node).fold(0u64, |sum, child| sum.saturating_add(profile.total(child)));
+            if let Some(header) = profile.bodies.header_mut(node.index()) {
+                header.total = header.total.max(inner);
+            }
+        }
+    }
+}
+
+/// `count` to the nearest multiple of a power of two.
+///
+/// An error of `e` misleads by about `e² / count`, as sampling noise does. The step makes that the price of a byte.
+pub(super) fn rounded(count: u64, price: f64) -> u64 {
+    let step = (count as f64 * price).sqrt() as u64;
+    let spare_bits = (u64::BITS - count.leading_zeros()).saturating_sub(MIN_BITS);
+    let bits = step.checked_ilog2().unwrap_or(0).min(spare_bits);
+    count.saturating_add(1 << bits >> 1) >> bits << bits
+}

@@ -1,0 +1,185 @@
+//! Orders bodies by counts per byte.
+//!
+//! An inlinee needs its callers, so this is a knapsack on a tree. Each body forms a bundle with those of its inlinees
+//! that raise its worth, and no body ranks before its caller.
+
+use rayon::prelude::*;
+
+use crate::collections::NodeId;
+use crate::profile::{Attributes, Item, Layout, Profile};
+
+// What things add to a compressed file, in bytes, roughly. Only their proportions decide what is kept.
+const ZERO_COST: f64 = 1.2;
+const RECORD_COST: f64 = 2.0;
+const TARGET_COST: f64 = 2.0;
+const HEADING_COST: f64 = 5.0;
+const FRAME_COST: f64 = 1.0;
+const OFFSET_COST: f64 = 5.0;
+const HASH_COST: f64 = 8.0;
+const COST_PER_LETTER: f64 = 0.25;
+
+pub struct Ranking<'a> {
+    profile: &'a Profile,
+    /// By node.
+    bodies: Vec<Worth>,
+    /// By node: how often it was entered, as the compiler reckons.
+    entries: Vec<u64>,
+    /// By node: its counts are in its function's top-level profile too.
+    is_copy: Vec<bool>,
+    /// Each node with the counts per byte of its bundle, best first.
+    order: Vec<(f64, NodeId)>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Worth {
+    pub counts: f64,
+    /// Estimated bytes.
+    pub cost: f64,
+}
+
+impl Worth {
+    fn per_byte(self) -> f64 {
+        self.counts / self.cost
+    }
+}
+
+/// The nodes that stay where they are.
+pub struct Selection {
+    pub kept: Vec<bool>,
+    /// The counts that a byte would buy if there were one more.
+    pub price: f64,
+    /// The estimated bytes that it was made for.
+    pub allowance: f64,
+}
+
+impl<'a> Ranking<'a> {
+    pub fn of(profile: &'a Profile, hashed_names: bool) -> Self {
+        let shape = &profile.shape;
+        let bodies = worths(profile, hashed_names);
+        let (mut bundles, mut entries, mut inlinees) = (bodies.clone(), vec![0; bodies.len()], Vec::new());
+        for node in shape.nodes().rev() {
+            entries[node.index()] = entry_count(profile, node, &entries);
+            inlinees.clear();
+            inlinees.extend(shape.children(node).map(|child| bundles[child.index()]));
+            inlinees.retain(|inlinee| inlinee.counts > 0.0);
+            inlinees.sort_by(|a, b| b.per_byte().total_cmp(&a.per_byte()));
+            let bundle = &mut bundles[node.index()];
+            for inlinee in &inlinees {
+                if inlinee.per_byte() > bundle.per_byte() {
+                    *bundle = Worth { counts: bundle.counts + inlinee.counts, cost: bundle.cost + inlinee.cost };
+                }
+            }
+        }
+
+        let (mut order, mut is_copy) = (vec![(f64::INFINITY, NodeId::ROOT)], vec![false; bodies.len()]);
+        for node in shape.nodes() {
+            let parent = shape.parent(node);
+            order.push((bundles[node.index()].per_byte().min(order[parent.index()].0), node));
+            let is_marked =
+                profile.body(node).is_some_and(|it| it.header.attributes.contains(Attributes::COPIED_TO_BASE));
+            is_copy[node.index()] = parent != NodeId::ROOT && (is_marked || is_copy[parent.index()]);
+        }
+        order.swap_remove(0);
+        // Callers have lower ids, and so come first among equals.
+        order.par_sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        Self { profile, bodies, entries, is_copy, order }
+    }
+
+    /// The best nodes that cost no more than `allowance` together.
+    pub fn select(&self, allowance: f64) -> Selection {
+        let (mut kept, mut left, mut price) = (self.nothing_kept(), allowance, 0.0);
+        for &(per_byte, node) in &self.order {
+            let cost = self.worth(node).cost;
+            if cost <= left && kept[self.profile.shape.parent(node).index()] {
+                (kept[node.index()], left) = (true, left - cost);
+            } else if cost <= allowance {
+                // A body that could never fit says nothing of what a byte is worth.
+                price = per_byte.max(price);
+            }
+        }
+        Selection { kept, price, allowance }
+    }
+
+    /// The least that has any counts.
+    pub fn cheapest(&self) -> Option<Selection> {
+        let shape = &self.profile.shape;
+        let mut costs = vec![0.0; shape.node_count()];
+        shape.nodes().for_each(|node| costs[node.index()] = costs[shape.parent(node).index()] + self.worth(node).cost);
+        let counted = shape.nodes().filter(|&node| self.worth(node).counts > 0.0 && !self.is_copy(node));
+        let node = counted.min_by(|a, b| costs[a.index()].total_cmp(&costs[b.index()]))?;
+        let mut kept = self.nothing_kept();
+        shape.ancestry(node).for_each(|node| kept[node.index()] = true);
+        Some(Selection { kept, price: f64::MAX, allowance: 0.0 })
+    }
+
+    pub fn total_cost(&self) -> f64 {
+        self.bodies.iter().map(|body| body.cost).sum()
+    }
+
+    pub fn worth(&self, node: NodeId) -> Worth {
+        self.bodies[node.index()]
+    }
+
+    /// What `node` would cost as a top-level profile.
+    pub fn top_level_cost(&self, node: NodeId) -> f64 {
+        self.worth(node).cost + OFFSET_COST + HASH_COST
+    }
+
+    pub fn entry_count(&self, node: NodeId) -> u64 {
+        self.entries[node.index()]
+    }
+
+    pub fn is_copy(&self, node: NodeId) -> bool {
+        self.is_copy[node.index()]
+    }
+
+    fn nothing_kept(&self) -> Vec<bool> {
+        let mut kept = vec![false; self.bodies.len()];
+        kept[NodeId::ROOT.index()] = true;
+        kept
+    }
+}
+
+fn worths(profile: &Profile, hashed_names: bool) -> Vec<Worth> {
+    let shape = &profile.shape;
+    let (mut uses, mut depths) = (vec![0u32; profile.names.count()], vec![0u32; shape.node_count()]);
+    for node in shape.nodes() {
+        uses[shape.label(node).name.index()] += u32::from(profile.total(node) > 0);
+        depths[node.index()] = depths[shape.parent(node).index()] + 1;
+    }
+    let worth = |node: NodeId| {
+        let Some(body) = profile.body(node) else { return Worth { counts: 0.0, cost: FRAME_COST } };
+        let (name, depth) = (shape.label(node).name, depths[node.index()]);
+        let name_cost = if hashed_names { HASH_COST } else { COST_PER_LETTER * profile.names.text(name).len() as f64 };
+        // All bodies of a function share its name, and repeats of its checksum compress well.
+        let shared = name_cost + if profile.traits.probes { HASH_COST } else { 0.0 };
+        let listing = match profile.layout {
+            Layout::Contexts => OFFSET_COST + FRAME_COST * f64::from(depth),
+            Layout::Nested if depth == 1 => OFFSET_COST,
+            Layout::Nested => 0.0,
+        };
+        let cost = HEADING_COST + listing + shared / f64::from(uses[name.index()].max(1));
+        body.entries.iter().fold(Worth { counts: 0.0, cost }, |Worth { counts, cost }, entry| match entry.item {
+            Item::Record if entry.count == 0 => Worth { counts, cost: cost + ZERO_COST },
+            Item::Record => Worth { counts: counts + entry.count as f64, cost: cost + RECORD_COST },
+            _ => Worth { counts, cost: cost + TARGET_COST },
+        })
+    };
+    rayon::iter::once(Worth::default()).chain(shape.par_nodes().map(worth)).collect()
+}
+
+/// An inlinee has no head, so the compiler takes the count at its first location. `known` has those of its inlinees.
+fn entry_count(profile: &Profile, node: NodeId, known: &[u64]) -> u64 {
+    let Some(body) = profile.body(node) else { return 0 };
+    if profile.layout == Layout::Contexts || profile.shape.parent(node) == NodeId::ROOT {
+        return body.header.head;
+    }
+    let first_site = profile.callees(node).next().map(|(frame, _)| frame.site);
+    match body.records().next() {
+        Some(record) if first_site.is_none_or(|site| record.location < site) => record.count,
+        _ => {
+            let first = profile.callees(node).take_while(|(frame, _)| Some(frame.site) == first_site);
+            first.fold(0, |sum, (_, child)| sum.saturating_add(known[child.index()]))
+        }
+    }
+}
