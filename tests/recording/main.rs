@@ -92,6 +92,10 @@ fn read_source(source: &Source, options: ReadOptions<'_>) -> Result<Reading> {
 fn with_file<T>(bytes: &[u8], use_path: impl FnOnce(PathBuf) -> T) -> T {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes).unwrap();
+    // `fuzz/seed` starts the fuzzers from these.
+    if let Some(folder) = std::env::var_os("PROFGEN_KEEP_RECORDINGS") {
+        std::fs::copy(&file, PathBuf::from(folder).join(format!("{:08x}", crc32fast::hash(bytes)))).unwrap();
+    }
     use_path(file.path().into())
 }
 

@@ -1,0 +1,95 @@
+//! What the fuzz targets share. Each hands its input to a whole job, so the later stages see what a parser lets by.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Once};
+
+use profgen::job::{self, Job, Observer};
+use profgen::profile::{self, Format, Profile, WriteOptions};
+use profgen::recording::Source;
+use rustix::fs::{MemfdFlags, memfd_create};
+
+/// A file in memory.
+pub struct Input(File);
+
+impl Input {
+    pub fn new(bytes: &[u8]) -> Self {
+        let mut file = File::from(memfd_create("input", MemfdFlags::CLOEXEC).unwrap());
+        file.write_all(bytes).unwrap();
+        Self(file)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+}
+
+/// A program that `fuzz/seed` built and recorded.
+pub struct Fixture(PathBuf);
+
+impl Fixture {
+    pub fn named(name: &str) -> Self {
+        Self(Self::folder().join(name))
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        fs::read_dir(Self::folder()).expect("run fuzz/seed first").map(|entry| Self(entry.unwrap().path()))
+    }
+
+    fn folder() -> &'static Path {
+        static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures"));
+        &FOLDER
+    }
+
+    pub fn binary(&self) -> PathBuf {
+        self.0.join("app")
+    }
+
+    pub fn recordings(&self) -> Vec<Source> {
+        let [branches, timer, dwarf] = ["perf.data", "timer.script", "dwarf.data"].map(|name| self.0.join(name));
+        let all = [Source::PerfData(branches), Source::PerfScript(timer), Source::PerfData(dwarf)];
+        all.into_iter().filter(|source| source.path().exists()).collect()
+    }
+
+    /// A job for the program, with no other input yet.
+    pub fn job(&self) -> Job {
+        Job { binaries: vec![self.binary()], ..Job::default() }
+    }
+}
+
+/// The program with lines or the one with probes. Both have the same code and the same build id.
+pub fn by_line_or_probe(input: &[u8]) -> Fixture {
+    Fixture::named(if input.len().is_multiple_of(2) { "line" } else { "probe" })
+}
+
+/// A refusal is as good as a profile. Findings are panics, overflows, hangs and running out of memory.
+pub fn run(job: &Job) {
+    use_one_thread();
+    if let Ok((profiles, _)) = job::generate(job, Observer::default()) {
+        for generated in profiles {
+            _ = profile::encode(&generated.profile, &WriteOptions::default());
+        }
+    }
+}
+
+/// Reads a profile, writes it in each format, and pre-inlines it.
+pub fn run_on_profile(bytes: &[u8]) {
+    use_one_thread();
+    let Ok((profile, _)) = profile::decode(bytes) else { return };
+    write_in_each_format(&profile);
+    let input = Input::new(bytes);
+    run(&Job { sample_profile: Some(input.path()), ..by_line_or_probe(bytes).job() });
+}
+
+fn write_in_each_format(profile: &Profile) {
+    for format in [Format::Text, Format::Binary, Format::ExtBinary] {
+        _ = profile::encode(profile, &WriteOptions { format, vtables: true, ..WriteOptions::default() });
+    }
+}
+
+fn use_one_thread() {
+    static START: Once = Once::new();
+    START.call_once(|| rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap());
+}
