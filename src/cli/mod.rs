@@ -1,6 +1,7 @@
 //! The command line: arguments, progress, messages, exit codes and output files.
 
 mod arguments;
+mod budget;
 mod commands;
 mod llvm_syntax;
 mod numbers;
@@ -18,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, FromArgMatches};
 use profgen::binary::Binary;
 use profgen::job::{self, Generated, Job, Observer, Phase, Report};
-use profgen::profile::{self, WriteOptions};
+use profgen::profile::{Fit, WriteOptions};
 use profgen::report::disassembly;
 use profgen::storage::Storage;
 
@@ -34,6 +35,8 @@ struct Written<'a> {
     bytes: Vec<u8>,
     /// The last of the job's binaries that it covers.
     last_binary: usize,
+    /// How it met `--max-size`.
+    fit: Option<Fit>,
 }
 
 pub fn main() -> ExitCode {
@@ -97,7 +100,7 @@ fn generate(arguments: &Arguments, ignored: &[String]) -> Result<()> {
     let observer =
         Observer { on_phase: Some(&|name| progress.start(name)), on_input: Some(&|bytes| progress.advance(bytes)) };
     let last_binary = job.binaries.len() - 1;
-    let single = |(bytes, report)| (vec![Written { path: &paths[0], bytes, last_binary }], report);
+    let single = |(bytes, report)| (vec![Written { path: &paths[0], bytes, last_binary, fit: None }], report);
     let (files, mut report) = if arguments.save_counts.is_some() {
         single(job::save_counts(&job, observer)?)
     } else if arguments.output_options.skip_symbolization {
@@ -158,7 +161,8 @@ fn encode<'a>(
         options.iter().all(|other| other.format == options[0].format),
         "the binaries were built by GCCs that read different formats; give -o a directory, or --gcov-version"
     );
-    let bytes = profile::encode(&profile, &WriteOptions { symbol_list: functions, ..options.remove(0) })?;
+    let options = WriteOptions { symbol_list: functions, ..options.remove(0) };
+    let (bytes, fit) = budget::encode(&profile, &options, arguments.max_size, arguments.output_options.use_md5)?;
     let last_binary = binaries[binaries.len() - 1];
-    Ok(Written { path: paths.get(last_binary).unwrap_or(&paths[0]), bytes, last_binary })
+    Ok(Written { path: paths.get(last_binary).unwrap_or(&paths[0]), bytes, last_binary, fit })
 }

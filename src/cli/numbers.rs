@@ -36,6 +36,36 @@ pub fn size_limit(text: &str) -> Result<u32, String> {
     limit(text).map(|number| number.try_into().unwrap_or(u32::MAX))
 }
 
+/// Bytes, such as `5000`, `200K`, `1.5M` or `64KiB`. `K` is 1000, which keeps a budget under either reading.
+pub fn size(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let units = [
+        ("", 1),
+        ("k", 1000),
+        ("m", 1_000_000),
+        ("g", 1_000_000_000),
+        ("ki", 1 << 10),
+        ("mi", 1 << 20),
+        ("gi", 1 << 30),
+    ];
+    let unit = units.iter().find(|(name, _)| *name == unit.strip_suffix('b').unwrap_or(unit));
+    let number = number.trim().parse::<f64>().ok().filter(|number| number.is_sign_positive());
+    let bytes = number.zip(unit).map(|(number, &(_, factor))| (number * f64::from(factor)) as u64);
+    bytes.ok_or_else(|| "expected a size in bytes, such as 5000, 200K, 1.5M or 64KiB".to_owned())
+}
+
+/// From `0` to `100`, with or without `%`, as a share from 0 to 1.
+pub fn percentage(text: &str) -> Result<f64, String> {
+    growth(text).ok().filter(|&share| share <= 1.0).ok_or_else(|| "expected a percentage from 0 to 100".to_owned())
+}
+
+/// Like [`percentage`], with no upper limit.
+pub fn growth(text: &str) -> Result<f64, String> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok().filter(|&number| number >= 0.0);
+    number.map(|number| number / 100.0).ok_or_else(|| "expected a percentage of 0 or more".to_owned())
+}
+
 fn integer(text: &str, range: RangeInclusive<i128>) -> Result<i128, String> {
     let lower = text.to_ascii_lowercase();
     let (sign, magnitude) = lower.strip_prefix('-').map_or((1, &*lower), |magnitude| (-1, magnitude));

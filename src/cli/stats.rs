@@ -11,6 +11,7 @@ pub fn encode(report: &Report, files: &[Written<'_>]) -> Result<Vec<u8>> {
         "binaries": report.binaries.iter().map(binary).collect::<Value>(),
         "recordings": report.recordings.iter().map(recording).collect::<Value>(),
         "bytes_written": files.iter().map(|file| file.bytes.len()).sum::<usize>(),
+        "budgets": files.iter().filter_map(|file| file.fit).collect::<Vec<_>>(),
         "phases": report.phases,
     });
     Ok(format!("{stats:#}\n").into_bytes())

@@ -9,9 +9,9 @@ use profgen::job::{BinaryReport, Mode, RecordingReport, Report};
 use profgen::profile::GcovVersion;
 use profgen::recording::{self, EventKind};
 
-use super::Written;
 use super::arguments::{Arguments, FormatName};
 use super::units::{Count, counted, percent, printable, quoted};
+use super::{Written, budget};
 
 /// Smaller losses are normal, and appear only in `--stats` or with `--show-detailed-warning`.
 const NOTABLE_SHARE: f64 = 0.05;
@@ -41,6 +41,7 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], igno
         if let Some(file) = files.iter().find(|file| file.last_binary == index) {
             let (path, bytes) = (file.path, file.bytes.len());
             let name = if path == "-" { "standard output".into() } else { path.to_string_lossy() };
+            lines.extend(file.fit.iter().flat_map(budget::describe));
             lines.push(field("wrote", &format!("{name} ({})", counted(bytes as u64, "byte"))));
             lines.extend(
                 binary
@@ -106,7 +107,7 @@ fn facts(binary: &BinaryReport) -> Vec<String> {
 fn option_warnings(arguments: &Arguments, ignored: &[String]) -> Vec<String> {
     let output = &arguments.output_options;
     let extbinary_only = [
-        (output.use_md5, "--use-md5"),
+        (output.use_md5 == Some(true), "--use-md5"),
         (output.compress_all_sections, "--compress-all-sections"),
         (output.populate_profile_symbol_list, "--populate-profile-symbol-list"),
     ];

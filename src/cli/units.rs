@@ -11,7 +11,12 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 pub fn percent(part: u64, whole: u64) -> String {
-    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+    share(part as f64 / whole.max(1) as f64)
+}
+
+/// A number from 0 to 1 as a percentage.
+pub fn share(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
 }
 
 /// A path as one word of a shell command.

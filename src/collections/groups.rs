@@ -76,6 +76,11 @@ impl<T> Groups<T> {
         self.len() == 0
     }
 
+    /// The items of all groups.
+    pub fn items_mut(&mut self) -> &mut [T] {
+        &mut self.items
+    }
+
     #[inline]
     pub fn get(&self, group: usize) -> &[T] {
         &self.items[self.bounds[group] as usize..self.bounds[group + 1] as usize]

@@ -47,6 +47,14 @@ impl<H: Clone + Default + Send, T: Copy + Send> Rows<H, T> {
             .collect();
         Self { headers, blocks }
     }
+
+    /// Changes every header and every item in place.
+    pub fn update(&mut self, header: impl Fn(&mut H) + Sync, item: impl Fn(&mut T) + Sync) {
+        self.headers.par_chunks_mut(ROWS_PER_BLOCK).zip(&mut self.blocks).for_each(|(headers, block)| {
+            headers.iter_mut().for_each(&header);
+            block.items_mut().iter_mut().for_each(&item);
+        });
+    }
 }
 
 impl<H, T> Rows<H, T> {

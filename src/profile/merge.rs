@@ -1,69 +1,118 @@
-//! One profile for several binaries.
+//! The sum of several profiles.
 
-use anyhow::{Result, bail, ensure};
+use std::cmp::Reverse;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
 
 use super::regroup::{Plan, regroup, retain};
-use super::{Entry, Frame, Hashed, Losses, NameId, Names, Profile, Traits};
-use crate::collections::{Groups, NodeId, Rows};
+use super::{Entry, Frame, Header, Losses, NameId, Names, Profile, Traits};
+use crate::collections::{Groups, NodeId, coalesce, raise};
+
+/// A function that comes in several versions.
+#[derive(Clone, Debug, Serialize)]
+pub struct Conflict {
+    pub name: String,
+    /// By descending counts.
+    pub versions: Vec<Version>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Version {
+    pub checksum: u64,
+    /// The sum of its totals, weighted.
+    pub counts: u64,
+}
 
 /// Adds up `profiles`. Of a function with several checksums, the version with the most counts is kept.
-pub fn merge(mut profiles: Vec<Profile>) -> Result<(Profile, Losses)> {
+pub fn merge(profiles: Vec<Profile>) -> Result<(Profile, Losses)> {
+    let mut losses = Losses::default();
+    let (merged, _) = merge_weighted(profiles.into_iter().map(|profile| (profile, 1)).collect(), &mut losses)?;
+    Ok((merged, losses))
+}
+
+/// Like [`merge`], with each profile's counts multiplied by its weight. It names the conflicts if they cost anything.
+pub(super) fn merge_weighted(parts: Vec<(Profile, u64)>, losses: &mut Losses) -> Result<(Profile, Vec<Conflict>)> {
+    let (mut profiles, weights): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
     let Some(first) = profiles.first() else { bail!("there is no profile to merge") };
+    if let Some(conflict) = profiles.iter().find_map(|profile| kind_conflict(first, profile)) {
+        bail!("{conflict}; build and record all binaries alike, or write a profile for each");
+    }
     let layout = first.layout;
     let traits = Traits { preinlined: profiles.iter().any(|profile| profile.traits.preinlined), ..first.traits };
-    for profile in &profiles {
-        let remedy = "build and record all binaries alike, or write a profile for each";
-        ensure!(profile.traits.probes == traits.probes, "pseudo-probe and line profiles cannot be merged; {remedy}");
-        ensure!(profile.layout == layout, "un-nested contexts and other profiles cannot be merged; {remedy}");
-        ensure!(
-            profile.traits.flow_sensitive == traits.flow_sensitive,
-            "profiles with and without flow-sensitive discriminators cannot be merged; {remedy}"
-        );
-    }
-
-    let mut losses = Losses::default();
     for profile in profiles.iter_mut().filter(|profile| !profile.zero_sets.is_empty()) {
-        *profile = retain(profile, |_| true).into_profile(profile.traits, profile.names.clone(), &mut losses);
+        *profile = retain(profile, |_| true).into_profile(profile.traits, profile.names.clone(), losses);
     }
-    let (names, ids) = unite_names(&profiles);
+    if weights == [1] {
+        return Ok((profiles.remove(0), Vec::new()));
+    }
+    let (names, ids) = Names::unite(profiles.iter().map(|profile| &profile.names));
     for (part, profile) in profiles.iter_mut().enumerate() {
-        let rename = |entry: &Entry| Entry { item: entry.item.renamed(ids.get(part)), ..*entry };
-        let renamed = |(): &mut (), node, entries: &mut Vec<_>| {
-            entries.extend(profile.bodies.items(node).iter().map(rename));
-            *profile.bodies.header(node)
-        };
-        profile.bodies = Rows::build(profile.shape.node_count(), || (), renamed);
+        rename_and_scale(profile, ids.get(part), weights[part]);
     }
 
-    let children = |(part, node): (usize, NodeId)| {
-        let ids = ids.get(part);
-        let callees = profiles[part].callees(node);
+    let children = |(part, node): (u32, NodeId)| {
+        let ids = ids.get(part as usize);
+        let callees = profiles[part as usize].callees(node);
         callees.map(move |(frame, child)| (Frame { name: ids[frame.name.index()], ..frame }, (part, child)))
     };
     let merged = regroup(Plan {
         layout,
         names: &names,
         zero_sets: &Groups::default(),
-        top_level: (0..profiles.len()).flat_map(|part| children((part, NodeId::ROOT))).collect(),
+        top_level: (0..profiles.len() as u32).flat_map(|part| children((part, NodeId::ROOT))).collect(),
         children: |member, found: &mut Vec<_>| found.extend(children(member)),
-        bodies: |(part, node): (usize, NodeId), found: &mut Vec<_>| found.extend(profiles[part].body(node)),
+        bodies: |(part, node): (u32, NodeId), found: &mut Vec<_>| found.extend(profiles[part as usize].body(node)),
     });
-    Ok((merged.into_profile(traits, names, &mut losses), losses))
+    let before = losses.checksum_conflicts;
+    let merged = merged.into_profile(traits, names, losses);
+    let conflicts =
+        if losses.checksum_conflicts > before { conflicts(&profiles, &ids, &merged.names) } else { Vec::new() };
+    Ok((merged, conflicts))
 }
 
-/// All names, as hashes if any profile has no more, and for each profile the new id of each of its names.
-fn unite_names(profiles: &[Profile]) -> (Names, Groups<NameId>) {
-    let sets = || profiles.iter().map(|profile| &profile.names);
-    let (names, ids) = if sets().any(|names| names.hashed().is_some()) {
-        let hashes: Vec<_> = sets().flat_map(Names::guids).copied().collect();
-        let unique_suffixes = sets().any(|names| names.any_unique_suffix(names.ids()));
-        Names::intern_hashes(&hashes, Hashed { unique_suffixes })
+/// Why the counts of two profiles do not add up.
+pub(super) fn kind_conflict(a: &Profile, b: &Profile) -> Option<&'static str> {
+    if a.traits.probes != b.traits.probes {
+        Some("pseudo-probe and line profiles cannot be merged")
+    } else if a.layout != b.layout {
+        Some("un-nested contexts and other profiles cannot be merged")
+    } else if a.traits.flow_sensitive != b.traits.flow_sensitive {
+        Some("profiles with and without flow-sensitive discriminators cannot be merged")
     } else {
-        Names::intern(&sets().flat_map(|names| names.ids().map(|name| names.text(name))).collect::<Vec<_>>())
-    };
-    let (mut ids, mut by_profile) = (ids.into_iter(), Groups::default());
-    for names in sets() {
-        by_profile.push(ids.by_ref().take(names.count()));
+        None
     }
-    (names, by_profile)
+}
+
+/// Changes the bodies only. The shape keeps its old names.
+fn rename_and_scale(profile: &mut Profile, ids: &[NameId], weight: u64) {
+    let scaled = |count: u64| count.saturating_mul(weight);
+    profile.bodies.update(
+        |header| {
+            *header = header.map(|header| Header { total: scaled(header.total), head: scaled(header.head), ..header })
+        },
+        |entry| *entry = Entry { item: entry.item.renamed(ids), count: scaled(entry.count), ..*entry },
+    );
+}
+
+fn conflicts(profiles: &[Profile], ids: &Groups<NameId>, names: &Names) -> Vec<Conflict> {
+    let mut versions = Vec::new();
+    for (part, profile) in profiles.iter().enumerate() {
+        versions.extend(profile.shape.nodes().filter_map(|node| {
+            let header = profile.body(node).map(|body| body.header).filter(|header| header.checksum != 0)?;
+            let name = ids.get(part)[profile.shape.label(node).name.index()];
+            Some((name, Version { checksum: header.checksum, counts: header.total }))
+        }));
+    }
+    let key = |&(name, version): &(NameId, Version)| (name, version.checksum);
+    coalesce(&mut versions, 0, key, |sum, (_, version)| raise(&mut sum.1.counts, version.counts));
+    versions.sort_by_key(|&(name, version)| (name, Reverse(version.counts)));
+    let conflict = |versions: &[(NameId, Version)]| Conflict {
+        name: String::from_utf8_lossy(names.text(versions[0].0)).into_owned(),
+        versions: versions.iter().map(|&(_, version)| version).collect(),
+    };
+    let mut conflicts: Vec<_> =
+        versions.chunk_by(|a, b| a.0 == b.0).filter(|run| run.len() > 1).map(conflict).collect();
+    conflicts.sort_by_key(|conflict| Reverse(conflict.versions[1].counts));
+    conflicts
 }

@@ -7,6 +7,7 @@ mod budget;
 mod finish;
 mod format;
 mod merge;
+mod merge_files;
 mod model;
 mod names;
 mod nest;
@@ -18,11 +19,13 @@ pub(crate) mod tests;
 pub use budget::{Budget, Fit, fit};
 pub use finish::{FinishOptions, finish};
 pub use format::{
-    Footprint, Format, GccDiscriminator, GcovVersion, Part, Section, WriteOptions, decode, encode, is_gcc_part,
-    measure, read,
+    Footprint, Format, GccDiscriminator, GcovVersion, Part, ProfileFile, Section, WriteOptions, decode, encode,
+    is_gcc_part, measure, read,
 };
-pub use merge::merge;
+pub use merge::{Conflict, Version, merge};
+pub use merge_files::{Caveat, MergeOptions, MergeReport, Merged, WeightedInput, merge_files};
 pub use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Profile, Traits, settle};
 pub use names::{Hashed, NameId, Names};
+pub use nest::nested;
 pub use regroup::Losses;
-pub use summary::{ThresholdOptions, Thresholds, density};
+pub use summary::{ThresholdOptions, Thresholds, densities, density};

@@ -40,7 +40,8 @@ impl Names {
     /// Interns `names`, which may repeat, and gives the id of each.
     pub fn intern(names: &[&[u8]]) -> (Self, Vec<NameId>) {
         let mut sorted: Vec<(&[u8], u32)> = names.iter().copied().zip(0..).collect();
-        sorted.par_sort_unstable_by_key(|&(name, _)| name);
+        // The stable sort merges runs, and names mostly come as sorted tables.
+        sorted.par_sort_by_key(|&(name, _)| name);
         let mut text = Groups::default();
         let mut ids = vec![NameId::default(); names.len()];
         for repeats in sorted.chunk_by(|a, b| a.0 == b.0) {
@@ -61,6 +62,22 @@ impl Names {
         }
         let ids = hashes.par_iter().map(|hash| NameId::new(guids.partition_point(|guid| guid < hash))).collect();
         (Self { text, guids: OnceLock::from(guids), hashed: Some(hashed) }, ids)
+    }
+
+    /// All names of `sets`, as hashes if any set has no more, and for each set the new id of each of its names.
+    pub fn unite<'a>(sets: impl Iterator<Item = &'a Self> + Clone) -> (Self, Groups<NameId>) {
+        let (names, ids) = if sets.clone().any(|names| names.hashed.is_some()) {
+            let hashes: Vec<_> = sets.clone().flat_map(Self::guids).copied().collect();
+            let unique_suffixes = sets.clone().any(|names| names.any_unique_suffix(names.ids()));
+            Self::intern_hashes(&hashes, Hashed { unique_suffixes })
+        } else {
+            Self::intern(&sets.clone().flat_map(|names| names.ids().map(|name| names.text(name))).collect::<Vec<_>>())
+        };
+        let (mut ids, mut by_set) = (ids.into_iter(), Groups::default());
+        for names in sets {
+            by_set.push(ids.by_ref().take(names.count()));
+        }
+        (names, by_set)
     }
 
     /// `None` if the names are spelled out.

@@ -4,6 +4,11 @@ use super::regroup::{Plan, regroup};
 use super::{Attributes, Body, Entry, Frame, Header, Item, Layout, Losses, Profile};
 use crate::collections::{NodeId, Rows};
 
+/// `profile` with its contexts, if it has any, as inlinees. It must have no [`Item::Zeros`].
+pub fn nested(profile: Profile) -> Profile {
+    if profile.layout == Layout::Contexts { nest(profile, false, &mut Losses::default()) } else { profile }
+}
+
 /// Nests each context in its caller. One whose caller has no body joins its function's top-level profile, and with
 /// `copy_to_base` every other does so as well. `trie` must have no [`Item::Zeros`].
 pub fn nest(trie: Profile, copy_to_base: bool, losses: &mut Losses) -> Profile {

@@ -162,6 +162,11 @@ fn counts_by_node(profile: &Profile) -> (Vec<u64>, Vec<u64>) {
 ///
 /// `profile` must be [finished](super::finish). The result is 0 if it has no counts.
 pub fn density(profile: &Profile, cutoff: u32) -> f64 {
+    densities(profile, cutoff).last().map_or(0.0, |&(_, density)| density)
+}
+
+/// The functions that [`density`] covers, each with its own, densest first.
+pub fn densities(profile: &Profile, cutoff: u32) -> Vec<(NodeId, f64)> {
     let mut sums = vec![(0u64, 0u64); profile.shape.node_count()];
     let mut functions = Vec::new();
     for node in profile.shape.nodes().rev() {
@@ -174,7 +179,7 @@ pub fn density(profile: &Profile, cutoff: u32) -> f64 {
             let outer = &mut sums[parent.index()];
             *outer = (outer.0.saturating_add(sum), outer.1 + records);
         } else if records > 0 {
-            functions.push((sum as f64 / records as f64, sum));
+            functions.push((sum as f64 / records as f64, sum, node));
         }
     }
     functions.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
@@ -182,12 +187,13 @@ pub fn density(profile: &Profile, cutoff: u32) -> f64 {
     // Single precision, as in llvm-profgen, so that both stop at the same function.
     let all = functions.iter().fold(0u64, |all, function| all.saturating_add(function.1));
     let wanted = all as f32 * cutoff as f32 / WHOLE as f32;
-    let (mut taken, mut least) = (0u64, 0.0);
-    for (density, sum) in functions {
+    let (mut taken, mut covered) = (0u64, Vec::new());
+    for (density, sum, node) in functions {
         if taken as f32 >= wanted {
             break;
         }
-        (taken, least) = (taken.saturating_add(sum), density);
+        taken = taken.saturating_add(sum);
+        covered.push((node, density));
     }
-    least
+    covered
 }

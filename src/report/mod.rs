@@ -1,3 +1,8 @@
 //! Text for people to read, other than the profile itself.
 
+pub mod check;
+mod counts;
+pub mod diff;
 pub mod disassembly;
+mod overlap;
+mod staleness;

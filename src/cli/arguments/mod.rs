@@ -12,7 +12,7 @@ use profgen::preinline;
 use profgen::profile::{GcovVersion, ThresholdOptions};
 
 use super::commands::Command;
-use super::numbers::{count, limit, positive, signed, size_limit, threads, unsigned};
+use super::numbers::{count, limit, positive, signed, size, size_limit, threads, unsigned};
 
 /// Turns Linux perf recordings into sample profiles for clang, rustc and GCC.
 #[derive(Parser)]
@@ -45,6 +45,9 @@ pub struct Arguments {
     /// The format of the profile
     #[arg(long, value_enum, default_value_t = FormatName::Extbinary)]
     pub format: FormatName,
+    /// Keep the most useful profile that fits in this size, such as 200K or 2M
+    #[arg(long, value_name = "BYTES", value_parser = size, conflicts_with_all = ["save_counts", "skip_symbolization"])]
+    pub max_size: Option<u64>,
     /// With --format=gcc: 1 up to GCC 11, 2 for 12 to 15, 3 from 16 [default: that of the GCC that built the binary]
     #[arg(long, alias = "gcov_version", value_name = "N", value_parser = gcov_version)]
     pub gcov_version: Option<GcovVersion>,
@@ -163,9 +166,9 @@ struct InputOptions {
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputOptions {
-    /// Write hashes in place of names (extbinary)
+    /// Write hashes in place of names; with =0, not even for --max-size (extbinary)
     #[arg(long)]
-    pub use_md5: bool,
+    pub use_md5: Option<bool>,
     /// Compress the profile (extbinary)
     #[arg(long)]
     pub compress_all_sections: bool,

@@ -103,10 +103,11 @@ impl Arguments {
                 FormatName::Binary => Format::Binary,
                 FormatName::Gcc => Format::Gcc(binary.gcov_version(self.gcov_version)?),
             },
-            md5_names: output.use_md5,
+            md5_names: output.use_md5 == Some(true),
             compress: output.compress_all_sections,
             vtables: output.extbinary_write_vtable_type_prof,
             symbol_list: Vec::new(),
+            partial: false,
             summary_per_context: !output.profile_summary_contextless,
         })
     }

@@ -50,6 +50,8 @@ pub struct Fit {
     pub full_bytes: u64,
     pub compressed: bool,
     pub md5_names: bool,
+    /// The names were readable, and only the budget had them hashed.
+    pub lost_names: bool,
     pub dropped_symbol_list: bool,
     /// Bodies were merged or dropped. If not, the compiler sees every count as it was.
     pub is_cut: bool,
@@ -108,7 +110,7 @@ impl Fitter<'_> {
             return Ok(Some(bytes));
         }
         if may_hash {
-            self.options.md5_names = true;
+            (self.options.md5_names, self.fit.lost_names) = (true, true);
             if let Some(bytes) = self.encode_if_it_fits(self.profile)? {
                 return Ok(Some(bytes));
             }
@@ -126,7 +128,7 @@ impl Fitter<'_> {
     fn with_names_if_they_fit(&mut self, profile: &Profile, hashed: Vec<u8>) -> Result<Vec<u8>> {
         self.options.md5_names = false;
         let named = self.encode_if_it_fits(profile)?;
-        self.options.md5_names = named.is_none();
+        (self.options.md5_names, self.fit.lost_names) = (named.is_none(), named.is_none());
         Ok(named.unwrap_or(hashed))
     }
 

@@ -28,6 +28,7 @@ pub mod section {
 pub mod flag {
     pub const COMPRESSED: u64 = 1;
 
+    pub const SUMMARY_PARTIAL: u64 = 0x01 << 32;
     pub const SUMMARY_CONTEXTS: u64 = 0x02 << 32;
     pub const SUMMARY_FLOW_SENSITIVE: u64 = 0x04 << 32;
     pub const SUMMARY_PREINLINED: u64 = 0x10 << 32;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::Format;
 use super::binary::{Cursor, EXTENSIBLE_MAGIC, RAW_MAGIC, VERSION, flag, section};
-use super::draft::{Contents, Draft, Extent, Parsed, Place};
+use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
 use crate::guid::Guid;
 use crate::profile::{Attributes, Frame, Hashed, Header, Item, Layout, Location, NameId, Names, Traits};
 
@@ -41,6 +41,7 @@ pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
     // Nothing else shows a cut that falls between two functions.
     ensure!(read >= function_count, "it has {read} of its {function_count} functions");
     Ok(Parsed {
+        extras: Extras::default(),
         drafts: vec![draft],
         layout: Layout::Nested,
         traits: Traits::default(),
@@ -89,7 +90,9 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
     );
     // Metadata are read as bodies without counts. They go first, and so set the attributes.
     let drafts = [Ok(tables.callers)].into_iter().chain(metadata).chain(functions).collect::<Result<_>>()?;
-    Ok(Parsed { drafts, layout, traits, names, format: Format::ExtBinary, extents })
+    let symbol_list = all(section::SYMBOL_LIST).map(|list| &*list.bytes).collect::<Vec<_>>().concat();
+    let extras = Extras { symbol_list, partial: summary.has(flag::SUMMARY_PARTIAL) };
+    Ok(Parsed { drafts, layout, traits, names, format: Format::ExtBinary, extents, extras })
 }
 
 struct Section<'a> {

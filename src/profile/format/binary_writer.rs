@@ -38,7 +38,8 @@ pub fn write_extensible(
     );
 
     let when = |condition: bool, flags: u64| if condition { flags } else { 0 };
-    let summary_flags = when(contexts, flag::SUMMARY_CONTEXTS)
+    let summary_flags = when(options.partial, flag::SUMMARY_PARTIAL)
+        | when(contexts, flag::SUMMARY_CONTEXTS)
         | when(traits.flow_sensitive, flag::SUMMARY_FLOW_SENSITIVE)
         | when(traits.preinlined, flag::SUMMARY_PREINLINED)
         | when(options.vtables, flag::SUMMARY_VTABLES);

@@ -19,6 +19,15 @@ pub struct Parsed<C = Bodies> {
     pub format: Format,
     /// The header and the sections.
     pub extents: Vec<Extent>,
+    pub extras: Extras,
+}
+
+/// What only the extensible format holds.
+#[derive(Default)]
+pub struct Extras {
+    /// Each name ends in a NUL.
+    pub symbol_list: Vec<u8>,
+    pub partial: bool,
 }
 
 /// The size of a section, in the file and uncompressed.

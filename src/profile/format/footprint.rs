@@ -57,7 +57,7 @@ pub struct Part {
 
 impl Footprint {
     pub(super) fn of(parsed: Parsed<Tally>, file_bytes: usize) -> Result<Self> {
-        let Parsed { drafts, layout, traits, names, format, extents } = parsed;
+        let Parsed { drafts, layout, traits, names, format, extents, .. } = parsed;
         let unused = file_bytes.checked_sub(extents.iter().map(|extent| extent.stored).sum());
         let unused = unused.context("the profile is damaged (its sections overlap); make it again")? as u64;
         let mut sections: Vec<_> = extents.iter().map(Section::of).collect();
@@ -80,7 +80,7 @@ impl Footprint {
 }
 
 impl Section {
-    fn of(&Extent { kind, stored, plain }: &Extent) -> Self {
+    pub(super) fn of(&Extent { kind, stored, plain }: &Extent) -> Self {
         let name = match kind {
             section::HEADER => "header",
             section::SUMMARY => "summary",

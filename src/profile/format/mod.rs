@@ -4,6 +4,7 @@ mod binary;
 mod binary_reader;
 mod binary_writer;
 mod draft;
+mod file;
 mod footprint;
 mod gcc;
 mod gcc_instances;
@@ -14,8 +15,9 @@ mod text_writer;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 
+pub use file::ProfileFile;
 pub use footprint::{Footprint, Part, Section};
 pub use gcc::GcovVersion;
 pub use gcc_instances::{GccDiscriminator, is_gcc_part};
@@ -24,7 +26,6 @@ use self::draft::{Contents, Parsed, assemble};
 use super::regroup::spelled_out;
 use super::summary::Summary;
 use super::{Layout, Losses, Profile};
-use crate::storage::Storage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -48,6 +49,8 @@ pub struct WriteOptions {
     pub vtables: bool,
     /// The functions of the binary, in any order. The compiler takes those without a profile to be cold.
     pub symbol_list: Vec<Vec<u8>>,
+    /// Tells the compiler that the profile covers only part of the program.
+    pub partial: bool,
     /// In the summary of un-nested contexts, count each separately.
     pub summary_per_context: bool,
 }
@@ -96,12 +99,9 @@ pub fn decode(bytes: &[u8]) -> Result<(Profile, Losses)> {
     parse(bytes, |_| {}).map(assemble)
 }
 
-/// Like [`decode`], for a file or pipe. Text repeats each context's callers and runs to gigabytes, so only a little of
-/// a file is resident at a time.
+/// Like [`decode`], for a file or pipe.
 pub fn read(path: &Path) -> Result<(Profile, Losses)> {
-    let storage = Storage::default();
-    let read = || parse(storage.read(path)?, |piece| storage.release(piece)).map(assemble);
-    read().with_context(|| format!("cannot read the profile {}", path.display()))
+    ProfileFile::read(path).map(|file| (file.profile, file.losses))
 }
 
 /// Tells what each byte of a profile file is spent on.

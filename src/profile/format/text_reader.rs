@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::Format;
 use super::binary::section;
-use super::draft::{Contents, Draft, Extent, Parsed, Place};
+use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
 use crate::collections::Groups;
 use crate::profile::{Attributes, Frame, Header, Item, Layout, Location, NameId, Names, Traits};
 
@@ -63,6 +63,7 @@ pub fn read<C: Contents>(file: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<
         Extent::uncompressed(section::FUNCTIONS, text.len()),
     ];
     Ok(Parsed {
+        extras: Extras::default(),
         drafts: parts.into_par_iter().map(renamed).collect(),
         layout,
         traits,

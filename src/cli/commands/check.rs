@@ -1,0 +1,122 @@
+//! `profgen check`: whether a profile is fit for a build.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use profgen::binary::{Binary, DebugOptions};
+use profgen::profile::ProfileFile;
+use profgen::report::check::{self, Cause, Check, Options, SparseFunction, StaleFunction, Staleness};
+use profgen::storage::Storage;
+
+use super::diff::listing;
+use super::print;
+use crate::cli::numbers;
+use crate::cli::units::share;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A profile in any of LLVM's formats
+    profile: PathBuf,
+    /// Measure how stale the profile is against this build; can be repeated
+    #[arg(long, value_name = "FILE")]
+    binary: Vec<PathBuf>,
+    /// The file with the debug info of a stripped binary
+    #[arg(long, value_name = "FILE", requires = "binary")]
+    debug_binary: Option<PathBuf>,
+    /// Fail if more than this share of the counts is stale
+    #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = numbers::percentage, requires = "binary")]
+    max_stale: f64,
+    /// Fail if the mean count of a record in a hot function is below this
+    #[arg(long, value_name = "N", default_value_t = Options::default().min_density as u64, value_parser = numbers::count)]
+    min_density: u64,
+    /// The functions to name; -1 for all
+    #[arg(long, value_name = "N", default_value_t = Options::default().top)]
+    #[arg(value_parser = numbers::limit, allow_negative_numbers = true)]
+    top: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (file, storage) = (ProfileFile::read(&arguments.profile)?, Storage::default());
+    let debug = DebugOptions { debug_binary: arguments.debug_binary.clone(), ..DebugOptions::default() };
+    let binaries = arguments.binary.iter().map(|path| Binary::open(&storage, path, &debug, false));
+    let options =
+        Options { min_density: arguments.min_density as f64, max_stale: arguments.max_stale, top: arguments.top };
+    let check = check::check(&file, &binaries.collect::<Result<Vec<_>>>()?, &options)?;
+
+    // The verdict stands even if nobody reads the listing.
+    let printed = print(arguments.json, &check, describe);
+    let failures = [(check.well_formed, "malformed"), (check.dense, "too thin"), (check.fresh != Some(false), "stale")];
+    let failures: Vec<_> = failures.into_iter().filter_map(|(passed, failure)| (!passed).then_some(failure)).collect();
+    ensure!(check.passed, "the profile {} is {}", arguments.profile.display(), failures.join(" and "));
+    printed
+}
+
+fn describe(check: &Check) -> Vec<String> {
+    let verdict = |name: &str, passed: bool, text: String| {
+        format!("  {name:10} {:7} {text}", if passed { "ok" } else { "FAILED" }).trim_end().to_owned()
+    };
+    let mut lines = vec![format!("{}: {}", check.path, check.kind)];
+    lines.push(verdict("format", check.well_formed, check.faults.join("; ")));
+    let remedy = match check.dense || check.density == 0.0 {
+        true => String::new(),
+        false => format!("; record about {:.1} times as many samples", check.min_density / check.density),
+    };
+    let density = format!("{:.1}, with {} needed{remedy}", check.density, check.min_density);
+    lines.push(verdict("density", check.dense, density));
+    lines.push(match &check.staleness {
+        None => "  staleness  not checked; give the build with --binary".to_owned(),
+        Some(staleness) => {
+            let text = format!("{} of the counts, with {} allowed", share(staleness.share), share(check.max_stale));
+            verdict("staleness", check.fresh == Some(true), text)
+        }
+    });
+
+    let sparse = |it: &SparseFunction| format!("{:>7.2}%  density {:<6.1} {}", 100.0 * it.share, it.density, it.name);
+    lines.extend(listing("Hot but thin", "function", &check.sparse, sparse));
+    if let Some(staleness) = &check.staleness {
+        let stale = |it: &StaleFunction| format!("{:>7.2}%  {:17} {}", 100.0 * it.share, cause(it.cause), it.name);
+        lines.extend(listing("Stale", "function", &staleness.worst, stale));
+        let notes = notes(staleness);
+        lines.extend((!notes.is_empty()).then(String::new).into_iter().chain(notes));
+    }
+    lines
+}
+
+fn cause(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Gone => "gone",
+        Cause::ChecksumChanged => "checksum changed",
+        Cause::RustHashChanged => "Rust hash changed",
+        Cause::UniqueSuffixChanged => "suffix changed",
+    }
+}
+
+fn notes(staleness: &Staleness) -> Vec<String> {
+    let causes = [
+        (staleness.gone, "functions that the build does not have."),
+        (staleness.checksum_changed, "functions whose control flow has changed."),
+        (
+            staleness.rust_hash_changed,
+            "Rust functions that differ only in their hash. It depends on the compiler, the crate's version and \
+             features, and Cargo's profile; keep those as they were in the recorded build.",
+        ),
+        (
+            staleness.unique_suffix_changed,
+            "functions that differ only in their .__uniq. suffix. It depends on the source file's path and on \
+             -funique-internal-linkage-names; keep those as they were in the recorded build.",
+        ),
+    ];
+    let causes = causes.into_iter().filter(|&(part, _)| part > 0.0);
+    let mut lines: Vec<_> = causes.map(|(part, text)| format!("{} of the counts are in {text}", share(part))).collect();
+    if staleness.lacks_probes {
+        lines
+            .push("The profile is by probe, and the build has none; compile with -fpseudo-probe-for-profiling.".into());
+    } else if !staleness.compared_checksums {
+        lines.push("A profile by line has no checksums, so functions that were only edited look fresh.".into());
+    }
+    lines.extend((!staleness.compared_inlinees).then(|| "Without debug info, inlinees were not checked.".into()));
+    lines
+}

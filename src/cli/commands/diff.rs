@@ -1,0 +1,104 @@
+//! `profgen diff`: what changed between two profiles.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use profgen::profile::ProfileFile;
+use profgen::report::diff::{self, Diff, FunctionChange, InliningChange, Listing, Outline};
+
+use super::print;
+use crate::cli::numbers;
+use crate::cli::units::{Count, counted, share};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The older profile, in any of LLVM's formats
+    before: PathBuf,
+    /// The newer profile
+    after: PathBuf,
+    /// Exit with 1 if the overlap is below this
+    #[arg(long, alias = "threshold", value_name = "PERCENT", value_parser = numbers::percentage)]
+    min_overlap: Option<f64>,
+    /// Exit with 1 if the file grew by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = numbers::growth)]
+    max_growth: Option<f64>,
+    /// The changes to list of each sort; -1 for all
+    #[arg(long, value_name = "N", default_value = "10", value_parser = numbers::limit, allow_negative_numbers = true)]
+    top: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (before, after) = rayon::join(|| ProfileFile::read(&arguments.before), || ProfileFile::read(&arguments.after));
+    let diff = diff::diff([before?, after?], arguments.top)?;
+    // The verdict stands even if nobody reads the listing.
+    let printed = print(arguments.json, &diff, describe);
+    if let Some(least) = arguments.min_overlap {
+        let overlap = diff.overlap.overlap;
+        ensure!(
+            overlap >= least,
+            "the overlap is {:.3}%, below the --min-overlap of {}",
+            100.0 * overlap,
+            share(least)
+        );
+    }
+    if let Some(most) = arguments.max_growth {
+        let growth = growth(diff.before.bytes, diff.after.bytes);
+        ensure!(growth <= most, "the file grew by {:.3}%, above the --max-growth of {}", 100.0 * growth, share(most));
+    }
+    printed
+}
+
+fn growth(before: u64, after: u64) -> f64 {
+    (after as f64 - before as f64) / before as f64
+}
+
+fn describe(diff @ Diff { before, after, overlap, .. }: &Diff) -> Vec<String> {
+    let mut lines = vec![
+        format!("Before: {}, {}", before.path, before.kind),
+        format!("After:  {}, {}", after.path, after.kind),
+        String::new(),
+        format!("Overlap: {} by record, {} by function", share(overlap.overlap), share(diff.function_overlap)),
+        String::new(),
+        format!("{:16}{:>16}{:>16}{:>10}", "", "Before", "After", "Change"),
+    ];
+    let row = |name: &str, before: u64, after: u64| {
+        let change = if before == 0 { "new".to_owned() } else { format!("{:+.1}%", 100.0 * growth(before, after)) };
+        format!("{name:16}{:>16}{:>16}{change:>10}", Count(before).to_string(), Count(after).to_string())
+    };
+    lines.push(row("Counts", before.counts, after.counts));
+    lines.push(row("Functions", before.functions as u64, after.functions as u64));
+    lines.push(row("Bytes", before.bytes, after.bytes));
+    let mut seen = Vec::new();
+    for name in before.sections.iter().chain(&after.sections).map(|section| section.name) {
+        let bytes = |file: &Outline| file.sections.iter().filter(|it| it.name == name).map(|it| it.bytes).sum();
+        if !seen.contains(&name) && bytes(before) != bytes(after) {
+            lines.push(row(&format!("  {name}"), bytes(before), bytes(after)));
+        }
+        seen.push(name);
+    }
+
+    let function = |it: &FunctionChange| {
+        format!("{:>7.2}% -> {:>6.2}%  {}", 100.0 * it.share_before, 100.0 * it.share_after, it.name)
+    };
+    lines.extend(listing("Hotter", "function", &diff.hotter, function));
+    lines.extend(listing("Colder", "function", &diff.colder, function));
+    lines.extend(listing("Appeared", "function", &diff.appeared, function));
+    lines.extend(listing("Vanished", "function", &diff.vanished, function));
+    lines.extend(listing("Checksum changed", "function", &diff.rewritten, function));
+    let call = |it: &InliningChange| format!("{:>7.2}%  {} into {}", 100.0 * it.share, it.callee, it.caller);
+    lines.extend(listing("Newly inlined", "call", &diff.newly_inlined, call));
+    lines.extend(listing("No longer inlined", "call", &diff.no_longer_inlined, call));
+    lines
+}
+
+/// Nothing if the listing is empty.
+pub(super) fn listing<T>(title: &str, noun: &str, listing: &Listing<T>, row: impl Fn(&T) -> String) -> Vec<String> {
+    if listing.total == 0 {
+        return Vec::new();
+    }
+    let heading = [String::new(), format!("{title}: {}", counted(listing.total as u64, noun))];
+    heading.into_iter().chain(listing.top.iter().map(row)).collect()
+}

@@ -1,0 +1,174 @@
+//! `profgen merge`: weighted sums of profiles, other formats, and size budgets for existing profiles.
+
+use std::io::{self, Write};
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use clap::builder::BoolishValueParser;
+use profgen::demangle::demangle;
+use profgen::job::Job;
+use profgen::profile::{self, Caveat, Format, MergeOptions, MergeReport, Merged, WeightedInput, WriteOptions};
+
+use crate::cli::output::{self, Destination, Output};
+use crate::cli::units::{Count, counted, printable};
+use crate::cli::{budget, numbers};
+
+const MAX_LISTED_CONFLICTS: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Profiles in any of LLVM's formats
+    #[arg(value_name = "PROFILE", required_unless_present_any = ["weighted_input", "input_files"])]
+    profiles: Vec<PathBuf>,
+    /// A profile whose counts are multiplied by WEIGHT; can be repeated
+    #[arg(long, value_name = "WEIGHT,PROFILE", value_parser = weighted)]
+    weighted_input: Vec<WeightedInput>,
+    /// A file with one PROFILE or WEIGHT,PROFILE on each line
+    #[arg(short = 'f', long, value_name = "FILE")]
+    input_files: Option<PathBuf>,
+    /// The merged profile, or -
+    #[arg(short, long, alias = "o", value_name = "FILE")]
+    output: PathBuf,
+    /// The format of the merged profile
+    #[arg(long, value_enum, default_value_t = LlvmFormat::Extbinary)]
+    format: LlvmFormat,
+    /// Keep the most useful profile that fits in this size, such as 200K or 2M
+    #[arg(long, value_name = "BYTES", value_parser = numbers::size)]
+    max_size: Option<u64>,
+    /// Write hashes in place of names; with =0, not even for --max-size (extbinary)
+    #[arg(long, value_name = "0|1", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    use_md5: Option<bool>,
+    /// Compress the profile (extbinary)
+    #[arg(long)]
+    compress_all_sections: bool,
+    /// Turn un-nested contexts, such as [a:1 @ b], into inlinees
+    #[arg(long)]
+    nest: bool,
+    /// Fail if a function has several checksums, instead of keeping its hottest version
+    #[arg(long)]
+    strict: bool,
+    /// Print what was done as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LlvmFormat {
+    Extbinary,
+    Text,
+    Binary,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (path, md5_names, compress) =
+        (&arguments.output, arguments.use_md5 == Some(true), arguments.compress_all_sections);
+    let format = match arguments.format {
+        LlvmFormat::Extbinary => Format::ExtBinary,
+        LlvmFormat::Text => Format::Text,
+        LlvmFormat::Binary => Format::Binary,
+    };
+    ensure!(
+        format == Format::ExtBinary || !(md5_names || compress),
+        "--use-md5 and --compress-all-sections need --format=extbinary"
+    );
+    ensure!(!arguments.json || path != "-", "--json and the profile cannot share standard output; give -o a file");
+    // A merged profile may take the place of one of its parts, but not of their list.
+    let list = Job { sample_profile: arguments.input_files.clone(), ..Job::default() };
+    output::check(&[Destination { path, may_replace: &[] }], &list)?;
+
+    let Merged { profile, write_options, report } =
+        profile::merge_files(&inputs(arguments)?, MergeOptions { format, nest: arguments.nest })?;
+    let conflicts = describe_conflicts(&report);
+    ensure!(
+        !arguments.strict || conflicts.is_empty(),
+        "the profiles are of different builds, with conflicting checksums; merge those of one build, or leave out \
+         --strict\n{}",
+        conflicts.iter().skip(1).map(|line| printable(line)).collect::<Vec<_>>().join("\n")
+    );
+    let options = WriteOptions { md5_names, compress, ..write_options };
+    let (bytes, fit) = budget::encode(&profile, &options, arguments.max_size, arguments.use_md5)?;
+    Output::commit_all(vec![Output::stage(path, &bytes)?])?;
+
+    let mut lines = conflicts;
+    lines.extend(report.caveats.iter().map(|&caveat| format!("warning: {}", explain(caveat))));
+    if !arguments.json {
+        let name = if path == "-" { "standard output".into() } else { path.to_string_lossy() };
+        let (inputs, functions) =
+            (counted(report.inputs as u64, "profile"), counted(report.functions as u64, "function"));
+        lines.push(format!("{inputs}, {functions}"));
+        lines.extend(fit.iter().flat_map(budget::describe));
+        lines.push(format!("  wrote      {name} ({})", counted(bytes.len() as u64, "byte")));
+    }
+    // The profile is written, so a closed stream is no reason to fail.
+    _ = io::stderr().write_all(lines.iter().map(|line| printable(line) + "\n").collect::<String>().as_bytes());
+    if arguments.json {
+        let mut json = serde_json::to_value(&report)?;
+        (json["bytes"], json["budget"]) = (bytes.len().into(), serde_json::to_value(fit)?);
+        writeln!(io::stdout(), "{json:#}")?;
+    }
+    Ok(())
+}
+
+fn inputs(arguments: &Arguments) -> Result<Vec<WeightedInput>> {
+    let mut inputs: Vec<_> = arguments.profiles.iter().map(|path| unweighted(path)).collect();
+    inputs.extend_from_slice(&arguments.weighted_input);
+    if let Some(list) = &arguments.input_files {
+        let name = list.display();
+        let text = std::fs::read_to_string(list).with_context(|| format!("cannot read the list {name}"))?;
+        let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+        for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
+            let input = if line.contains(',') { weighted(line) } else { Ok(unweighted(Path::new(line))) };
+            inputs.push(input.with_context(|| format!("line {number} of {name} is not valid"))?);
+        }
+        ensure!(!inputs.is_empty(), "the list {name} names no profile");
+    }
+    Ok(inputs)
+}
+
+fn unweighted(path: &Path) -> WeightedInput {
+    WeightedInput { path: path.to_owned(), weight: NonZeroU64::MIN }
+}
+
+fn weighted(text: &str) -> Result<WeightedInput> {
+    let input = text.split_once(',').and_then(|(weight, path)| {
+        Some(WeightedInput { weight: weight.trim().parse().ok()?, path: path.trim_start().into() })
+    });
+    input.context("expected WEIGHT,PROFILE with a whole weight of at least 1")
+}
+
+fn describe_conflicts(MergeReport { conflicting_counts, conflicts, .. }: &MergeReport) -> Vec<String> {
+    if *conflicting_counts == 0 && conflicts.is_empty() {
+        return Vec::new();
+    }
+    let mut lines = vec![format!(
+        "warning: left out {} of functions with conflicting checksums, keeping the hottest version; \
+         --strict makes this an error",
+        counted(*conflicting_counts, "count")
+    )];
+    lines.extend(conflicts.iter().take(MAX_LISTED_CONFLICTS).map(|conflict| {
+        let versions = conflict.versions.iter().map(|it| format!("{} with checksum {}", Count(it.counts), it.checksum));
+        format!("  {}: {}", demangle(conflict.name.as_bytes()), versions.collect::<Vec<_>>().join("; "))
+    }));
+    let more = conflicts.len().saturating_sub(MAX_LISTED_CONFLICTS);
+    lines.extend((more > 0).then(|| format!("  {} more, which --json lists", Count(more as u64))));
+    lines
+}
+
+fn explain(caveat: Caveat) -> String {
+    let lost = |what| format!("this format cannot hold {what}; --format=extbinary can");
+    match caveat {
+        Caveat::NamesHashed => "some inputs have MD5 hashes in place of names, so the result has too".to_owned(),
+        Caveat::PartlyPreinlined => {
+            "only some inputs are pre-inlined; the compiler will read the whole result as pre-inlined".to_owned()
+        }
+        Caveat::Saturated => "some counts overflowed, and stay at 2^64 - 1; use smaller weights".to_owned(),
+        Caveat::SymbolListLost => lost("the symbol list"),
+        Caveat::PartialFlagLost => lost("the mark of a partial profile"),
+        Caveat::FlowSensitiveFlagLost => lost("the mark of flow-sensitive discriminators"),
+        Caveat::InlineDecisionsLost => lost("the pre-inliner's decisions"),
+        Caveat::VtablesLost => lost("vtable counts"),
+    }
+}

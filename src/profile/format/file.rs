@@ -1,0 +1,52 @@
+//! A profile file with all that it holds besides the profile.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::draft::assemble;
+use super::{Format, Section, parse};
+use crate::profile::{Losses, Profile};
+use crate::storage::Storage;
+
+#[derive(Clone, Debug)]
+pub struct ProfileFile {
+    pub path: PathBuf,
+    pub profile: Profile,
+    /// Of functions that the file lists with several checksums.
+    pub losses: Losses,
+    pub format: Format,
+    pub bytes: u64,
+    pub sections: Vec<Section>,
+    /// See [`WriteOptions::symbol_list`](super::WriteOptions::symbol_list).
+    pub symbol_list: Vec<Vec<u8>>,
+    /// See [`WriteOptions::partial`](super::WriteOptions::partial).
+    pub partial: bool,
+}
+
+impl ProfileFile {
+    /// Reads a file or pipe in any format. Text repeats each context's callers and runs to gigabytes, so only a little
+    /// of a file is resident at a time.
+    pub fn read(path: &Path) -> Result<Self> {
+        let storage = Storage::default();
+        let read = || {
+            let bytes = storage.read(path)?;
+            let mut parsed = parse(bytes, |piece| storage.release(piece))?;
+            let (format, sections) = (parsed.format, parsed.extents.iter().map(Section::of).collect());
+            let extras = std::mem::take(&mut parsed.extras);
+            let symbols = extras.symbol_list.split(|&byte| byte == 0).filter(|symbol| !symbol.is_empty());
+            let (profile, losses) = assemble(parsed);
+            anyhow::Ok(Self {
+                path: path.to_owned(),
+                profile,
+                losses,
+                format,
+                bytes: bytes.len() as u64,
+                sections,
+                symbol_list: symbols.map(<[u8]>::to_vec).collect(),
+                partial: extras.partial,
+            })
+        };
+        read().with_context(|| format!("cannot read the profile {}", path.display()))
+    }
+}

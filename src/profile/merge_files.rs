@@ -1,0 +1,143 @@
+//! Adds up profile files, and converts between formats.
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::merge::{Conflict, kind_conflict, merge_weighted};
+use super::nest::nest;
+use super::{Format, Item, Layout, Losses, Profile, ProfileFile, WriteOptions};
+
+#[derive(Clone, Debug)]
+pub struct WeightedInput {
+    pub path: PathBuf,
+    /// Every count is multiplied by it.
+    pub weight: NonZeroU64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MergeOptions {
+    /// The format that the result will be written in.
+    pub format: Format,
+    /// Turn un-nested contexts into inlinees first.
+    pub nest: bool,
+}
+
+pub struct Merged {
+    pub profile: Profile,
+    /// These keep what the inputs held besides their profiles.
+    pub write_options: WriteOptions,
+    pub report: MergeReport,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct MergeReport {
+    pub inputs: usize,
+    /// Top-level profiles.
+    pub functions: usize,
+    /// The counts of bodies that lost to a hotter version of their function.
+    pub conflicting_counts: u64,
+    /// The functions with several versions, if any body lost. The most contested is first.
+    pub conflicts: Vec<Conflict>,
+    pub caveats: Vec<Caveat>,
+}
+
+/// Something that the inputs say and the result does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Caveat {
+    /// Some inputs have only hashes, so the result has too.
+    NamesHashed,
+    /// Only some inputs are pre-inlined, and the result counts as that.
+    PartlyPreinlined,
+    /// A count has reached 2^64 - 1.
+    Saturated,
+    /// The format has no room for these.
+    SymbolListLost,
+    PartialFlagLost,
+    FlowSensitiveFlagLost,
+    InlineDecisionsLost,
+    VtablesLost,
+}
+
+/// Reads and adds up `inputs`. Of a function with several checksums, the version with the most counts is kept.
+pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Merged> {
+    let read = |input: &WeightedInput| {
+        let mut file = ProfileFile::read(&input.path)?;
+        if options.nest && file.profile.layout == Layout::Contexts {
+            file.profile = nest(file.profile, false, &mut file.losses);
+        }
+        Ok(file)
+    };
+    let files: Vec<Result<ProfileFile>> = inputs.par_iter().map(read).collect();
+    let mut files: Vec<_> =
+        files.into_iter().zip(inputs).map(|(file, input)| Ok((file?, input.weight))).collect::<Result<_>>()?;
+    // An empty file is of no kind.
+    files.retain(|(file, _)| file.profile.function_count() > 0);
+    ensure!(
+        files.iter().any(|(file, _)| file.profile.has_counts()),
+        "no input has any counts; make the profiles again from recordings"
+    );
+    require_one_kind(&files)?;
+
+    let some_but_not_all = |test: fn(&Profile) -> bool| {
+        (1..files.len()).contains(&files.iter().filter(|(file, _)| test(&file.profile)).count())
+    };
+    let mut caveats = Vec::new();
+    caveats.extend(some_but_not_all(|profile| profile.names.hashed().is_some()).then_some(Caveat::NamesHashed));
+    caveats.extend(some_but_not_all(|profile| profile.traits.preinlined).then_some(Caveat::PartlyPreinlined));
+
+    // A whole profile leaves nothing out that the partial ones might cover.
+    let partial = files.iter().all(|(file, _)| file.partial);
+    let (mut parts, mut symbol_list, mut losses) = (Vec::new(), Vec::new(), Losses::default());
+    for (file, weight) in files {
+        parts.push((file.profile, weight.get()));
+        symbol_list.extend(file.symbol_list);
+        losses += file.losses;
+    }
+    let (profile, conflicts) = merge_weighted(parts, &mut losses)?;
+
+    let is_vtable = |item| matches!(item, Item::Vtable(_));
+    let vtables = (profile.shape.par_nodes())
+        .any(|node| profile.bodies.items(node.index()).iter().any(|entry| is_vtable(entry.item)));
+    let write_options = WriteOptions { format: options.format, vtables, symbol_list, partial, ..Default::default() };
+    caveats.extend(profile.shape.nodes().any(|node| profile.total(node) == u64::MAX).then_some(Caveat::Saturated));
+    caveats.extend(lost_in_format(&profile, &write_options));
+    let report = MergeReport {
+        inputs: inputs.len(),
+        functions: profile.function_count(),
+        conflicting_counts: losses.conflicting_counts,
+        conflicts,
+        caveats,
+    };
+    Ok(Merged { profile, write_options, report })
+}
+
+fn require_one_kind(files: &[(ProfileFile, NonZeroU64)]) -> Result<()> {
+    let first = &files[0].0;
+    for (file, _) in files {
+        if let Some(conflict) = kind_conflict(&first.profile, &file.profile) {
+            let only_layouts_differ = first.profile.traits.probes == file.profile.traits.probes
+                && first.profile.layout != file.profile.layout;
+            let remedy = if only_layouts_differ { "add --nest" } else { "merge the profiles of each kind separately" };
+            bail!("{} and {} are of different kinds: {conflict}; {remedy}", first.path.display(), file.path.display());
+        }
+    }
+    Ok(())
+}
+
+fn lost_in_format(profile: &Profile, options: &WriteOptions) -> impl Iterator<Item = Caveat> {
+    let (is_plain, is_raw) = (options.format != Format::ExtBinary, options.format == Format::Binary);
+    [
+        (is_plain && !options.symbol_list.is_empty(), Caveat::SymbolListLost),
+        (is_plain && options.partial, Caveat::PartialFlagLost),
+        (is_plain && profile.traits.flow_sensitive, Caveat::FlowSensitiveFlagLost),
+        (is_raw && profile.traits.preinlined, Caveat::InlineDecisionsLost),
+        (is_raw && options.vtables, Caveat::VtablesLost),
+    ]
+    .into_iter()
+    .filter_map(|(is_lost, caveat)| is_lost.then_some(caveat))
+}

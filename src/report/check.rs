@@ -1,0 +1,126 @@
+//! Whether a profile is well-formed, dense enough, and of the build that it will be used for.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::counts::{NodeCounts, kind_of};
+use super::diff::Listing;
+pub use super::staleness::{Cause, StaleFunction, Staleness};
+use crate::binary::Binary;
+use crate::collections::NodeId;
+use crate::demangle::demangle;
+use crate::profile::{self, Layout, Profile, ProfileFile};
+
+/// The share of all counts, in millionths, that must be in dense functions.
+const DENSITY_CUTOFF: u32 = 990_000;
+/// LLVM does not read a profile with a higher offset.
+const MAX_OFFSET: u32 = 0xffff;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The least mean count of a record in a hot function.
+    pub min_density: f64,
+    /// The largest share of counts, from 0 to 1, that may be stale.
+    pub max_stale: f64,
+    /// How many of the worst functions to name.
+    pub top: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { min_density: 50.0, max_stale: 0.05, top: 10 }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    pub path: String,
+    pub kind: String,
+    /// It is all of the next three.
+    pub passed: bool,
+    pub well_formed: bool,
+    pub dense: bool,
+    /// `None` without a binary.
+    pub fresh: Option<bool>,
+    /// Why it is not well-formed.
+    pub faults: Vec<String>,
+    /// That of the sparsest hot function.
+    pub density: f64,
+    pub min_density: f64,
+    /// The hot functions below `min_density`, by descending counts.
+    pub sparse: Listing<SparseFunction>,
+    pub staleness: Option<Staleness>,
+    pub max_stale: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SparseFunction {
+    pub name: String,
+    pub density: f64,
+    /// Of all counts, with its inlinees.
+    pub share: f64,
+}
+
+/// Checks `file`, and if there are `binaries` its functions against theirs.
+pub fn check(file: &ProfileFile, binaries: &[Binary<'_>], options: &Options) -> Result<Check> {
+    let (profile, counts) = (&file.profile, NodeCounts::of(&file.profile));
+    let faults = faults(file);
+    let densities = profile::densities(profile, DENSITY_CUTOFF);
+    let density = densities.last().map_or(0.0, |&(_, density)| density);
+    let sparse = densities.iter().enumerate().filter(|(_, (_, density))| *density < options.min_density);
+    let sparse = sparse.map(|(at, (node, _))| (counts.inclusive[node.index()] as f64 / counts.all as f64, at));
+    let sparse = Listing::of(sparse.collect(), options.top, |share, at| {
+        let (node, density) = densities[at];
+        SparseFunction { name: name_of(profile, node), density, share }
+    });
+    let staleness =
+        (!binaries.is_empty()).then(|| Staleness::of(profile, &counts, binaries, options.top)).transpose()?;
+
+    let (well_formed, dense) = (faults.is_empty(), density >= options.min_density);
+    let fresh = staleness.as_ref().map(|staleness| staleness.share <= options.max_stale && !staleness.lacks_probes);
+    Ok(Check {
+        path: file.path.to_string_lossy().into_owned(),
+        kind: kind_of(profile),
+        passed: well_formed && dense && fresh != Some(false),
+        well_formed,
+        dense,
+        fresh,
+        faults,
+        density,
+        min_density: options.min_density,
+        sparse,
+        staleness,
+        max_stale: options.max_stale,
+    })
+}
+
+/// What the reader lets pass, and the compiler would refuse or misread.
+fn faults(ProfileFile { profile, losses, .. }: &ProfileFile) -> Vec<String> {
+    let mut faults = Vec::new();
+    faults.extend((!profile.has_counts()).then(|| "it has no counts".to_owned()));
+    faults.extend(
+        (losses.checksum_conflicts > 0).then(|| "it lists a function twice, with different checksums".to_owned()),
+    );
+    let mut look_for = |fault: &str, has_fault: &dyn Fn(NodeId) -> bool| {
+        let mut nodes = profile.shape.nodes().filter(|&node| profile.has_body(node) && has_fault(node));
+        let Some(first) = nodes.next() else { return };
+        let more = Some(nodes.count()).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
+        faults.push(format!("{fault}, in {}{}", name_of(profile, first), more.unwrap_or_default()));
+    };
+    let entries = |node: NodeId| profile.bodies.items(node.index());
+    look_for("an offset is above 65535", &|node| {
+        let last = entries(node).last().map_or(0, |entry| entry.location.offset);
+        last.max(profile.shape.label(node).site.offset) > MAX_OFFSET
+    });
+    look_for("a count has overflowed", &|node| entries(node).iter().any(|entry| entry.count == u64::MAX));
+    look_for("probes have no checksum", &|node| {
+        let is_top_level = profile.layout == Layout::Contexts || profile.shape.parent(node) == NodeId::ROOT;
+        let lacks_checksum = profile.body(node).is_some_and(|body| body.header.checksum == 0 && body.header.total > 0);
+        profile.traits.probes && is_top_level && lacks_checksum
+    });
+    faults
+}
+
+fn name_of(profile: &Profile, node: NodeId) -> String {
+    demangle(profile.names.text(profile.shape.label(node).name)).into_owned()
+}

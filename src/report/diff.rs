@@ -1,0 +1,198 @@
+//! What changed between two profiles.
+//!
+//! Recordings differ in length, so most measures compare shares of each profile's counts.
+
+use anyhow::{Result, ensure};
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::counts::{NodeCounts, kind_of};
+use super::overlap::{Overlap, Side};
+use crate::collections::{NodeId, raise};
+use crate::demangle::demangle;
+use crate::profile::{self, Attributes, Layout, NameId, Names, ProfileFile, Section};
+
+/// A function is hotter or colder if its share changed by this factor.
+const NOTABLE_FACTOR: f64 = 1.05;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Diff {
+    pub before: Outline,
+    pub after: Outline,
+    #[serde(flatten)]
+    pub overlap: Overlap,
+    /// Like `overlap`, for whole functions wherever they are inlined.
+    pub function_overlap: f64,
+    pub hotter: Listing<FunctionChange>,
+    pub colder: Listing<FunctionChange>,
+    pub appeared: Listing<FunctionChange>,
+    pub vanished: Listing<FunctionChange>,
+    /// Functions with another checksum, so with other control flow.
+    pub rewritten: Listing<FunctionChange>,
+    pub newly_inlined: Listing<InliningChange>,
+    pub no_longer_inlined: Listing<InliningChange>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Outline {
+    pub path: String,
+    pub kind: String,
+    pub bytes: u64,
+    pub sections: Vec<Section>,
+    /// The sum of all records.
+    pub counts: u64,
+    /// Those with counts, inlined or not.
+    pub functions: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Listing<T> {
+    pub total: usize,
+    /// The largest changes.
+    pub top: Vec<T>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FunctionChange {
+    pub name: String,
+    pub symbol: String,
+    /// Of all counts, from 0 to 1, in the function's own records wherever it is inlined.
+    pub share_before: f64,
+    pub share_after: f64,
+}
+
+/// A pair of functions that have counts in both profiles.
+#[derive(Clone, Debug, Serialize)]
+pub struct InliningChange {
+    pub caller: String,
+    pub callee: String,
+    /// Of the counts of the profile that has the callee inlined.
+    pub share: f64,
+}
+
+/// Compares two profiles, and lists the `top` largest changes of each sort.
+pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
+    let kinds = files.each_ref().map(|file| kind_of(&file.profile));
+    for file in &files {
+        ensure!(file.profile.has_counts(), "the profile {} has no counts; make it again", file.path.display());
+    }
+    ensure!(
+        files[0].profile.traits.probes == files[1].profile.traits.probes,
+        "{} is {} and {} is {}, so their locations cannot be compared; give two profiles of one kind",
+        files[0].path.display(),
+        kinds[0],
+        files[1].path.display(),
+        kinds[1]
+    );
+    if files[0].profile.layout != files[1].profile.layout {
+        files = files.map(|file| ProfileFile { profile: profile::nested(file.profile), ..file });
+    }
+    let (names, ids) = Names::unite(files.iter().map(|file| &file.profile.names));
+    let side = |part: usize| {
+        let profile = &files[part].profile;
+        let side = Side { profile, ids: ids.get(part), counts: NodeCounts::of(profile) };
+        (Functions::of(&side, names.count()), side)
+    };
+    let ((before, first), (after, second)) = rayon::join(|| side(0), || side(1));
+
+    // Of a hash and a name for one function, the name is shown.
+    let mut symbols: Vec<_> = names.ids().map(|name| names.text(name)).collect();
+    for Side { profile, ids, .. } in [&first, &second].into_iter().filter(|side| side.profile.names.hashed().is_none())
+    {
+        profile.names.ids().for_each(|name| symbols[ids[name.index()].index()] = profile.names.text(name));
+    }
+    let shares = |name: NameId| (before.share(name), after.share(name));
+    let functions = |is_listed: &dyn Fn(NameId, f64, f64) -> bool, weight: fn(f64, f64) -> f64| {
+        let listed = names.ids().map(|name| (name, shares(name))).filter(|&(name, (a, b))| is_listed(name, a, b));
+        Listing::of(listed.map(|(name, (a, b))| (weight(a, b), name)).collect(), top, |_, name| {
+            let ((share_before, share_after), symbol) = (shares(name), symbols[name.index()]);
+            let (name, symbol) = (demangle(symbol).into_owned(), String::from_utf8_lossy(symbol).into_owned());
+            FunctionChange { name, symbol, share_before, share_after }
+        })
+    };
+    let inlined_only_in = |here: &Functions, there: &Functions| {
+        let pairs = here.inlined.iter().filter(|&(pair @ (caller, callee), _)| {
+            !there.inlined.contains_key(pair) && there.ran[caller.index()] && there.ran[callee.index()]
+        });
+        let readable = |name: NameId| demangle(symbols[name.index()]).into_owned();
+        let change =
+            |share, (caller, callee)| InliningChange { caller: readable(caller), callee: readable(callee), share };
+        Listing::of(pairs.map(|(&pair, &counts)| (counts as f64 / here.all as f64, pair)).collect(), top, change)
+    };
+    let outline = |part: usize, functions: &Functions| Outline {
+        path: files[part].path.to_string_lossy().into_owned(),
+        kind: kinds[part].clone(),
+        bytes: files[part].bytes,
+        sections: files[part].sections.clone(),
+        counts: functions.all,
+        functions: functions.own.iter().filter(|&&counts| counts > 0).count(),
+    };
+    let distance = |a: f64, b: f64| (a - b).abs();
+    let is_rewritten = |name: NameId, a: f64, b: f64| {
+        let checksum = before.checksums[name.index()];
+        a > 0.0 && b > 0.0 && !after.versions.contains(&(name, checksum))
+    };
+    Ok(Diff {
+        before: outline(0, &before),
+        after: outline(1, &after),
+        overlap: Overlap::of([&first, &second], &names),
+        function_overlap: super::overlap::tidy(names.ids().map(shares).map(|(a, b)| a.min(b)).sum()),
+        hotter: functions(&|_, a, b| a > 0.0 && b > a * NOTABLE_FACTOR, distance),
+        colder: functions(&|_, a, b| b > 0.0 && a > b * NOTABLE_FACTOR, distance),
+        appeared: functions(&|_, a, b| a == 0.0 && b > 0.0, distance),
+        vanished: functions(&|_, a, b| a > 0.0 && b == 0.0, distance),
+        rewritten: functions(&is_rewritten, f64::max),
+        newly_inlined: inlined_only_in(&after, &before),
+        no_longer_inlined: inlined_only_in(&before, &after),
+    })
+}
+
+impl<T: Send> Listing<T> {
+    /// Describes the `top` heaviest of `weighted`.
+    pub(super) fn of<K: Ord + Copy + Sync>(
+        mut weighted: Vec<(f64, K)>,
+        top: usize,
+        describe: impl Fn(f64, K) -> T + Sync,
+    ) -> Self {
+        weighted.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        let top = weighted.par_iter().take(top).map(|&(weight, key)| describe(weight, key)).collect();
+        Self { total: weighted.len(), top }
+    }
+}
+
+/// One profile summed by function, under the united names.
+struct Functions {
+    all: u64,
+    own: Vec<u64>,
+    /// It or one of its inlinees has counts.
+    ran: Vec<bool>,
+    /// That of its outermost body.
+    checksums: Vec<u64>,
+    versions: HashSet<(NameId, u64)>,
+    /// By caller and callee, whatever the site, since lines move.
+    inlined: HashMap<(NameId, NameId), u64>,
+}
+
+impl Functions {
+    fn of(side @ Side { profile, counts, .. }: &Side<'_>, names: usize) -> Self {
+        let (mut own, mut ran, mut checksums) = (vec![0; names], vec![false; names], vec![0; names]);
+        let (mut versions, mut inlined) = (HashSet::default(), HashMap::default());
+        for node in profile.shape.nodes().rev().filter(|node| counts.inclusive[node.index()] > 0) {
+            let Some(header) = profile.bodies.header(node.index()) else { continue };
+            let (name, parent) = (side.name(node), profile.shape.parent(node));
+            raise(&mut own[name.index()], counts.own[node.index()]);
+            (ran[name.index()], checksums[name.index()]) = (true, header.checksum);
+            versions.insert((name, header.checksum));
+            let decision = if profile.traits.preinlined { Attributes::SHOULD_INLINE } else { Attributes::WAS_INLINED };
+            if parent != NodeId::ROOT && (profile.layout == Layout::Nested || header.attributes.contains(decision)) {
+                raise(inlined.entry((side.name(parent), name)).or_default(), counts.inclusive[node.index()]);
+            }
+        }
+        Self { all: counts.all, own, ran, checksums, versions, inlined }
+    }
+
+    fn share(&self, name: NameId) -> f64 {
+        self.own[name.index()] as f64 / self.all as f64
+    }
+}
