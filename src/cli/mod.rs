@@ -93,8 +93,10 @@ fn generate(arguments: &Arguments, ignored: &[String]) -> Result<()> {
     let paths = output_paths(arguments, &job)?;
     let may_replace = if arguments.save_counts.is_some() { &job.partial_counts } else { job.sample_profile.as_slice() };
     let results = paths.iter().map(|path| Destination { path, may_replace });
-    let statistics = arguments.stats.iter().map(|path| Destination { path, may_replace: &[] });
+    let statistics = arguments.stats.iter().chain(&arguments.report).map(|path| Destination { path, may_replace: &[] });
     output::check(&results.chain(statistics).collect::<Vec<_>>(), &job)?;
+
+    commands::report::check_job(arguments, paths.len())?;
 
     let progress = Progress::new(&job);
     let observer =
@@ -123,6 +125,10 @@ fn generate(arguments: &Arguments, ignored: &[String]) -> Result<()> {
         arguments.stats.as_ref().map(|path| stats::encode(&report, &files).map(|json| (path, json))).transpose()?;
     if let Some((path, json)) = &statistics {
         outputs.push(Output::stage(path, json)?);
+    }
+    let reports = commands::report::of_job(&arguments.report, &files[0], &report)?;
+    for (path, bytes) in arguments.report.iter().zip(&reports) {
+        outputs.push(Output::stage(path, bytes)?);
     }
     Output::commit_all(outputs)?;
     summary::print(arguments, &report, &files, ignored);

@@ -287,8 +287,8 @@ fn next_steps(mode: Mode, binary: &BinaryReport, arguments: &Arguments, profile:
 
 /// What llvm-profgen prints on standard output, in its words, since scripts read them.
 fn print_requested(arguments: &Arguments, report: &Report) -> io::Result<()> {
-    let is_stdout_taken =
-        [&arguments.output, &arguments.stats, &arguments.save_counts].into_iter().flatten().any(|path| path == "-");
+    let outputs = [&arguments.output, &arguments.stats, &arguments.save_counts].into_iter().flatten();
+    let is_stdout_taken = outputs.chain(&arguments.report).any(|path| path == "-");
     let mut out: Box<dyn Write> = if is_stdout_taken { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
     let messages = &arguments.messages;
     for binary in &report.binaries {

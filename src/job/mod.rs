@@ -3,6 +3,7 @@
 mod checks;
 mod phases;
 mod report;
+mod stages;
 
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 pub use phases::{Observer, Phase};
 pub use report::{BinaryReport, Mode, RecordingReport, Report};
+pub use stages::Stage;
 
 use crate::binary::{Binary, DebugOptions};
 use crate::context::{self, Input, NamedContext, unsymbolized};
@@ -56,6 +58,8 @@ pub struct Job {
     pub list_functions: bool,
     /// Make one profile for all binaries, instead of one for each.
     pub merge: bool,
+    /// Fill [`BinaryReport::stages`] with sizes in this encoding.
+    pub measure_stages: Option<profile::WriteOptions>,
 }
 
 impl Default for Job {
@@ -80,6 +84,7 @@ impl Default for Job {
             density_cutoff: 990_000,
             list_functions: false,
             merge: false,
+            measure_stages: None,
         }
     }
 }
@@ -300,6 +305,13 @@ impl<'a> Run<'a> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
         let has_contexts = profile.layout == Layout::Contexts;
         report.mode = Some(Mode::of(&profile));
+        let measure = |name, profile: &Profile| {
+            job.measure_stages
+                .as_ref()
+                .map(|options| Stage::unfinished(name, profile, &job.finish, options))
+                .transpose()
+        };
+        report.stages.extend(measure("as sampled", &profile)?);
         let thresholds = self.phases.time("thresholds", || {
             report.contexts_before = has_contexts.then(|| profile.context_count());
             Thresholds::of(&profile, &job.thresholds)
@@ -310,12 +322,17 @@ impl<'a> Run<'a> {
             (profile, report.preinliner) = (preinlined, Some(statistics));
             report.losses += losses;
         }
+        if report.preinliner.is_some() {
+            report.stages.extend(measure("after pre-inlining", &profile)?);
+        }
         self.phases.time("trim and nest", || {
             let (profile, losses) = profile::finish(profile, &thresholds, &job.finish);
             report.losses += losses;
             checks::require_counts(binary, &profile, &report.losses)?;
             report.contexts_after = has_contexts.then(|| profile.context_count());
             report.functions = profile.function_count();
+            let last = job.measure_stages.as_ref().map(|options| Stage::finished("after trimming", &profile, options));
+            report.stages.extend(last.transpose()?);
             report.density = profile::density(&profile, job.density_cutoff);
             let functions =
                 job.list_functions.then(|| context::function_names(binary, profile.traits.probes, &job.context));

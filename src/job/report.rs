@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::Phase;
+use super::{Phase, Stage};
 use crate::binary::{Binary, Compilers};
 use crate::context::Coverage;
 use crate::counts::Account;
@@ -54,6 +54,8 @@ pub struct BinaryReport {
     pub density: f64,
     /// How many times as many timer samples a good profile needs, if there are too few.
     pub shortfall: Option<f64>,
+    /// If the job asked to measure them.
+    pub stages: Vec<Stage>,
 }
 
 impl BinaryReport {

@@ -5,4 +5,6 @@ mod counts;
 pub mod diff;
 pub mod disassembly;
 mod overlap;
+pub mod page;
+pub mod size;
 mod staleness;

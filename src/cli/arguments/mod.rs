@@ -60,6 +60,9 @@ pub struct Arguments {
     /// Write where the samples went, and the time of each phase, as JSON
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
+    /// Write what the profile's bytes are spent on: a web page for FILE.html, JSON for FILE.json, else text; can be repeated
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["save_counts", "skip_symbolization"])]
+    pub report: Vec<PathBuf>,
     /// The number of threads [default: all cores]
     #[arg(short, long, value_name = "N", global = true, value_parser = threads)]
     pub jobs: Option<usize>,

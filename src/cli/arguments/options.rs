@@ -88,6 +88,7 @@ impl Arguments {
                 merged_base_profiles: contexts.generate_merged_base_profiles,
                 mark_all_preinlined: output.mark_all_context_preinlined,
             },
+            measure_stages: (!self.report.is_empty()).then(|| self.encoding()),
             density_cutoff: self.messages.profile_density_cutoff_hot,
             merge: !self.output.as_deref().is_some_and(names_folder),
             list_functions: output.populate_profile_symbol_list && self.format == FormatName::Extbinary,
@@ -95,13 +96,22 @@ impl Arguments {
     }
 
     pub fn write_options(&self, binary: &BinaryReport) -> anyhow::Result<WriteOptions> {
+        Ok(match self.format {
+            FormatName::Gcc => {
+                WriteOptions { format: Format::Gcc(binary.gcov_version(self.gcov_version)?), ..self.encoding() }
+            }
+            _ => self.encoding(),
+        })
+    }
+
+    /// The options for LLVM's formats, which do not depend on the binary.
+    fn encoding(&self) -> WriteOptions {
         let output = &self.output_options;
-        Ok(WriteOptions {
+        WriteOptions {
             format: match self.format {
-                FormatName::Extbinary => Format::ExtBinary,
+                FormatName::Extbinary | FormatName::Gcc => Format::ExtBinary,
                 FormatName::Text => Format::Text,
                 FormatName::Binary => Format::Binary,
-                FormatName::Gcc => Format::Gcc(binary.gcov_version(self.gcov_version)?),
             },
             md5_names: output.use_md5 == Some(true),
             compress: output.compress_all_sections,
@@ -109,6 +119,6 @@ impl Arguments {
             symbol_list: Vec::new(),
             partial: false,
             summary_per_context: !output.profile_summary_contextless,
-        })
+        }
     }
 }

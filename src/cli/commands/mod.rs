@@ -4,6 +4,7 @@ mod check;
 mod diff;
 mod inspect;
 mod merge;
+pub mod report;
 
 use std::io::{self, Write};
 
@@ -17,6 +18,8 @@ use super::units::printable;
 pub enum Command {
     /// Show what a recording holds, and the command that makes a profile of it
     Inspect(inspect::Arguments),
+    /// Show what the bytes of a profile are spent on, as text, JSON or a web page
+    Report(report::Arguments),
     /// Check that a profile is well-formed, dense enough and not stale
     Check(check::Arguments),
     /// Show what changed between two profiles
@@ -29,6 +32,7 @@ impl Command {
     pub fn run(&self) -> Result<()> {
         match self {
             Self::Inspect(arguments) => inspect::run(arguments),
+            Self::Report(arguments) => report::run(arguments),
             Self::Check(arguments) => check::run(arguments),
             Self::Diff(arguments) => diff::run(arguments),
             Self::Merge(arguments) => merge::run(arguments),
@@ -38,9 +42,12 @@ impl Command {
 
 /// Prints `result` as JSON, or as the lines that describe it.
 fn print<T: Serialize>(json: bool, result: &T, describe: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
-    let text = match json {
+    Ok(io::stdout().write_all(render(json, result, describe)?.as_bytes())?)
+}
+
+fn render<T: Serialize>(json: bool, result: &T, describe: impl FnOnce(&T) -> Vec<String>) -> Result<String> {
+    Ok(match json {
         true => serde_json::to_string_pretty(result)? + "\n",
         false => describe(result).iter().map(|line| printable(line) + "\n").collect(),
-    };
-    Ok(io::stdout().write_all(text.as_bytes())?)
+    })
 }

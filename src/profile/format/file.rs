@@ -29,24 +29,30 @@ impl ProfileFile {
     /// of a file is resident at a time.
     pub fn read(path: &Path) -> Result<Self> {
         let storage = Storage::default();
-        let read = || {
-            let bytes = storage.read(path)?;
-            let mut parsed = parse(bytes, |piece| storage.release(piece))?;
-            let (format, sections) = (parsed.format, parsed.extents.iter().map(Section::of).collect());
-            let extras = std::mem::take(&mut parsed.extras);
-            let symbols = extras.symbol_list.split(|&byte| byte == 0).filter(|symbol| !symbol.is_empty());
-            let (profile, losses) = assemble(parsed);
-            anyhow::Ok(Self {
-                path: path.to_owned(),
-                profile,
-                losses,
-                format,
-                bytes: bytes.len() as u64,
-                sections,
-                symbol_list: symbols.map(<[u8]>::to_vec).collect(),
-                partial: extras.partial,
-            })
-        };
+        let read = || Self::parse(path, storage.read(path)?, |piece| storage.release(piece));
         read().with_context(|| format!("cannot read the profile {}", path.display()))
+    }
+
+    /// Of contents that are in memory. The path is empty.
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        Self::parse(Path::new(""), bytes, |_| {})
+    }
+
+    fn parse(path: &Path, bytes: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<Self> {
+        let mut parsed = parse(bytes, release)?;
+        let (format, sections) = (parsed.format, parsed.extents.iter().map(Section::of).collect());
+        let extras = std::mem::take(&mut parsed.extras);
+        let symbols = extras.symbol_list.split(|&byte| byte == 0).filter(|symbol| !symbol.is_empty());
+        let (profile, losses) = assemble(parsed);
+        Ok(Self {
+            path: path.to_owned(),
+            profile,
+            losses,
+            format,
+            bytes: bytes.len() as u64,
+            sections,
+            symbol_list: symbols.map(<[u8]>::to_vec).collect(),
+            partial: extras.partial,
+        })
     }
 }

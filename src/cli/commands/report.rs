@@ -1,0 +1,230 @@
+//! `profgen report`, and `--report` on the main job: what the bytes of a profile are spent on.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use profgen::job::{Job, Report};
+use profgen::report::page::{self, Page};
+use profgen::report::size::{self, Cost, Function, Group, Measured, Options, Origin, SizeReport, Weight, shorten};
+use profgen::storage::Storage;
+
+use crate::cli::Written;
+use crate::cli::arguments::{self, FormatName};
+use crate::cli::output::{self, Destination, Output};
+use crate::cli::units::{Count, counted, percent};
+
+/// The length of each list in the text, unless `--top` says otherwise.
+const LISTED: usize = 10;
+const NAME_WIDTH: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A sample profile in any of LLVM's formats
+    profile: PathBuf,
+    /// Add what compression, MD5 names and size budgets would save and lose
+    #[arg(long)]
+    what_if: bool,
+    /// List this many functions [default: 10, or all in JSON]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Write a web page with a flame graph, instead of text
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write folded stacks for other flame graph viewers, instead of text
+    #[arg(long, value_name = "FILE")]
+    folded: Option<PathBuf>,
+    /// What the folded stacks weigh
+    #[arg(long, value_enum, default_value_t = WeightName::Samples, requires = "folded")]
+    weight: WeightName,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum WeightName {
+    Samples,
+    Bytes,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Text,
+    Json,
+    Html,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let Arguments { profile, html, folded, .. } = arguments;
+    let printed =
+        if arguments.json { Some(Form::Json) } else { (html.is_none() && folded.is_none()).then_some(Form::Text) };
+    // A page always has the what-if, so only its absence asks for text.
+    let printed = printed.or((arguments.what_if && html.is_none()).then_some(Form::Text));
+    let paths = [html.as_deref(), folded.as_deref(), printed.map(|_| Path::new("-"))];
+    let destinations: Vec<_> = paths.into_iter().flatten().map(|path| Destination { path, may_replace: &[] }).collect();
+    output::check(&destinations, &Job { sample_profile: Some(profile.clone()), ..Job::default() })?;
+
+    let storage = Storage::default();
+    let subject = Subject { path: profile, measured: Measured::read(&storage, profile)?, job: None };
+    let mut files = Vec::new();
+    if let Some(path) = html {
+        files.push((path, subject.render(Form::Html, Options::default())?));
+    }
+    if let Some(path) = folded {
+        let weight = match arguments.weight {
+            WeightName::Samples => Weight::Samples,
+            WeightName::Bytes => Weight::Bytes,
+        };
+        files.push((path, size::folded(&subject.measured.footprint, weight)));
+    }
+    Output::commit_all(files.iter().map(|(path, bytes)| Output::stage(path, bytes)).collect::<Result<_>>()?)?;
+    let Some(form) = printed else { return Ok(()) };
+    Ok(io::stdout().write_all(&subject.render(form, Options { top: arguments.top, what_if: arguments.what_if })?)?)
+}
+
+/// Refuses, before any work is done, a `--report` on what cannot have one.
+pub fn check_job(arguments: &arguments::Arguments, profiles: usize) -> Result<()> {
+    if !arguments.report.is_empty() {
+        ensure!(profiles == 1, "a report is of one profile; give -o a file, or run `profgen report` on each profile");
+        ensure!(
+            arguments.format != FormatName::Gcc,
+            "--report reads only LLVM's formats; with --format=gcc use --stats"
+        );
+    }
+    Ok(())
+}
+
+/// The contents of each file that `--report` names.
+pub(in crate::cli) fn of_job(paths: &[PathBuf], profile: &Written<'_>, job: &Report) -> Result<Vec<Vec<u8>>> {
+    let render = |path: &PathBuf| {
+        let subject = Subject { path: profile.path, measured: Measured::new(&profile.bytes)?, job: Some(job) };
+        subject.render(Form::of(path), Options::default())
+    };
+    paths.iter().map(render).collect()
+}
+
+impl Form {
+    /// By the extension.
+    fn of(path: &Path) -> Self {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().as_encoded_bytes() {
+            b"html" | b"htm" => Self::Html,
+            b"json" => Self::Json,
+            _ => Self::Text,
+        }
+    }
+}
+
+/// A profile to report on, and the job that made it if that is known.
+struct Subject<'a> {
+    path: &'a Path,
+    measured: Measured<'a>,
+    job: Option<&'a Report>,
+}
+
+impl Subject<'_> {
+    fn render(&self, form: Form, options: Options) -> Result<Vec<u8>> {
+        let listed = options.top.unwrap_or(LISTED);
+        let mut report = self.measured.report(&match form {
+            Form::Text => Options { top: Some(listed), ..options },
+            Form::Json => options,
+            Form::Html => Options { top: Some(0), what_if: true },
+        })?;
+        let made = |job: &Report| job.binaries.iter().filter(|binary| !binary.is_skipped).map(Origin::of).collect();
+        report.binaries = self.job.map(made);
+        let text = match form {
+            Form::Text | Form::Json => {
+                super::render(form == Form::Json, &report, |report| describe(report, self.path, listed))?
+            }
+            Form::Html => {
+                let title = &self.path.file_name().unwrap_or_default().to_string_lossy();
+                page::html(&Page { title, footprint: &self.measured.footprint, report: &report })?
+            }
+        };
+        Ok(text.into_bytes())
+    }
+}
+
+fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
+    let (file_bytes, functions) = (report.file_bytes, counted(report.function_count as u64, "function"));
+    let mut lines = vec![
+        format!("{}: {}; {}", path.display(), counted(file_bytes, "byte"), report.kind()),
+        format!(
+            "{functions} in {}, with {}",
+            counted(report.context_count, "context"),
+            counted(report.samples, "sample")
+        ),
+        format!("{} of the bytes are spent on code that is cold or never ran.", percent(report.cold_bytes, file_bytes)),
+    ];
+    let mut block = |heading: String, rows: Vec<String>| {
+        if !rows.is_empty() {
+            lines.extend([String::new(), heading].into_iter().chain(rows));
+        }
+    };
+    let share = |bytes| format!("{:>13} {:>7}", Count(bytes).to_string(), percent(bytes, file_bytes));
+
+    let sections = report.sections.iter().filter(|section| section.bytes > 0).map(|section| {
+        let plain = section.uncompressed_bytes.map(|bytes| format!(" ({} uncompressed)", Count(bytes)));
+        format!("{}  {}{}", share(section.bytes), section.name, plain.unwrap_or_default())
+    });
+    block(format!("{:>13} {:>7}  Section", "bytes", "share"), sections.collect());
+
+    let heading = |title: &str| format!("{:>13} {:>7} {:>8} {:>10}  {title}", "bytes", "share", "samples", "contexts");
+    let row = |cost: Cost, name: &str| {
+        let (samples, contexts) = (percent(cost.samples, report.samples), Count(cost.contexts).to_string());
+        format!("{} {samples:>8} {contexts:>10}  {}", share(cost.bytes), shorten(name, NAME_WIDTH))
+    };
+    let groups = |groups: &[Group]| groups.iter().map(|group| row(group.cost, &group.name)).collect::<Vec<_>>();
+    let named = |functions: &[Function]| functions.iter().map(|it| row(it.cost, &it.name)).collect::<Vec<_>>();
+    let rest = |count: usize, shown: Vec<Cost>| {
+        (count > shown.len())
+            .then(|| row(report.rest(&shown), &format!("{} more", Count((count - shown.len()) as u64))))
+    };
+
+    let (hot, cold) = (Count(report.hot_threshold), Count(report.cold_threshold));
+    let mut rows = groups(&report.hotness);
+    rows.push(row(Cost { bytes: report.overhead_bytes, ..Cost::default() }, "of no function"));
+    block(heading(&format!("Hotness (hot from a count of {hot}, cold up to {cold})")), rows);
+    block(heading("Context depth"), groups(&report.depths));
+
+    let namespaces = &report.namespaces[..listed.min(report.namespaces.len())];
+    let mut rows = groups(namespaces);
+    rows.extend(rest(report.namespaces.len(), namespaces.iter().map(|group| group.cost).collect()));
+    block(heading("Namespace or crate"), rows);
+
+    let mut rows = named(&report.functions);
+    rows.extend(rest(report.function_count, report.functions.iter().map(|function| function.cost).collect()));
+    block(heading(if report.nested { "Function, with its inlinees" } else { "Function, in all its contexts" }), rows);
+    block(heading("Inlinee, in all its copies"), named(&report.inlinees));
+
+    for Origin { binary, stages, samples, outcomes } in report.binaries.iter().flatten() {
+        let rows = stages.iter().map(|stage| {
+            let (bytes, contexts) = (Count(stage.bytes as u64).to_string(), Count(stage.contexts as u64).to_string());
+            format!("{bytes:>13} {contexts:>10}  {}", stage.name)
+        });
+        block(format!("{:>13} {:>10}  Size of {binary}'s profile", "bytes", "contexts"), rows.collect());
+        let rows = outcomes.iter().map(|outcome| {
+            let count = Count(outcome.samples).to_string();
+            format!("{count:>13} {:>10}  {}", percent(outcome.samples, samples.read), outcome.name)
+        });
+        block(format!("{:>13} {:>10}  Where the recorded samples went", "samples", "share"), rows.collect());
+    }
+
+    // Rounded down, so that only what keeps everything shows 100%.
+    let kept = |share: f64| format!("{:.2}%", (share * 1e4).floor() / 100.0);
+    let rows = report.what_if.iter().flatten().map(|it| {
+        let (all, in_context) = (kept(it.counts_kept), kept(it.counts_kept - it.counts_merged));
+        let names = if it.md5_names { "MD5" } else { "kept" };
+        format!("{} {all:>12} {in_context:>11} {names:>6}  {}", share(it.bytes), it.options)
+    });
+    let heading =
+        format!("{:>13} {:>7} {:>12} {:>11} {:>6}  What if", "bytes", "share", "counts kept", "in context", "names");
+    block(heading, rows.collect());
+    if report.what_if.is_none() {
+        lines.extend(
+            ["", "`profgen report --what-if` tells how small it could be, and at what loss."].map(String::from),
+        );
+    }
+    lines
+}

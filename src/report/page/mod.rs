@@ -1,0 +1,125 @@
+//! The size report as one web page that needs no other file.
+//!
+//! The page is `page.html` with its style, its scripts and its data, which the scripts turn into elements. Long lists
+//! are given column by column, and refer to names by their position.
+
+use anyhow::Result;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::size::names::{label, shorten};
+use super::size::stacks::{NAME_WIDTH, Stack, stacks};
+use super::size::{NameSums, SizeReport, Sums};
+use crate::demangle::demangle;
+use crate::profile::Footprint;
+
+const SCRIPTS: [&str; 7] = [
+    include_str!("common.js"),
+    include_str!("tables.js"),
+    include_str!("overview.js"),
+    include_str!("flame.js"),
+    include_str!("budgets.js"),
+    include_str!("functions.js"),
+    include_str!("main.js"),
+];
+
+pub struct Page<'a> {
+    pub title: &'a str,
+    pub footprint: &'a Footprint,
+    /// With its `what_if`, the page has the curve of size against counts kept.
+    pub report: &'a SizeReport,
+}
+
+pub fn html(page: &Page<'_>) -> Result<String> {
+    let footprint = page.footprint;
+    let symbols: Vec<_> = footprint.names.ids().map(|name| footprint.names.text(name)).collect();
+    let (names, stacks) = rayon::join(|| NameColumns::of(&symbols), || StackColumns::of(&stacks(footprint)));
+    let data = Data {
+        title: page.title,
+        kind: page.report.kind(),
+        report: &SizeReport { functions: Vec::new(), inlinees: Vec::new(), ..page.report.clone() },
+        names,
+        stacks,
+        functions: FunctionColumns::of(&Sums::of(footprint).names),
+    };
+    // In a script element only `<` can begin markup, and in JSON it occurs only within strings.
+    let data = serde_json::to_string(&data)?.replace('<', "\\u003c");
+    Ok(format!(include_str!("page.html"), style = include_str!("style.css"), script = SCRIPTS.join("\n"), data = data))
+}
+
+#[derive(Serialize)]
+struct Data<'a> {
+    title: &'a str,
+    kind: String,
+    report: &'a SizeReport,
+    names: NameColumns,
+    stacks: StackColumns,
+    functions: FunctionColumns,
+}
+
+#[derive(Serialize)]
+struct NameColumns {
+    symbols: Vec<String>,
+    readable: Vec<String>,
+    labels: Vec<String>,
+}
+
+impl NameColumns {
+    fn of(symbols: &[&[u8]]) -> Self {
+        let forms = |symbol: &&[u8]| {
+            let name = demangle(symbol);
+            (String::from_utf8_lossy(symbol).into_owned(), (shorten(&name, NAME_WIDTH), label(&name)))
+        };
+        let (symbols, (readable, labels)) = symbols.par_iter().map(forms).unzip();
+        Self { symbols, readable, labels }
+    }
+}
+
+#[derive(Serialize)]
+struct StackColumns {
+    parents: Vec<usize>,
+    names: Vec<usize>,
+    samples: Vec<u64>,
+    bytes: Vec<u64>,
+    hotness: Vec<u8>,
+}
+
+impl StackColumns {
+    fn of(stacks: &[Stack]) -> Self {
+        Self {
+            parents: column(stacks, |stack| stack.parent),
+            names: column(stacks, |stack| stack.name.index()),
+            samples: column(stacks, |stack| stack.samples),
+            bytes: column(stacks, |stack| stack.bytes),
+            hotness: column(stacks, |stack| stack.hotness as u8),
+        }
+    }
+}
+
+/// By name.
+#[derive(Serialize)]
+struct FunctionColumns {
+    samples: Vec<u64>,
+    bytes: Vec<u64>,
+    cold_bytes: Vec<u64>,
+    contexts: Vec<u64>,
+    copies: Vec<u64>,
+    copy_bytes: Vec<u64>,
+}
+
+impl FunctionColumns {
+    fn of(sums: &[NameSums]) -> Self {
+        Self {
+            samples: column(sums, |sums| sums.function.cost.samples),
+            bytes: column(sums, |sums| sums.function.cost.bytes),
+            cold_bytes: column(sums, |sums| sums.function.cold_bytes),
+            contexts: column(sums, |sums| sums.function.cost.contexts),
+            copies: column(sums, |sums| sums.inlined.cost.contexts),
+            copy_bytes: column(sums, |sums| sums.inlined.cost.bytes),
+        }
+    }
+}
+
+fn column<R, T>(rows: &[R], value: impl Fn(&R) -> T) -> Vec<T> {
+    rows.iter().map(value).collect()
+}

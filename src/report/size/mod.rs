@@ -1,0 +1,332 @@
+//! The size report: what the bytes of a profile are spent on, and what it would save to spend fewer.
+
+pub(super) mod names;
+mod origin;
+pub(super) mod stacks;
+mod what_if;
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::ops::AddAssign;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use foldhash::HashMap;
+use rayon::prelude::*;
+use serde::Serialize;
+
+pub use self::names::shorten;
+pub use self::origin::{Origin, Outcome};
+pub use self::stacks::{Weight, folded};
+pub use self::what_if::Alternative;
+use crate::collections::raise;
+use crate::demangle::demangle;
+use crate::profile::{self, Footprint, Format, Layout, NameId, Names, Section, Thresholds};
+use crate::storage::Storage;
+
+/// Each depth up to this one has a row of its own. Further rows cover twice as many each.
+const SINGLE_DEPTHS: u32 = 4;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// List only so many functions and inlinees. Making their names readable takes most of the time.
+    pub top: Option<usize>,
+    pub what_if: bool,
+}
+
+/// `sections` add up to `file_bytes`. So does each of `hotness`, `depths`, `namespaces` and the whole list of
+/// `functions`, together with `overhead_bytes`.
+#[derive(Clone, Debug, Serialize)]
+pub struct SizeReport {
+    pub file_bytes: u64,
+    /// `extbinary`, `binary` or `text`.
+    pub format: &'static str,
+    pub compressed: bool,
+    pub md5_names: bool,
+    pub probes: bool,
+    pub preinlined: bool,
+    /// Contexts are inlinees. Otherwise each is a profile of its own, as in `[main:1 @ work]`.
+    pub nested: bool,
+    pub function_count: usize,
+    pub context_count: u64,
+    /// The sum of the totals.
+    pub samples: u64,
+    pub hot_threshold: u64,
+    pub cold_threshold: u64,
+    /// What belongs to no function: the header, the summary, the symbol list and the lengths of tables.
+    pub overhead_bytes: u64,
+    /// Of code that is cold or never ran.
+    pub cold_bytes: u64,
+    pub cold_share: f64,
+    pub sections: Vec<Section>,
+    pub hotness: Vec<Group>,
+    /// A top-level function has depth 1.
+    pub depths: Vec<Group>,
+    /// Each context counts for its own function's namespace, wherever it is inlined. The largest are first.
+    pub namespaces: Vec<Group>,
+    /// Top-level functions with their inlinees, or with all their un-nested contexts. The largest are first.
+    pub functions: Vec<Function>,
+    /// Functions by what their inlined copies cost, without the inlinees of those. The largest are first.
+    pub inlinees: Vec<Function>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub what_if: Option<Vec<Alternative>>,
+    /// For whoever ran the job that made the profile to fill in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binaries: Option<Vec<Origin>>,
+}
+
+impl SizeReport {
+    /// Such as `by probe, pre-inlined, extbinary, compressed`.
+    pub fn kind(&self) -> String {
+        let traits = [
+            (true, if self.probes { "by probe" } else { "by line" }),
+            (!self.nested, "un-nested contexts"),
+            (self.preinlined, "pre-inlined"),
+            (true, self.format),
+            (self.compressed, "compressed"),
+            (self.md5_names, "MD5 names"),
+        ];
+        traits.iter().filter(|(holds, _)| *holds).map(|(_, text)| *text).collect::<Vec<_>>().join(", ")
+    }
+
+    /// What the functions cost beyond `listed`.
+    pub fn rest(&self, listed: &[Cost]) -> Cost {
+        let whole =
+            Cost { bytes: self.file_bytes - self.overhead_bytes, samples: self.samples, contexts: self.context_count };
+        listed.iter().fold(whole, |rest, cost| Cost {
+            bytes: rest.bytes.saturating_sub(cost.bytes),
+            samples: rest.samples.saturating_sub(cost.samples),
+            contexts: rest.contexts.saturating_sub(cost.contexts),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Cost {
+    pub bytes: u64,
+    pub samples: u64,
+    pub contexts: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Group {
+    pub name: String,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Function {
+    /// Demangled.
+    pub name: String,
+    pub symbol: String,
+    #[serde(flatten)]
+    pub cost: Cost,
+    pub cold_bytes: u64,
+}
+
+/// By the largest count in a context and its inlinees, against the thresholds that the compiler would find.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Hotness {
+    Hot,
+    Warm,
+    Cold,
+    NeverRan,
+}
+
+/// A profile file, and what its bytes are spent on.
+pub struct Measured<'a> {
+    pub bytes: &'a [u8],
+    pub footprint: Footprint,
+}
+
+/// The report on the profile at `path`, which may have any of LLVM's formats.
+pub fn report(path: &Path, options: &Options) -> Result<SizeReport> {
+    Measured::read(&Storage::default(), path)?.report(options)
+}
+
+impl<'a> Measured<'a> {
+    pub fn read(storage: &'a Storage, path: &Path) -> Result<Self> {
+        let read = || Self::new(storage.read(path)?);
+        read().with_context(|| format!("cannot read the profile {}", path.display()))
+    }
+
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        let footprint = profile::measure(bytes)?;
+        ensure!(footprint.parts.len() > 1, "it has no functions; make it again from a recording");
+        Ok(Self { bytes, footprint })
+    }
+
+    pub fn report(&self, options: &Options) -> Result<SizeReport> {
+        let footprint = &self.footprint;
+        let sums = Sums::of(footprint);
+        let [hot, warm, mut cold, never_ran] = sums.hotness;
+        let hotness = [("hot", hot), ("warm", warm), ("cold", cold), ("never ran", never_ran)];
+        cold += never_ran;
+        let mut whole = Cost::default();
+        sums.hotness.into_iter().for_each(|cost| whole += cost);
+        let largest = |pick| largest(&footprint.names, &sums.names, pick, options.top);
+        let (namespaces, (functions, inlinees)) = rayon::join(
+            || namespaces(&footprint.names, &sums.names),
+            || (largest(|sums| sums.function), largest(|sums| sums.inlined)),
+        );
+        let file_bytes = self.bytes.len() as u64;
+        Ok(SizeReport {
+            file_bytes,
+            format: match footprint.format {
+                Format::Text => "text",
+                Format::Binary => "binary",
+                _ => "extbinary",
+            },
+            compressed: footprint.sections.iter().any(|section| section.uncompressed_bytes.is_some()),
+            md5_names: footprint.names.hashed().is_some(),
+            probes: footprint.traits.probes,
+            preinlined: footprint.traits.preinlined,
+            nested: footprint.layout == Layout::Nested,
+            function_count: sums.names.iter().filter(|sums| sums.function.is_listed()).count(),
+            context_count: whole.contexts,
+            samples: whole.samples,
+            hot_threshold: footprint.thresholds.hot,
+            cold_threshold: footprint.thresholds.cold,
+            overhead_bytes: footprint.parts[0].bytes,
+            cold_bytes: cold.bytes,
+            cold_share: cold.bytes as f64 / file_bytes as f64,
+            sections: footprint.sections.clone(),
+            hotness: hotness.map(|(name, cost)| Group { name: name.to_owned(), cost }).to_vec(),
+            depths: depths(&sums.depths),
+            namespaces,
+            functions,
+            inlinees,
+            what_if: options.what_if.then(|| what_if::alternatives(self.bytes)).transpose()?,
+            binaries: None,
+        })
+    }
+}
+
+/// The parts of a file, added up in each way.
+pub(super) struct Sums {
+    hotness: [Cost; 4],
+    /// The first is of depth 1.
+    depths: Vec<Cost>,
+    pub names: Vec<NameSums>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct NameSums {
+    pub function: Sum,
+    pub inlined: Sum,
+    /// All contexts of this name, without their inlinees.
+    own: Cost,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sum {
+    pub cost: Cost,
+    pub cold_bytes: u64,
+}
+
+impl Sums {
+    pub fn of(footprint: &Footprint) -> Self {
+        let names = vec![NameSums::default(); footprint.names.count()];
+        let mut sums = Self { hotness: Default::default(), depths: Vec::new(), names };
+        // For each part, its depth and the function that it counts for.
+        let mut places = Vec::with_capacity(footprint.parts.len());
+        places.push((0u32, NameId::default()));
+        for part in &footprint.parts[1..] {
+            let ((outer_depth, outer), name) = (places[part.parent as usize], part.frame.name);
+            let is_inlinee = footprint.layout == Layout::Nested && outer_depth > 0;
+            let function = if is_inlinee { outer } else { name };
+            places.push((outer_depth + 1, function));
+
+            let cost = Cost { bytes: part.bytes, samples: part.samples, contexts: part.has_body.into() };
+            let hotness = Hotness::of(part.peak, &footprint.thresholds);
+            sums.hotness[hotness as usize] += cost;
+            sums.depths.extend((outer_depth as usize == sums.depths.len()).then(Cost::default));
+            sums.depths[outer_depth as usize] += cost;
+            sums.names[name.index()].own += cost;
+            sums.names[function.index()].function.add(cost, hotness);
+            if is_inlinee {
+                sums.names[name.index()].inlined.add(cost, hotness);
+            }
+        }
+        sums
+    }
+}
+
+impl Sum {
+    fn add(&mut self, cost: Cost, hotness: Hotness) {
+        self.cost += cost;
+        self.cold_bytes += if hotness >= Hotness::Cold { cost.bytes } else { 0 };
+    }
+
+    fn is_listed(&self) -> bool {
+        !self.cost.is_empty()
+    }
+}
+
+impl Cost {
+    fn is_empty(&self) -> bool {
+        self.contexts == 0 && self.bytes == 0
+    }
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        raise(&mut self.samples, other.samples);
+        self.contexts += other.contexts;
+    }
+}
+
+impl Hotness {
+    fn of(peak: u64, thresholds: &Thresholds) -> Self {
+        match peak {
+            0 => Self::NeverRan,
+            _ if peak >= thresholds.hot => Self::Hot,
+            _ if peak > thresholds.cold => Self::Warm,
+            _ => Self::Cold,
+        }
+    }
+}
+
+pub(super) fn readable(names: &Names, name: NameId) -> Cow<'_, str> {
+    demangle(names.text(name))
+}
+
+fn largest(names: &Names, sums: &[NameSums], pick: fn(&NameSums) -> Sum, top: Option<usize>) -> Vec<Function> {
+    let listed = names.ids().zip(sums.iter().map(pick)).filter(|(_, sum)| sum.is_listed());
+    let mut order: Vec<_> = listed.map(|(name, sum)| (Reverse(sum.cost.bytes), name)).collect();
+    if let Some(top) = top.filter(|&top| top < order.len()) {
+        order.select_nth_unstable(top);
+        order.truncate(top);
+    }
+    order.sort_unstable();
+    let function = |(_, name): (_, NameId)| {
+        let Sum { cost, cold_bytes } = pick(&sums[name.index()]);
+        let symbol = String::from_utf8_lossy(names.text(name)).into_owned();
+        Function { name: readable(names, name).into_owned(), symbol, cost, cold_bytes }
+    };
+    order.into_par_iter().map(function).collect()
+}
+
+fn namespaces(names: &Names, sums: &[NameSums]) -> Vec<Group> {
+    let mut costs: HashMap<Cow<str>, Cost> = HashMap::default();
+    for (name, sums) in names.ids().zip(sums).filter(|(_, sums)| !sums.own.is_empty()) {
+        let namespace = if names.hashed().is_some() { "(hashed)".into() } else { names::namespace(names.text(name)) };
+        *costs.entry(namespace).or_default() += sums.own;
+    }
+    let mut groups: Vec<_> = costs.into_iter().map(|(name, cost)| Group { name: name.into_owned(), cost }).collect();
+    groups.sort_unstable_by(|a, b| b.cost.bytes.cmp(&a.cost.bytes).then_with(|| a.name.cmp(&b.name)));
+    groups
+}
+
+fn depths(costs: &[Cost]) -> Vec<Group> {
+    let costs: Vec<_> = (1u32..).zip(costs).collect();
+    let row = |depth: u32| if depth <= SINGLE_DEPTHS { depth } else { depth.next_power_of_two() };
+    let group = |run: &[(u32, &Cost)]| {
+        let (first, last, mut cost) = (run[0].0, run[run.len() - 1].0, Cost::default());
+        run.iter().for_each(|(_, other)| cost += **other);
+        Group { name: if first == last { first.to_string() } else { format!("{first}-{last}") }, cost }
+    };
+    costs.chunk_by(|a, b| row(a.0) == row(b.0)).map(group).collect()
+}

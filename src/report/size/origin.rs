@@ -1,0 +1,64 @@
+//! What a report knows only if it comes with the job that made the profile.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use crate::counts::{Account, Reason};
+use crate::job::{BinaryReport, Stage};
+
+/// Of the other objects that samples hit.
+const MAX_OBJECTS: usize = 4;
+
+/// How one binary's part of the profile came about.
+#[derive(Clone, Debug, Serialize)]
+pub struct Origin {
+    pub binary: String,
+    pub stages: Vec<Stage>,
+    pub samples: Account,
+    /// Where the samples went, in words. They add up to those that were read.
+    pub outcomes: Vec<Outcome>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcome {
+    pub name: String,
+    pub samples: u64,
+}
+
+impl Origin {
+    pub fn of(report: &BinaryReport) -> Self {
+        Self {
+            binary: report.path.to_string_lossy().into_owned(),
+            stages: report.stages.clone(),
+            samples: report.samples.clone(),
+            outcomes: outcomes(&report.samples),
+        }
+    }
+}
+
+fn outcomes(account: &Account) -> Vec<Outcome> {
+    let mut outcomes = vec![
+        ("used".to_owned(), account.used.saturating_sub(account.broken_stacks)),
+        ("used, with a broken call stack".to_owned(), account.broken_stacks),
+    ];
+    let mut objects: Vec<_> = account.other_objects.iter().collect();
+    objects.sort_by_key(|&(_, &samples)| Reverse(samples));
+    objects.truncate(MAX_OBJECTS);
+    outcomes.extend(objects.iter().map(|&(path, &samples)| (format!("in {path}"), samples)));
+    let elsewhere =
+        objects.iter().fold(account.unused(Reason::OtherObject), |rest, (_, listed)| rest.saturating_sub(**listed));
+    outcomes.extend(account.unused.iter().map(|(reason, &samples)| {
+        let (name, samples) = match reason {
+            Reason::OtherObject => ("in other objects", elsewhere),
+            Reason::OtherEvent => ("of another event", samples),
+            Reason::OtherProcess => ("of another process", samples),
+            Reason::Malformed => ("in damaged records", samples),
+            Reason::NoBranches => ("without branch records", samples),
+            Reason::OtherBuild => ("of another build", samples),
+            Reason::CodeMismatch => ("not fitting the code", samples),
+        };
+        (name.to_owned(), samples)
+    }));
+    outcomes.into_iter().filter(|&(_, samples)| samples > 0).map(|(name, samples)| Outcome { name, samples }).collect()
+}

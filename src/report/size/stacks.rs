@@ -1,0 +1,72 @@
+//! The tree that a flame graph shows, in which the calls from one function to another are one, whatever their sites.
+
+use std::io::Write;
+
+use rayon::prelude::*;
+
+use super::names::shorten;
+use super::{Hotness, readable};
+use crate::collections::{ForestBuilder, NodeId, raise};
+use crate::profile::{Footprint, NameId};
+
+/// Deeper frames count for their ancestor at this depth, since folded stacks grow with its square.
+const MAX_DEPTH: u32 = 500;
+/// A frame's name is cut to this many characters.
+pub const NAME_WIDTH: usize = 240;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weight {
+    Samples,
+    Bytes,
+}
+
+/// One frame, without its children.
+#[derive(Clone, Copy)]
+pub struct Stack {
+    pub parent: usize,
+    pub name: NameId,
+    pub samples: u64,
+    pub bytes: u64,
+    /// Of the hottest context that it stands for.
+    pub hotness: Hotness,
+    depth: u32,
+}
+
+/// Parents first. The first is the root, which weighs nothing.
+pub fn stacks(footprint: &Footprint) -> Vec<Stack> {
+    let root = Stack { parent: 0, name: NameId::default(), samples: 0, bytes: 0, hotness: Hotness::NeverRan, depth: 0 };
+    let (mut tree, mut stacks, mut places) = (ForestBuilder::default(), vec![root], vec![0]);
+    for part in &footprint.parts[1..] {
+        let (parent, name): (usize, _) = (places[part.parent as usize], part.frame.name);
+        let depth = stacks[parent].depth + 1;
+        let place = if depth > MAX_DEPTH { parent } else { tree.child(NodeId::new(parent), name).index() };
+        stacks.extend((place == stacks.len()).then_some(Stack { parent, name, depth, ..root }));
+        let stack = &mut stacks[place];
+        raise(&mut stack.samples, part.samples);
+        stack.bytes += part.bytes;
+        stack.hotness = stack.hotness.min(Hotness::of(part.peak, &footprint.thresholds));
+        places.push(place);
+    }
+    stacks
+}
+
+/// Lines of `outer;inner WEIGHT`, as flamegraph.pl, inferno and speedscope read them.
+pub fn folded(footprint: &Footprint, weight: Weight) -> Vec<u8> {
+    let frame_name = |name| {
+        let name = shorten(&readable(&footprint.names, NameId::new(name)), NAME_WIDTH);
+        name.replace(';', ",").replace(char::is_control, "\u{fffd}")
+    };
+    let names: Vec<_> = (0..footprint.names.count()).into_par_iter().map(frame_name).collect();
+    let (stacks, mut text, mut path) = (stacks(footprint), Vec::new(), Vec::new());
+    for stack in &stacks {
+        let weight = if weight == Weight::Samples { stack.samples } else { stack.bytes };
+        if weight > 0 {
+            let ancestry = std::iter::successors(Some(stack), |inner| Some(&stacks[inner.parent]));
+            path.clear();
+            path.extend(ancestry.take(stack.depth as usize).map(|frame| names[frame.name.index()].as_str()));
+            path.reverse();
+            _ = writeln!(text, "{} {weight}", path.join(";"));
+        }
+    }
+    text
+}

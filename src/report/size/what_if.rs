@@ -1,0 +1,77 @@
+//! What other encodings and size budgets would make of a profile. Each size is that of a real encoding.
+
+use anyhow::Result;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::profile::{self, Budget, Item, ProfileFile, WriteOptions};
+
+/// The budgets, as shares of the smallest size that loses no count.
+const SHARES: [f64; 7] = [0.75, 0.5, 0.35, 0.2, 0.1, 0.04, 0.015];
+
+/// One way to write the profile in the extensible binary format.
+#[derive(Clone, Debug, Serialize)]
+pub struct Alternative {
+    pub name: String,
+    /// The options of profgen that give it.
+    pub options: String,
+    pub max_bytes: Option<u64>,
+    pub bytes: u64,
+    pub md5_names: bool,
+    /// The share of all counts, from 0 to 1, that is still there.
+    pub counts_kept: f64,
+    /// The part of `counts_kept` that has lost its context.
+    pub counts_merged: f64,
+}
+
+pub fn alternatives(bytes: &[u8]) -> Result<Vec<Alternative>> {
+    let ProfileFile { profile, symbol_list, partial, .. } = ProfileFile::decode(bytes)?;
+    // The hashes are made on first use, which must not be in a parallel loop.
+    profile.names.guids();
+    let mut entries = profile.shape.nodes().flat_map(|node| profile.bodies.items(node.index()));
+    let plain = WriteOptions {
+        vtables: entries.any(|entry| matches!(entry.item, Item::Vtable(_))),
+        symbol_list,
+        partial,
+        ..WriteOptions::default()
+    };
+
+    let is_hashed = profile.names.hashed().is_some();
+    let encodings = [
+        ("plain extbinary", "--format=extbinary", false, false),
+        ("compressed", "--compress-all-sections", true, false),
+        ("MD5 names", "--use-md5", false, true),
+        ("compressed, MD5 names", "--compress-all-sections --use-md5", true, true),
+    ];
+    let encode = |(name, options, compress, md5_names): (&str, &str, bool, bool)| {
+        let bytes = profile::encode(&profile, &WriteOptions { compress, md5_names, ..plain.clone() })?.len() as u64;
+        let (name, options) = (name.to_owned(), options.to_owned());
+        Ok(Alternative { name, options, max_bytes: None, bytes, md5_names, counts_kept: 1.0, counts_merged: 0.0 })
+    };
+    let possible = encodings.into_par_iter().filter(|&(.., md5_names)| md5_names || !is_hashed);
+    let mut alternatives = possible.map(encode).collect::<Result<Vec<_>>>()?;
+
+    let smallest = alternatives.iter().map(|alternative| alternative.bytes).min().unwrap_or(0);
+    let fit = |share: f64| {
+        let (max_bytes, text) = round((smallest as f64 * share) as u64);
+        // It fails only for a budget that no profile meets.
+        let (_, fit) = profile::fit(&profile, Budget::of(max_bytes), &plain).ok()?;
+        Some(Alternative {
+            name: format!("at most {text}"),
+            options: format!("--max-size={text}"),
+            max_bytes: Some(max_bytes),
+            bytes: fit.bytes,
+            md5_names: fit.md5_names,
+            counts_kept: fit.counts_kept,
+            counts_merged: fit.counts_merged,
+        })
+    };
+    alternatives.par_extend(SHARES.into_par_iter().with_max_len(1).filter_map(fit));
+    Ok(alternatives)
+}
+
+/// Rounds down to two digits, as someone would type them.
+fn round(bytes: u64) -> (u64, String) {
+    let bytes = bytes - bytes % 10u64.pow(bytes.max(10).ilog10() - 1);
+    (bytes, if bytes >= 10_000 { format!("{}K", bytes / 1000) } else { bytes.to_string() })
+}
