@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
+use foldhash::HashMap;
 use petgraph::Direction::Outgoing;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::unionfind::UnionFind;
@@ -11,51 +12,95 @@ use rayon::prelude::*;
 
 use super::overlay::{ContextId, Overlay};
 use crate::collections::{Groups, NodeId, sum_by_key};
-use crate::profile::{NameId, Profile};
+use crate::profile::{Frame, Item, NameId, Profile};
 
 /// Functions in name order, and how often each calls another. A function's calls are visited in name order too.
 type CallGraph = DiGraph<NameId, u64>;
 
 /// Every function of `trie`. Calls of weight up to `cold` have no say, unless that is 0.
 pub fn top_down(trie: &Profile, overlay: &Overlay, cold: u64, sort_cycles: bool) -> Vec<NameId> {
-    let graph = build(trie, overlay, cold);
-    let components = components(&graph);
+    let weights = sum_by_key(trie.shape.par_nodes(), |node, add| {
+        let (call, weight) = call_into(trie, overlay, node);
+        add(call, weight);
+    });
+    let graph = build(trie, weights, |weight| cold == 0 || weight > cold);
     let mut order = Vec::with_capacity(graph.node_count());
-    for members in (0..components.len()).rev().map(|component| components.get(component)) {
-        if sort_cycles && members.len() > 1 {
-            order.extend(along_heaviest_calls(&graph, members).into_iter().map(|member| graph[member]));
-        } else {
-            order.extend(members.iter().map(|&member| graph[member]));
-        }
-    }
+    visit_top_down(&graph, sort_cycles, |members| order.extend(members.iter().map(|&member| graph[member])));
     order
 }
 
-fn build(trie: &Profile, overlay: &Overlay, cold: u64) -> CallGraph {
-    let shape = &trie.shape;
+/// The calls of a finished profile.
+pub struct Calls {
+    /// The strongly connected components in top-down order, as are the functions within each.
+    pub components: Groups<NameId>,
+    /// Caller, callee and count, which is not 0.
+    pub calls: Vec<(NameId, NameId, u64)>,
+}
+
+/// Unlike in a raw trie, most calls here are only targets in their callers' records. `is_copy` tells the nodes whose
+/// counts the profile holds a second time.
+pub fn calls_of(profile: &Profile, is_copy: impl Fn(NodeId) -> bool + Sync) -> Calls {
+    let (shape, overlay, order) = (&profile.shape, Overlay::new(profile), profile.layout.sibling_order(&profile.names));
     let weights = sum_by_key(shape.par_nodes(), |node, add| {
-        let parent = shape.parent(node);
-        let caller = (parent != NodeId::ROOT).then(|| shape.label(parent).name);
-        let known = trie.has_body(parent) && trie.has_body(node);
-        add((caller, shape.label(node).name), if known { overlay.call_count(ContextId::of(node)) } else { 0 });
+        if !is_copy(shape.parent(node)) {
+            let (call, weight) = call_into(profile, &overlay, node);
+            add(call, weight);
+        }
+        for entry in profile.bodies.items(node.index()).iter().filter(|_| !is_copy(node)) {
+            let Item::Call(name) = entry.item else { continue };
+            let callee = shape.find_child(node, Frame { site: entry.location, name }, &order);
+            if !callee.is_some_and(|callee| profile.has_body(callee)) {
+                add((Some(shape.label(node).name), name), entry.count);
+            }
+        }
     });
+    let graph = build(profile, weights, |weight| weight > 0);
+    let mut components = Groups::default();
+    visit_top_down(&graph, true, |members| _ = components.push(members.iter().map(|&member| graph[member])));
+    let calls = graph.edge_references().rev().map(|edge| (graph[edge.source()], graph[edge.target()], *edge.weight()));
+    Calls { components, calls: calls.collect() }
+}
+
+/// A caller, or none for a top-level function, and a callee.
+type Call = (Option<NameId>, NameId);
+
+fn call_into(profile: &Profile, overlay: &Overlay, node: NodeId) -> (Call, u64) {
+    let (shape, parent) = (&profile.shape, profile.shape.parent(node));
+    let caller = (parent != NodeId::ROOT).then(|| shape.label(parent).name);
+    let known = profile.has_body(parent) && profile.has_body(node);
+    ((caller, shape.label(node).name), if known { overlay.call_count(ContextId::of(node)) } else { 0 })
+}
+
+fn build(profile: &Profile, weights: HashMap<Call, u64>, has_say: impl Fn(u64) -> bool) -> CallGraph {
     let mut calls: Vec<_> = weights.into_iter().collect();
     calls.par_sort_unstable();
 
-    let mut present = vec![false; trie.names.count()];
-    calls.iter().for_each(|((_, callee), _)| present[callee.index()] = true);
+    let mut present = vec![false; profile.names.count()];
+    for &((caller, callee), _) in &calls {
+        caller.into_iter().chain([callee]).for_each(|name| present[name.index()] = true);
+    }
     let mut graph = CallGraph::new();
     let vertex = |name: NameId| if present[name.index()] { graph.add_node(name) } else { NodeIndex::end() };
-    let vertices: Vec<_> = trie.names.ids().map(vertex).collect();
+    let vertices: Vec<_> = profile.names.ids().map(vertex).collect();
     // The graph lists a vertex's latest edge first.
     for ((caller, callee), weight) in calls.into_iter().rev() {
-        if let Some(caller) = caller
-            && (cold == 0 || weight > cold)
-        {
+        if let Some(caller) = caller.filter(|_| has_say(weight)) {
             graph.add_edge(vertices[caller.index()], vertices[callee.index()], weight);
         }
     }
     graph
+}
+
+/// Visits the members of each component, callers first.
+fn visit_top_down(graph: &CallGraph, sort_cycles: bool, mut visit: impl FnMut(&[NodeIndex])) {
+    let components = components(graph);
+    for members in (0..components.len()).rev().map(|component| components.get(component)) {
+        if sort_cycles && members.len() > 1 {
+            visit(&along_heaviest_calls(graph, members));
+        } else {
+            visit(members);
+        }
+    }
 }
 
 /// The strongly connected components, callees first, each in the order in which its members were discovered.

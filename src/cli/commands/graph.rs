@@ -1,0 +1,49 @@
+//! `profgen graph`: a call graph or a control-flow graph, for Graphviz.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use profgen::job::{self, Observer};
+use profgen::profile;
+use profgen::report::graph::{self, CallGraph, Options};
+
+use super::heat::{HeatArguments, or_all};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    heat: HeatArguments,
+    /// The profiled binary, for --function and for recordings
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+    /// Draw the blocks of this function: a symbol, a readable name or an address
+    #[arg(long, value_name = "NAME", requires = "binary")]
+    function: Option<String>,
+    /// The hottest functions or blocks to keep; 0 for all
+    #[arg(long, value_name = "N", default_value_t = Options::default().limit)]
+    limit: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let options = Options { limit: or_all(arguments.limit) };
+    if let (Some(binary), Some(function)) = (&arguments.binary, &arguments.function) {
+        let graph = arguments.heat.with_heat(binary, |heat| graph::control_flow(heat, function, options))?;
+        return super::print(arguments.json, &graph, |graph| lines(&graph.to_dot()));
+    }
+    super::print(arguments.json, &call_graph(arguments, options)?, |graph| lines(&graph.to_dot()))
+}
+
+fn lines(text: &str) -> Vec<String> {
+    text.lines().map(str::to_owned).collect()
+}
+
+fn call_graph(arguments: &Arguments, options: Options) -> Result<CallGraph> {
+    let Some(path) = &arguments.heat.profile else {
+        let (generated, _) = job::generate(&arguments.heat.job(arguments.binary.as_deref()), Observer::default())?;
+        return graph::call_graph(&generated[0].profile, options);
+    };
+    graph::call_graph(&profile::read(path)?.0, options).with_context(|| format!("cannot draw {}", path.display()))
+}

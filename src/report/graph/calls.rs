@@ -1,0 +1,127 @@
+//! The call graph of a profile, inlined calls included.
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::Options;
+use super::cut::{Edge, cut};
+use crate::collections::{NodeId, raise};
+use crate::demangle::demangle;
+use crate::preinline::calls_of;
+use crate::profile::{Attributes, Layout, Profile};
+use crate::report::counts::NodeCounts;
+
+#[derive(Debug, Serialize)]
+pub struct CallGraph {
+    /// These three are of the whole graph.
+    pub total_functions: usize,
+    pub total_calls: usize,
+    pub total_count: u64,
+    /// In top-down order.
+    pub functions: Vec<Function>,
+    pub calls: Vec<Call>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Function {
+    pub name: String,
+    pub symbol: String,
+    /// The sum of its records in all its contexts, with and without those of its inlinees.
+    pub count: u64,
+    pub own_count: u64,
+    /// Its place in the top-down order of all functions, from 1.
+    pub order: usize,
+    /// The place of its strongly connected component among all, from 1.
+    pub component: usize,
+    pub component_size: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Call {
+    /// Positions in [`CallGraph::functions`].
+    pub from: usize,
+    pub to: usize,
+    pub count: u64,
+    /// The functions in between that were left out. If there are any, `count` is the lowest on the way.
+    pub through: usize,
+}
+
+pub fn call_graph(profile: &Profile, options: Options) -> Result<CallGraph> {
+    ensure!(profile.has_counts(), "it has no counts; make it again from a recording");
+    let (names, Totals { counts, own_counts, is_copy }) = (&profile.names, Totals::of(profile));
+    let whole = calls_of(profile, |node| is_copy[node.index()]);
+
+    // A flat profile also names the inlinees that never ran.
+    let mut ran: Vec<_> = counts.iter().map(|&count| count > 0).collect();
+    whole.calls.iter().flat_map(|&(from, to, _)| [from, to]).for_each(|name| ran[name.index()] = true);
+    let components = (0..whole.components.len()).map(|component| whole.components.get(component));
+    let components = (1..).zip(components.filter(|members| ran[members[0].index()]));
+    let order: Vec<_> = components
+        .flat_map(|(number, members)| members.iter().map(move |&name| (name, number, members.len())))
+        .collect();
+    let mut places = vec![0; names.count()];
+    order.iter().enumerate().for_each(|(place, (name, ..))| places[name.index()] = place);
+
+    let weights: Vec<_> = order.iter().map(|(name, ..)| counts[name.index()]).collect();
+    let edges = whole.calls.iter().map(|&(from, to, weight)| Edge {
+        from: places[from.index()],
+        to: places[to.index()],
+        weight,
+    });
+    let kept = cut(&weights, &edges.collect::<Vec<_>>(), options.limit);
+    let function = |&place: &usize| {
+        let (name, component, component_size) = order[place];
+        let symbol = names.text(name);
+        Function {
+            name: demangle(symbol).into_owned(),
+            symbol: String::from_utf8_lossy(symbol).into_owned(),
+            count: weights[place],
+            own_count: own_counts[name.index()],
+            order: place + 1,
+            component,
+            component_size,
+        }
+    };
+    let calls = kept.links.iter().map(|it| Call { from: it.from, to: it.to, count: it.weight, through: it.through });
+    Ok(CallGraph {
+        total_functions: order.len(),
+        total_calls: whole.calls.len(),
+        total_count: own_counts.iter().copied().fold(0, u64::saturating_add),
+        functions: kept.vertices.iter().map(function).collect(),
+        calls: calls.collect(),
+    })
+}
+
+struct Totals {
+    /// By name.
+    counts: Vec<u64>,
+    own_counts: Vec<u64>,
+    /// By node: whether the top level has its counts too.
+    is_copy: Vec<bool>,
+}
+
+impl Totals {
+    fn of(profile: &Profile) -> Self {
+        let (shape, names) = (&profile.shape, profile.names.count());
+        let mut totals =
+            Self { counts: vec![0; names], own_counts: vec![0; names], is_copy: vec![false; shape.node_count()] };
+        // The functions that the node is inlined into, and how often each is among them, so that recursion counts once.
+        let (mut path, mut open) = (Vec::new(), vec![0u32; names]);
+        let by_node = NodeCounts::of(profile);
+        for (node, depth) in shape.children(NodeId::ROOT).flat_map(|top| shape.depth_first(top)) {
+            let (name, parent) = (shape.label(node).name.index(), shape.parent(node));
+            let is_copied =
+                profile.body(node).is_some_and(|it| it.header.attributes.contains(Attributes::COPIED_TO_BASE));
+            let is_inlinee = profile.layout == Layout::Nested && depth > 0;
+            totals.is_copy[node.index()] = is_inlinee && (is_copied || totals.is_copy[parent.index()]);
+            path.drain(if is_inlinee { depth } else { 0 }..).for_each(|left: usize| open[left] -= 1);
+            if !totals.is_copy[node.index()] {
+                raise(&mut totals.own_counts[name], by_node.own[node.index()]);
+                raise(&mut totals.counts[name], if open[name] == 0 { by_node.inclusive[node.index()] } else { 0 });
+            }
+            open[name] += 1;
+            path.push(name);
+        }
+        totals
+    }
+}

@@ -1,0 +1,118 @@
+//! The control-flow graph of one function, with each block's count.
+
+use anyhow::{Result, bail, ensure};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::Options;
+use super::cut::{Edge, Link, cut};
+use crate::binary::{CodeAddress, suffix};
+use crate::demangle::demangle;
+use crate::flow::graph::ArcKind;
+use crate::report::code::{address, disassemble, function_name, source_places};
+use crate::report::heat::Heat;
+
+/// Of the functions that a name fits, in a message.
+const MAX_LISTED: usize = 8;
+
+#[derive(Debug, Serialize)]
+pub struct ControlFlow {
+    pub function: String,
+    /// Before the graph was cut.
+    pub total_blocks: usize,
+    /// The entry comes first.
+    pub blocks: Vec<Block>,
+    pub arcs: Vec<Arc>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Block {
+    pub address: String,
+    /// `None` if it is unknown.
+    pub count: Option<u64>,
+    /// The count, or what bounds an unknown one.
+    pub at_most: Option<u64>,
+    /// `FILE:LINE`.
+    pub source: Option<String>,
+    pub instructions: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Arc {
+    /// Positions in [`ControlFlow::blocks`].
+    pub from: usize,
+    pub to: usize,
+    /// `fall_through`, `taken`, `table`, `unwind` or `guessed`.
+    pub kind: &'static str,
+    /// The blocks in between that were left out. If there are any, `kind` is that of the last step.
+    pub through: usize,
+}
+
+/// `function` is a symbol, a readable name with or without its parameters, or an address such as `0x1a40`.
+pub fn control_flow(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<ControlFlow> {
+    let (code, entry) = (&heat.binary.code, find(heat, function)?);
+    let (graph, counts) = heat.blocks(entry);
+    ensure!(!graph.blocks.is_empty(), "the code of {function} forms no graph; --show-disassembly-only lists it");
+
+    let mut weights: Vec<_> = counts.iter().map(|count| count.known().unwrap_or(0)).collect();
+    let edges = graph.arcs.iter().map(|arc| (arc.from as usize, arc.to as usize));
+    let edges: Vec<_> = edges.map(|(from, to)| Edge { from, to, weight: weights[from].min(weights[to]) }).collect();
+    weights[0] = u64::MAX;
+    let kept = cut(&weights, &edges, options.limit);
+
+    let range = |&block: &usize| graph.blocks[block].first..graph.blocks[block].end;
+    let mut sources = source_places(heat.binary, kept.vertices.iter().map(range))?;
+    let blocks = kept.vertices.iter().map(|block| Block {
+        address: address(code, range(block).start),
+        count: counts[*block].known(),
+        at_most: counts[*block].at_most(),
+        source: sources.remove(&range(block).start),
+        instructions: disassemble(code, range(block)),
+    });
+    let arc = |&Link { from, to, edge, through, .. }: &Link| {
+        let kind = match graph.arcs[edge].kind {
+            ArcKind::FallThrough => "fall_through",
+            ArcKind::Taken => "taken",
+            ArcKind::Table => "table",
+            ArcKind::Unwind => "unwind",
+            ArcKind::Guessed => "guessed",
+        };
+        Arc { from, to, kind, through }
+    };
+    Ok(ControlFlow {
+        function: function_name(code, entry),
+        total_blocks: graph.blocks.len(),
+        blocks: blocks.collect(),
+        arcs: kept.links.iter().map(arc).collect(),
+    })
+}
+
+fn find(heat: &Heat<'_, '_>, wanted: &str) -> Result<CodeAddress> {
+    let (code, path) = (&heat.binary.code, heat.binary.path().display());
+    let named = |fits: &(dyn Fn(&[u8]) -> bool + Sync)| {
+        let symbols = code.symbols.all().par_iter().filter(|symbol| fits(code.symbols.name(symbol)));
+        Some(symbols.map(|symbol| symbol.address).collect::<Vec<_>>()).filter(|found| !found.is_empty())
+    };
+    let reads_so = |name: &[u8]| {
+        demangle(suffix::stem(name)).strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+    };
+    let addresses = match wanted.to_ascii_lowercase().strip_prefix("0x").map(|hex| u64::from_str_radix(hex, 16)) {
+        Some(Ok(address)) => vec![code.layout.code_address(address)],
+        _ => named(&|name| name == wanted.as_bytes()).or_else(|| named(&reads_so)).unwrap_or_default(),
+    };
+    let mut entries: Vec<_> = addresses.into_iter().filter_map(|address| heat.graphs.function_at(address)).collect();
+    entries.sort_unstable();
+    entries.dedup();
+    match entries[..] {
+        [entry] => Ok(entry),
+        [] => bail!("{path} has no function {wanted}; check the name, or if it is always inlined, name a caller"),
+        _ => {
+            let listed = entries
+                .iter()
+                .take(MAX_LISTED)
+                .map(|&it| format!("{} {:?}", address(code, it), function_name(code, it)));
+            let listed = listed.collect::<Vec<_>>().join(", ");
+            bail!("{path} has {} functions named {wanted}; give one's address: {listed}", entries.len())
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The graphs in Graphviz's language.
+
+use indicatif::HumanCount as Count;
+
+use super::{Block, CallGraph, ControlFlow, Function};
+
+/// In characters.
+const NAME_WIDTH: usize = 44;
+const TOOLTIP_WIDTH: usize = 1000;
+/// A longer block shows its start and its last instruction.
+const MAX_INSTRUCTIONS: usize = 6;
+
+impl CallGraph {
+    pub fn to_dot(&self) -> String {
+        let share = |count: u64| format!("{:.1}%", 100.0 * count as f64 / self.total_count.max(1) as f64);
+        let (shown, all) = (Count(self.functions.len() as u64), Count(self.total_functions as u64));
+        let caption =
+            format!("{shown} of {all} functions: #place in the top-down order, share with inlinees (own share)");
+        let hottest = self.functions.iter().map(|function| function.count).max().unwrap_or(0);
+        let vertex = |&(index, Function { name, count, own_count, order, .. }): &(usize, &Function)| {
+            let label = format!("{}\\n#{order}   {} ({})", escape(&abbreviate(name)), share(*count), share(*own_count));
+            let tooltip = escape(&shorten(name, TOOLTIP_WIDTH));
+            format!("n{index} [label=\"{label}\", tooltip=\"{tooltip}\", {}]", fill(*count, hottest))
+        };
+        let mut lines = Vec::new();
+        let functions: Vec<_> = self.functions.iter().enumerate().collect();
+        for members in functions.chunk_by(|a, b| a.1.component == b.1.component) {
+            let Function { component, component_size, .. } = *members[0].1;
+            if component_size > 1 {
+                let label = format!("{} of a cycle of {}", members.len(), Count(component_size as u64));
+                lines.push(format!("subgraph cluster_{component} {{"));
+                lines.push(format!(
+                    "graph [label=\"{label}\", labeljust=l, style=rounded, color=\"#4c78a8\", fontcolor=\"#4c78a8\"]"
+                ));
+            }
+            lines.extend(members.iter().map(vertex));
+            lines.extend((component_size > 1).then(|| "}".to_owned()));
+        }
+        let heaviest = self.calls.iter().map(|call| call.count).max().unwrap_or(0).max(1);
+        lines.extend(self.calls.iter().map(|call| {
+            let width = 1.0 + 3.0 * call.count as f64 / heaviest as f64;
+            let text =
+                if call.through == 0 { format!("label=\" {}\"", Count(call.count)) } else { detour(call.through) };
+            format!("n{} -> n{} [{text}, penwidth={width:.1}]", call.from, call.to)
+        }));
+        document(&caption, "sans-serif", &lines)
+    }
+}
+
+impl ControlFlow {
+    pub fn to_dot(&self) -> String {
+        let (shown, all) = (Count(self.blocks.len() as u64), Count(self.total_blocks as u64));
+        let caption = format!("{}: {shown} of {all} blocks", abbreviate(&self.function));
+        let hottest = self.blocks.iter().filter_map(|block| block.count).max().unwrap_or(0);
+        let blocks = self.blocks.iter().enumerate().map(|(index, block)| {
+            let look = block.count.map_or("style=dashed".to_owned(), |count| fill(count, hottest));
+            format!("n{index} [label=\"{}\", {look}]", block_label(block))
+        });
+        let arcs = self.arcs.iter().map(|arc| {
+            let look = match arc.kind {
+                _ if arc.through > 0 => detour(arc.through),
+                "fall_through" => "weight=4".to_owned(),
+                "taken" => "color=\"#4c78a8\"".to_owned(),
+                kind => format!("color=\"#4c78a8\", label=\" {kind}\""),
+            };
+            format!("n{} -> n{} [{look}]", arc.from, arc.to)
+        });
+        document(&caption, "monospace", &blocks.chain(arcs).collect::<Vec<_>>())
+    }
+}
+
+fn document(caption: &str, font: &str, statements: &[String]) -> String {
+    format!(
+        "digraph {{\n\
+         graph [label=\"{}\", labelloc=t, fontname=\"sans-serif\", fontsize=12, nodesep=0.2, ranksep=0.3]\n\
+         node [shape=box, style=filled, fontname=\"{font}\", fontsize=10]\n\
+         edge [color=\"#555555\", fontname=\"sans-serif\", fontsize=9, arrowsize=0.7]\n\
+         {}\n}}\n",
+        escape(caption),
+        statements.join("\n")
+    )
+}
+
+fn block_label(block: &Block) -> String {
+    let count = match (block.count, block.at_most) {
+        (Some(count), _) => Count(count).to_string(),
+        (None, Some(limit)) => format!("≤ {}", Count(limit)),
+        (None, None) => "unknown".to_owned(),
+    };
+    let mut lines = vec![format!("{}   count {count}", block.address)];
+    lines.extend(block.source.iter().filter_map(|source| source.rsplit('/').next()).map(str::to_owned));
+    let mut instructions: Vec<_> = block.instructions.iter().map(|text| format!("  {}", abbreviate(text))).collect();
+    if instructions.len() > MAX_INSTRUCTIONS {
+        let hidden = MAX_INSTRUCTIONS - 2..instructions.len() - 1;
+        instructions.splice(hidden.clone(), [format!("  … {} more", hidden.len())]);
+    }
+    lines.iter().chain(&instructions).map(|line| escape(&shorten(line, NAME_WIDTH + 2)) + "\\l").collect()
+}
+
+fn detour(through: usize) -> String {
+    format!("label=\" via {through}\", style=dashed")
+}
+
+/// From white to red, stopping where black text is still easy to read.
+fn fill(count: u64, hottest: u64) -> String {
+    let pale = 255 - (160.0 * count as f64 / hottest.max(1) as f64).ceil() as u8;
+    format!("fillcolor=\"#ff{pale:02x}{pale:02x}\"")
+}
+
+/// A long name loses its template arguments and parameters first.
+fn abbreviate(name: &str) -> String {
+    let (mut outer, mut depth) = (String::new(), 0usize);
+    for character in name.chars() {
+        // Rust's `<T as Trait>::f` and C++'s `(anonymous namespace)` follow no name, and stay.
+        let opens = matches!(character, '<' | '(')
+            && (depth > 0 || outer.ends_with(|last: char| last.is_alphanumeric() || "_>)]".contains(last)));
+        match character {
+            _ if opens => {
+                outer.extend((depth == 0).then_some(character));
+                depth += 1;
+            }
+            '>' | ')' if depth > 0 => {
+                depth -= 1;
+                outer.extend((depth == 0).then_some(character));
+            }
+            _ => outer.extend((depth == 0).then_some(character)),
+        }
+    }
+    // Operators such as `<<` leave the brackets uneven.
+    shorten(if depth == 0 && name.chars().count() > NAME_WIDTH { &outer } else { name }, NAME_WIDTH)
+}
+
+/// Takes out the middle. The end of a name says the most.
+fn shorten(text: &str, width: usize) -> String {
+    let mut characters: Vec<_> = text.chars().collect();
+    if characters.len() > width {
+        characters.splice(width / 3..characters.len() - (width - width / 3 - 1), ['…']);
+    }
+    characters.into_iter().collect()
+}
+
+/// For a quoted label, in which Graphviz also expands HTML's entities.
+fn escape(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}").replace('&', "&amp;").replace('\\', "\\\\").replace('"', "\\\"")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn long_names_keep_their_outline() {
+        for (name, short) in [
+            ("f<int>(char)", "f<int>(char)"),
+            ("std::vector<std::pair<int, int>, std::allocator<int> >::at(unsigned long)", "std::vector<>::at()"),
+            ("<alloc::vec::Vec<T, Allocator> as Drop>::drop", "<alloc::vec::Vec<> as Drop>::drop"),
+            ("operator<<(std::ostream&, wasm::Literal const&, int)", "operator<<(std…&, wasm::Literal const&, int)"),
+        ] {
+            assert_eq!(super::abbreviate(name), short);
+        }
+    }
+}
