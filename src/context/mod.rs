@@ -18,7 +18,7 @@ mod walk;
 
 use anyhow::Result;
 
-pub use map::{CodeMap, Coverage, Gap, function_names, sizes_for};
+pub use map::{Bound, Bounds, CodeMap, Coverage, Gap, bounds_in_code, function_names, sizes_for};
 
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::Forest;

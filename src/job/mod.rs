@@ -167,6 +167,15 @@ pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, 
     Ok((text, run.finish()))
 }
 
+/// Opens the job's one binary, and counts how often its code ran.
+pub fn execution_counts<'a>(job: &'a Job, storage: &'a Storage) -> Result<(Binary<'a>, Input<'a>)> {
+    ensure!(job.binaries.len() == 1, "execution counts are of one binary; give --binary once");
+    let mut run = Run::start(job, &job.debug, storage, Observer::default())?;
+    let mut input = run.count()?.remove(0);
+    run.infer_counts(0, &mut input);
+    Ok((run.binaries.remove(0), input))
+}
+
 /// A job under way.
 struct Run<'a> {
     job: &'a Job,

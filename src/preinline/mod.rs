@@ -16,6 +16,7 @@ use std::collections::BinaryHeap;
 
 use serde::Serialize;
 
+pub use self::call_graph::{Calls, calls_of};
 use self::overlay::{ContextId, Overlay};
 use self::policy::{Candidate, Limit, Policy, Rank, Verdict};
 pub use self::sizes::Instance;

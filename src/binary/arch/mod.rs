@@ -4,6 +4,7 @@ mod aarch64;
 mod aarch64_effect;
 mod cost;
 pub mod effect;
+mod movable;
 mod x86_64;
 mod x86_64_effect;
 

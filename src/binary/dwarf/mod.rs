@@ -6,6 +6,7 @@
 mod function;
 mod lines;
 mod origin;
+mod places;
 mod producer;
 mod skim;
 mod split;

@@ -2,8 +2,11 @@
 
 mod check;
 mod diff;
+mod graph;
+mod heat;
 mod inspect;
 mod merge;
+mod outline;
 pub mod report;
 
 use std::io::{self, Write};
@@ -26,12 +29,18 @@ pub enum Command {
     Diff(diff::Arguments),
     /// Add up profiles, convert them, or fit them into a size
     Merge(merge::Arguments),
+    /// Draw a profile's call graph, or one function's control-flow graph, in Graphviz's DOT
+    Graph(graph::Arguments),
+    /// List the instruction sequences that recur in cold code, by the bytes that outlining them would save
+    Outline(outline::Arguments),
 }
 
 impl Command {
     pub fn run(&self) -> Result<()> {
         match self {
             Self::Inspect(arguments) => inspect::run(arguments),
+            Self::Graph(arguments) => graph::run(arguments),
+            Self::Outline(arguments) => outline::run(arguments),
             Self::Report(arguments) => report::run(arguments),
             Self::Check(arguments) => check::run(arguments),
             Self::Diff(arguments) => diff::run(arguments),

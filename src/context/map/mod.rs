@@ -4,6 +4,7 @@
 //! a function or one inlined copy of it.
 
 mod assemble;
+mod bounds;
 mod by_line;
 mod by_probe;
 mod coverage;
@@ -15,6 +16,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+pub use bounds::{Bound, Bounds, bounds_in_code};
 pub use coverage::{Coverage, Gap};
 pub use selection::function_names;
 pub use sizes::sizes_for;
