@@ -1,9 +1,11 @@
 //! Owns the bytes of input files, for as long as anything borrows from them.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
+use anyhow::{Result, ensure};
 use elsa::sync::FrozenVec;
 use memmap2::{Mmap, UncheckedAdvice};
 
@@ -13,29 +15,44 @@ const MIN_RELEASED_BYTES: usize = 1 << 16;
 /// Mapped files and decompressed sections. It only grows, so names can be borrowed from it until output.
 #[derive(Default)]
 pub struct Storage {
-    maps: FrozenVec<Box<Mmap>>,
+    maps: FrozenVec<Box<Mapped>>,
     buffers: FrozenVec<Vec<u8>>,
+}
+
+struct Mapped {
+    map: Mmap,
+    path: PathBuf,
+    before: Metadata,
 }
 
 impl Storage {
     /// The contents of a file or pipe.
     pub fn read(&self, path: &Path) -> io::Result<&[u8]> {
         let mut file = File::open(path)?;
-        if !file.metadata()?.is_file() {
+        let before = file.metadata()?;
+        if !before.is_file() {
             let mut bytes = Vec::new();
             io::Read::read_to_end(&mut file, &mut bytes)?;
             return Ok(self.keep(bytes));
         }
-        // SAFETY: the mapping is read-only and every access is bounds-checked against its length. Like any
-        // linker or debugger, we rely on the file not being rewritten in place while we run.
+        // SAFETY: the mapping is read-only and every access is bounds-checked against its length. Another
+        // process can still rewrite the file in place: `require_unchanged` then rejects whatever was made from it.
         let map = unsafe { Mmap::map(&file)? };
-        Ok(self.maps.push_get(Box::new(map)))
+        Ok(&self.maps.push_get(Box::new(Mapped { map, path: path.to_owned(), before })).map)
+    }
+
+    /// Fails if a file was written to after it was mapped. One that shrinks can also raise `SIGBUS`.
+    pub fn require_unchanged(&self) -> Result<()> {
+        for Mapped { path, before, .. } in self.mapped() {
+            let is_changed = path.metadata().is_ok_and(|now| was_rewritten(before, &now));
+            ensure!(!is_changed, "cannot read {}: {CHANGED}", path.display());
+        }
+        Ok(())
     }
 
     /// Says that `bytes` will probably not be read again. If they are mapped, they then stop counting as our memory.
     pub fn release(&self, bytes: &[u8]) {
-        let maps = (0..).map_while(|index| self.maps.get(index));
-        let mut maps = maps.take_while(|_| bytes.len() >= MIN_RELEASED_BYTES);
+        let mut maps = self.mapped().map(|file| &file.map).take_while(|_| bytes.len() >= MIN_RELEASED_BYTES);
         if let Some(map) = maps.find(|map| map.as_ptr_range().contains(&bytes.as_ptr())) {
             let offset = bytes.as_ptr().addr() - map.as_ptr().addr();
             // SAFETY: pages dropped from a shared, read-only file mapping come back with the same contents when
@@ -47,6 +64,18 @@ impl Storage {
     pub(crate) fn keep(&self, bytes: Vec<u8>) -> &[u8] {
         self.buffers.push_get(bytes)
     }
+
+    fn mapped(&self) -> impl Iterator<Item = &Mapped> {
+        (0..).map_while(|index| self.maps.get(index))
+    }
+}
+
+pub(crate) const CHANGED: &str = "it changed while it was being read; run again once it is complete";
+
+/// A file that was renamed, deleted or replaced by another still has its contents for whoever had it open.
+pub(crate) fn was_rewritten(before: &Metadata, now: &Metadata) -> bool {
+    let is_same_file = before.is_file() && (before.dev(), before.ino()) == (now.dev(), now.ino());
+    is_same_file && (before.len(), before.modified().ok()) != (now.len(), now.modified().ok())
 }
 
 /// Whether a file that begins with `start` was made by gzip, zstd, xz or bzip2.

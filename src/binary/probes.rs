@@ -145,7 +145,8 @@ impl<'a> ProbeSection<'a> {
         let mut address = if let Anchor::Absolute { before, .. } = record.anchor { before } else { symbol_address };
         let mut collect = Collect(ProbeRecord::default(), layout);
         let mut bytes = Bytes::new(&self.records[record.offset..], LittleEndian);
-        walk(&mut bytes, &mut address, &mut Vec::new(), &mut collect).expect("it was walked when it was listed");
+        // It was walked when it was listed, so this fails only if the file has changed, which the job then reports.
+        _ = walk(&mut bytes, &mut address, &mut Vec::new(), &mut collect);
         collect.0
     }
 

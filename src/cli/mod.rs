@@ -7,6 +7,7 @@ mod llvm_syntax;
 mod numbers;
 mod output;
 mod progress;
+mod signals;
 mod stats;
 mod summary;
 mod units;
@@ -40,6 +41,7 @@ struct Written<'a> {
 }
 
 pub fn main() -> ExitCode {
+    signals::report_bus_errors();
     let Err(error) = run() else { return ExitCode::SUCCESS };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         _ = usage.print();

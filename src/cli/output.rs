@@ -2,12 +2,23 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use profgen::job::Job;
-use tempfile::NamedTempFile;
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use tempfile::TempPath;
+
+use super::signals;
+
+/// Files that are never outputs, by how they start. Debug files are inputs too, but are found only later.
+const PRECIOUS: [(&[u8], &str); 2] = [(b"\x7fELF", "an ELF file"), (b"PERFILE2", "a recording")];
+/// The kernel's own limit on a chain of symbolic links.
+const MAX_LINKS: usize = 40;
+/// Before the umask.
+const NEW_FILE_MODE: u32 = 0o666;
 
 /// A file to be written.
 pub struct Destination<'a> {
@@ -32,8 +43,9 @@ pub fn check(destinations: &[Destination<'_>], job: &Job) -> Result<()> {
             !path.exists() || job.input_paths().filter(|input| is_here(input)).count() == updated,
             "{name} is an input, and would be overwritten; choose another output"
         );
-        // Debug files are inputs too, but are found only later.
-        ensure!(!is_elf_file(path), "{name} is an ELF file, and would be overwritten; choose another output");
+        if let Some(kind) = precious_kind(path) {
+            bail!("{name} is {kind}, and would be overwritten; choose another output");
+        }
         ensure!(!taken.contains(&place), "two outputs would be written to {name}; give each its own");
         taken.push(place);
     }
@@ -62,64 +74,97 @@ impl Place {
     }
 }
 
-fn is_elf_file(path: &Path) -> bool {
-    let mut magic = [0; 4];
-    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF"
+fn precious_kind(path: &Path) -> Option<&'static str> {
+    // `perf record --threads` puts its header in `data`, and bare records in `data.0` and so on.
+    let path = path.canonicalize().ok()?;
+    let is_numbered = path.extension().is_some_and(|number| number.as_encoded_bytes().iter().all(u8::is_ascii_digit));
+    let header = (is_numbered && path.file_stem()? == "data").then(|| path.with_extension(""));
+    [path].into_iter().chain(header).filter(|path| path.is_file()).find_map(|path| {
+        let mut start = Vec::new();
+        File::open(path).ok()?.take(8).read_to_end(&mut start).ok()?;
+        PRECIOUS.iter().find(|(magic, _)| start.starts_with(magic)).map(|&(_, kind)| kind)
+    })
 }
 
 /// Contents that are ready to take their place.
 pub struct Output<'a> {
     path: &'a Path,
-    state: State<'a>,
-}
-
-enum State<'a> {
-    /// Written beside the file that it will replace.
-    Staged(NamedTempFile, PathBuf),
-    /// For standard output, a pipe or a device, which cannot be replaced.
-    Held(&'a [u8]),
+    bytes: &'a [u8],
+    /// The file to replace, with links followed. `None` for standard output, a pipe or a device.
+    target: Option<PathBuf>,
+    /// The bytes in a file without a name, of which not even a killed run leaves a trace. Not all file systems can.
+    unnamed: Option<File>,
 }
 
 impl<'a> Output<'a> {
     pub fn stage(path: &'a Path, bytes: &'a [u8]) -> Result<Self> {
-        let existing = fs::metadata(path).ok();
         // `/dev/stdout` may lead to a file, but one that the shell holds open.
-        let is_stream =
-            path == "-" || path.starts_with("/proc") || path.starts_with("/dev/fd") || path == "/dev/stdout";
-        if is_stream || existing.as_ref().is_some_and(|file| !file.is_file()) {
-            return Ok(Self { path, state: State::Held(bytes) });
+        let is_open = |link: &PathBuf| link.starts_with("/proc/self/fd") || link.starts_with("/dev/fd");
+        let follow = |link: &PathBuf| fs::read_link(link).ok().map(|next| folder_of(link).join(next));
+        let links: Vec<_> = std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS).collect();
+        let is_stream = path == "-"
+            || path.starts_with("/proc")
+            || links.iter().any(is_open)
+            || fs::metadata(path).is_ok_and(|file| !file.is_file());
+        let target = links.last().filter(|_| !is_stream).cloned();
+        let unnamed = target.as_deref().and_then(|target| {
+            let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+            let file = File::from(rustix::fs::open(folder_of(target), flags, Mode::from(NEW_FILE_MODE)).ok()?);
+            Some(fill(&file, target, bytes).map(|()| file))
+        });
+        Ok(Self { path, bytes, target, unnamed: unnamed.transpose().map_err(|error| cannot_write(path, &error))? })
+    }
+
+    /// Streams go first: writing to one can still fail or block, and then no old file has been replaced.
+    pub fn commit_all(outputs: Vec<Self>) -> Result<()> {
+        for stream in outputs.iter().filter(|output| output.target.is_none()) {
+            stream.write_stream().map_err(|error| cannot_write(stream.path, &error))?;
         }
-        let stage = || {
-            // A link stays a link.
-            let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-            let mut builder = tempfile::Builder::new();
-            let mut file = builder
-                .prefix(".profgen")
-                .permissions(Permissions::from_mode(0o666))
-                .tempfile_in(folder_of(&target))?;
-            existing.map(|old| file.as_file().set_permissions(old.permissions())).transpose()?;
-            file.as_file_mut().write_all(bytes)?;
-            Ok(State::Staged(file, target))
-        };
-        Ok(Self { path, state: stage().map_err(|error| cannot_write(path, &error))? })
+        signals::uninterrupted(|| {
+            let mut ready = Vec::new();
+            for (output, target) in outputs.iter().filter_map(|output| Some((output, output.target.as_deref()?))) {
+                let beside = output.put_beside(target).map_err(|error| cannot_write(output.path, &error))?;
+                ready.push((beside, target, output.path));
+            }
+            ready.into_iter().try_for_each(|(beside, target, path)| {
+                beside.persist(target).map_err(|failure| cannot_write(path, &failure.error))
+            })
+        })
     }
 
-    /// Streams go first: writing to one can still fail, and then no old file has been replaced.
-    pub fn commit_all(mut outputs: Vec<Self>) -> Result<()> {
-        outputs.sort_by_key(|output| matches!(output.state, State::Staged(..)));
-        outputs.into_iter().try_for_each(Self::commit)
+    fn write_stream(&self) -> io::Result<()> {
+        if self.path == "-" {
+            return io::stdout().write_all(self.bytes).and_then(|()| io::stdout().flush());
+        }
+        File::options().append(true).open(self.path)?.write_all(self.bytes)
     }
 
-    fn commit(self) -> Result<()> {
-        match self.state {
-            State::Staged(file, target) => file.persist(target).map(drop).map_err(|failure| failure.error),
-            State::Held(bytes) if self.path == "-" => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
-            State::Held(bytes) => {
-                File::options().append(true).open(self.path).and_then(|mut file| file.write_all(bytes))
+    /// The contents under a temporary name in the folder of `target`.
+    fn put_beside(&self, target: &Path) -> io::Result<TempPath> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".profgen").permissions(Permissions::from_mode(NEW_FILE_MODE));
+        if let Some(file) = &self.unnamed {
+            let source = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let link = |name: &Path| Ok(rustix::fs::linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+            // Without `/proc`, it is written again.
+            if let Ok(linked) = builder.make_in(folder_of(target), link) {
+                return Ok(linked.into_temp_path());
             }
         }
-        .map_err(|error| cannot_write(self.path, &error))
+        let file = builder.tempfile_in(folder_of(target))?;
+        fill(file.as_file(), target, self.bytes)?;
+        // Network file systems come this way, and they tell of a full disk only now.
+        file.as_file().sync_data()?;
+        Ok(file.into_temp_path())
     }
+}
+
+/// Writes the file that will replace `target`, and gives it the same permissions.
+fn fill(mut file: &File, target: &Path, bytes: &[u8]) -> io::Result<()> {
+    if let Ok(old) = fs::metadata(target) {
+        file.set_permissions(old.permissions())?;
+    }
+    file.write_all(bytes)
 }
 
 fn folder_of(path: &Path) -> &Path {

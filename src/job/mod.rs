@@ -141,7 +141,7 @@ pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Re
     if job.merge && profiles.len() > 1 {
         profiles = vec![run.merge(profiles)?];
     }
-    Ok((profiles, run.finish()))
+    Ok((profiles, run.finish()?))
 }
 
 /// Counts the recordings, and returns the contents of a file for [`Job::partial_counts`].
@@ -151,7 +151,7 @@ pub fn save_counts(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report
     let (totals, _) = run.read()?;
     run.require_symbols()?;
     let bytes = run.phases.time("encode", || partial::encode(&run.binaries, totals))?;
-    Ok((bytes, run.finish()))
+    Ok((bytes, run.finish()?))
 }
 
 /// Counts the recordings, and returns the text of an unsymbolized profile.
@@ -164,7 +164,7 @@ pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, 
     run.infer_counts(0, &mut input);
     let text =
         run.phases.time("encode", || unsymbolized::encode(&run.binaries[0], &input, &job.context, job.address_base))?;
-    Ok((text, run.finish()))
+    Ok((text, run.finish()?))
 }
 
 /// Opens the job's one binary, and counts how often its code ran.
@@ -196,8 +196,9 @@ impl<'a> Run<'a> {
         Ok(Self { job, storage, binaries, phases, report })
     }
 
-    fn finish(self) -> Report {
-        Report { phases: self.phases.into_list(), ..self.report }
+    fn finish(self) -> Result<Report> {
+        self.storage.require_unchanged()?;
+        Ok(Report { phases: self.phases.into_list(), ..self.report })
     }
 
     /// What the inputs hold for each binary, and the contexts that they give by name.

@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use super::script::{self, MAX_SAMPLE_LENGTH, numbers, task_records};
 use super::timeline::{Fallback, TimelineBuilder, Viewer};
 use super::{AddressSpace, Object, RuntimeAddress, input};
+use crate::storage;
 
 /// Counts the samples of each pair of instruction and data address. The result is sorted by both.
 pub fn read_data_accesses(path: &Path, pid: Option<u32>) -> Result<Vec<DataAccess>> {
@@ -50,6 +51,7 @@ fn read(path: &Path, wanted_pid: Option<u32>) -> Result<Vec<DataAccess>> {
         "it is a perf.data file; pass the output of `perf report -D`"
     );
     script::check_is_text(reader.fill_buf()?)?;
+    let before = reader.get_ref().metadata()?;
 
     let mut builder = TimelineBuilder::new(Fallback::to(wanted_pid));
     let mut counts = HashMap::<(Place, Place), u64>::default();
@@ -73,6 +75,7 @@ fn read(path: &Path, wanted_pid: Option<u32>) -> Result<Vec<DataAccess>> {
             builder.apply(time, &record.change);
         }
     }
+    ensure!(!storage::was_rewritten(&before, &reader.get_ref().metadata()?), storage::CHANGED);
     if !has_samples {
         bail!(
             "it has no PERF_RECORD_SAMPLE lines; record with `perf record -d` and pass the output of `perf report -D`"

@@ -3,13 +3,15 @@
 //! Files are read rather than mapped: mapped pages count as resident memory, and fault if the file shrinks.
 
 use std::borrow::Cow;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::ops::{Deref, Range};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::storage;
 
 /// Small enough to stay in a core's cache between being read and being decoded.
 pub(super) const BLOCK_SIZE: usize = 256 << 10;
@@ -36,7 +38,7 @@ pub(super) fn describe_foreign_file(start: &[u8]) -> Option<&'static str> {
         Some("it is empty; check that perf ran and wrote its output there")
     } else if start.starts_with(b"\x7fELF") {
         Some("it is an ELF file, not a recording; pass it as --binary")
-    } else if crate::storage::is_compressed(start) {
+    } else if storage::is_compressed(start) {
         Some("it is a compressed file; decompress it first, or through a pipe")
     } else {
         None
@@ -49,31 +51,34 @@ pub(super) struct Input {
 }
 
 enum Origin {
-    /// Parts of files, each with the number of its first block.
-    Files {
-        parts: Vec<(u64, File, Range<u64>)>,
-        block_count: u64,
-    },
+    Files { parts: Vec<Part>, block_count: u64 },
     Pipe(File),
 }
 
+struct Part {
+    first_block: u64,
+    file: File,
+    range: Range<u64>,
+    before: Metadata,
+}
+
 impl Input {
-    pub fn files(ranges: impl IntoIterator<Item = (File, Range<u64>)>) -> Self {
+    pub fn files(ranges: impl IntoIterator<Item = (File, Range<u64>)>) -> io::Result<Self> {
         let mut parts = Vec::new();
         let mut block_count = 0;
         for (file, range) in ranges.into_iter().filter(|(_, range)| !range.is_empty()) {
             let blocks = (range.end - range.start).div_ceil(BLOCK_SIZE as u64);
-            parts.push((block_count, file, range));
+            parts.push(Part { first_block: block_count, before: file.metadata()?, file, range });
             block_count += blocks;
         }
-        Self { origin: Origin::Files { parts, block_count }, pool: BufferPool::default() }
+        Ok(Self { origin: Origin::Files { parts, block_count }, pool: BufferPool::default() })
     }
 
     /// The rest of a pipe, or a regular file from `offset` on.
     pub fn rest_of(file: File, offset: u64) -> io::Result<Self> {
         let metadata = file.metadata()?;
         Ok(if metadata.is_file() {
-            Self::files([(file, offset..metadata.len())])
+            Self::files([(file, offset..metadata.len())])?
         } else {
             Self { origin: Origin::Pipe(file), pool: BufferPool::default() }
         })
@@ -87,13 +92,19 @@ impl Input {
         }
     }
 
+    pub fn has_changed(&self) -> bool {
+        let Origin::Files { parts, .. } = &self.origin else { return false };
+        parts.iter().any(|part| part.file.metadata().is_ok_and(|now| storage::was_rewritten(&part.before, &now)))
+    }
+
     /// `None` past the end. Blocks are filled up, so that their bounds do not depend on a pipe's timing.
     pub fn read(&self, number: u64) -> io::Result<Option<Block>> {
         let mut block;
         match &self.origin {
             Origin::Files { block_count, .. } if number >= *block_count => return Ok(None),
             Origin::Files { parts, .. } => {
-                let (first, file, range) = &parts[parts.partition_point(|part| part.0 <= number) - 1];
+                let Part { first_block: first, file, range, .. } =
+                    &parts[parts.partition_point(|part| part.first_block <= number) - 1];
                 let offset = range.start + (number - first) * BLOCK_SIZE as u64;
                 let length = (range.end - offset).min(BLOCK_SIZE as u64) as usize;
                 let is_only_block = number == *first && length < BLOCK_SIZE;

@@ -7,9 +7,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
 
 use super::input::{Block, Input};
+use crate::storage;
 
 /// Cuts a stream of blocks into chunks that can be decoded independently.
 pub(super) trait Framer: Send {
@@ -54,6 +55,7 @@ pub(super) fn run<F: Framer, W: Send>(
         }
         work(&mut own[0]);
     });
+    ensure!(!input.has_changed(), storage::CHANGED);
     let error = pipeline.lock().error.take();
     error.map_or_else(|| Ok(workers.into_iter().flatten().collect()), Err)
 }

@@ -137,6 +137,20 @@ fn damaged(clean: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
 }
 
 #[test]
+fn a_file_that_changes_while_it_is_read_is_refused() {
+    let mut recording = builder::Recording::plain();
+    (0..20_000).for_each(|time| _ = recording.hit(time, 1, 0x1000));
+    for new_length in [1000, 10 << 20] {
+        let message = with_file(&recording.file(), |path| {
+            let file = std::fs::File::options().write(true).open(&path).unwrap();
+            let options = ReadOptions { progress: Some(&|_| file.set_len(new_length).unwrap()), ..Default::default() };
+            format!("{:#}", read_source(&Source::PerfData(path), options).unwrap_err())
+        });
+        assert!(message.contains("changed while it was being read"), "{message}");
+    }
+}
+
+#[test]
 fn files_of_the_wrong_kind_get_a_remedy() {
     let perf_data = builder::Recording::plain().file();
     let cases: [(Format, &[u8], &str); 12] = [

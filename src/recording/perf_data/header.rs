@@ -103,7 +103,7 @@ fn open_file(file: File, directory: Option<&Path>) -> Result<Recording> {
     if let Some(directory) = directory.filter(|_| features & 1 << FEATURE_DIRECTORY != 0 || !is_complete) {
         parts.extend(thread_files(directory)?);
     }
-    Ok(Recording { is_directory: parts.len() > 1, input: Input::files(parts), metadata, cut_short })
+    Ok(Recording { is_directory: parts.len() > 1, input: Input::files(parts)?, metadata, cut_short })
 }
 
 /// Returns whether the sections that we use were all there.
