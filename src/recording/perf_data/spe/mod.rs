@@ -60,10 +60,11 @@ pub(super) fn kind_of(attribute: &[u8]) -> EventKind {
     const BRANCHES: u64 = 1;
     const LOADS_AND_STORES: u64 = 6;
     const RETIRED: u64 = 2;
-    let [config, required_events, least_latency, forbidden_events] =
-        [1, 7, 8, 16].map(|index| word(attribute, index).unwrap_or(0));
+    let [config, required_events, least_latency, forbidden_events, forbidden_sources] =
+        [1, 7, 8, 16, 17].map(|index| word(attribute, index).unwrap_or(0));
     let classes = config >> 32;
-    if classes & !(BRANCHES | LOADS_AND_STORES) | required_events & !RETIRED | least_latency | forbidden_events != 0 {
+    let filters = required_events & !RETIRED | least_latency | forbidden_events | forbidden_sources;
+    if classes & !(BRANCHES | LOADS_AND_STORES) | filters != 0 {
         EventKind::FilteredOperations
     } else if classes & BRANCHES != 0 {
         EventKind::BranchOperations
