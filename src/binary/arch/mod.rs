@@ -2,6 +2,7 @@
 
 mod aarch64;
 mod aarch64_effect;
+mod apx;
 mod cost;
 pub mod effect;
 mod movable;

@@ -2,7 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, IntelFormatter, Mnemonic};
 
-use super::{Decoded, Flow, Syntax};
+use super::{Decoded, Flow, Syntax, apx};
 
 pub(super) const LOCK: u8 = 0xf0;
 
@@ -13,15 +13,19 @@ pub(super) fn decode(bytes: &[u8], address: u64, mut add: impl FnMut(Decoded)) {
         let offset = decoder.position();
         decoder.decode_out(&mut instruction);
         // glibc jumps over `lock` when there is one thread, so the prefix is an instruction of its own, as in LLVM.
-        if bytes[offset] == LOCK {
-            add(Decoded { offset, length: 1, flow: Flow::Next, target: 0 });
-        } else if !instruction.is_invalid() {
+        let is_lock = bytes[offset] == LOCK;
+        if !is_lock && !instruction.is_invalid() {
             let (length, target) = (instruction.len(), instruction.near_branch64());
             add(Decoded { offset, length, flow: flow_of(&instruction), target });
             continue;
         }
-        decoder.set_position(offset + 1).expect("at most the length");
-        decoder.set_ip(address.wrapping_add(offset as u64 + 1));
+        let other = if is_lock { Some((1, Flow::Next)) } else { apx::decode(&bytes[offset..]) };
+        if let Some((length, flow)) = other {
+            add(Decoded { offset, length, flow, target: 0 });
+        }
+        let next = offset + other.map_or(1, |(length, _)| length);
+        decoder.set_position(next).expect("at most the length");
+        decoder.set_ip(address.wrapping_add(next as u64));
     }
 }
 
@@ -29,7 +33,7 @@ pub(super) fn decode_one(bytes: &[u8], address: u64) -> iced_x86::Instruction {
     Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode()
 }
 
-fn flow_of(instruction: &iced_x86::Instruction) -> Flow {
+pub(super) fn flow_of(instruction: &iced_x86::Instruction) -> Flow {
     match (instruction.flow_control(), instruction.mnemonic()) {
         (_, Mnemonic::Nop | Mnemonic::Int3 | Mnemonic::Ud2 | Mnemonic::Hlt) => Flow::Padding,
         (FlowControl::ConditionalBranch, _) => Flow::Conditional,
@@ -52,6 +56,10 @@ pub(super) fn disassemble(bytes: &[u8], address: u64, syntax: Syntax) -> String 
     if bytes == [LOCK] {
         return "lock".to_owned();
     }
+    let instruction = decode_one(bytes, address);
+    if instruction.is_invalid() {
+        return format!("(APX) {}", crate::hex::Hex(bytes));
+    }
     let mut formatter: Box<dyn Formatter> = match syntax {
         Syntax::Att => Box::new(GasFormatter::new()),
         Syntax::Intel => Box::new(IntelFormatter::new()),
@@ -66,6 +74,6 @@ pub(super) fn disassemble(bytes: &[u8], address: u64, syntax: Syntax) -> String 
     options.set_hex_prefix("0x");
     options.set_hex_suffix("");
     let mut text = String::new();
-    formatter.format(&decode_one(bytes, address), &mut text);
+    formatter.format(&instruction, &mut text);
     text
 }

@@ -10,6 +10,11 @@ const CALLER_SAVED: u32 = 0b1111_1100_0111;
 
 pub(super) fn effect(bytes: &[u8], address: u64, factory: &mut InstructionInfoFactory) -> (Effect, usize) {
     let instruction = super::x86_64::decode_one(bytes, address);
+    if instruction.is_invalid()
+        && let Some((length, _)) = super::apx::decode(bytes)
+    {
+        return (Effect { operation: Operation::Other, clobbers: u16::MAX.into(), changes_flags: true }, length);
+    }
     let is_call = matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
     let operation = operation(&instruction).unwrap_or_default();
     let mut clobbers = if is_call { CALLER_SAVED } else { 0 };
