@@ -1,5 +1,6 @@
 //! Gives each sample to the ledger of the file that it is in, or else to a reason for leaving it out.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -7,22 +8,29 @@ use rayon::prelude::*;
 
 use super::account::{Account, Reason};
 use super::dwarf_stack::StackWalker;
-use super::fit::{MISMATCH_TOLERANCE, fit_code};
+use super::fit::{MISMATCH_TOLERANCE, fit_code, fit_patched_instructions};
 use super::ledger::Ledger;
 use super::model::{Part, Scale};
 use super::noise;
 use super::placement::{Identity, Likeness, Placement, Window};
 use crate::collections::raise;
-use crate::recording::{AddressSpace, BranchEntry, EventInfo, Object, ObjectKind, Overview, Sample, SampleSink};
+use crate::recording::{
+    AddressSpace, BranchEntry, EventInfo, Mapping, Object, ObjectKind, Overview, Sample, SampleSink,
+};
 
 /// Bounds the cache of placements in a recording of very many processes.
 const MAX_CACHED_SPACES: usize = 4096;
 
+/// Windows, and the index of their ledger.
+type Placements = Vec<(Vec<Window>, usize)>;
+
 pub(super) struct Counter<'b, 'a> {
     identity: &'b Identity<'b, 'a>,
     ignore_stacks: bool,
-    /// By revision of the address space: windows, and the index of their ledger.
-    placements: HashMap<u64, Vec<(Vec<Window>, usize)>>,
+    /// By revision of the address space.
+    placements: HashMap<u64, Placements>,
+    /// In a crowded address space, by the mappings that a sample touches.
+    nearby_placements: HashMap<Vec<Mapping>, Placements>,
     /// Files that only their name vouches for are counted apart, so that each can be left out whole.
     ledgers: Vec<Ledger<'b, 'a>>,
     ledger_of: HashMap<Option<Arc<Object>>, usize>,
@@ -48,6 +56,7 @@ impl<'b, 'a> Counter<'b, 'a> {
             identity,
             ignore_stacks,
             placements: HashMap::default(),
+            nearby_placements: HashMap::default(),
             ledgers: Vec::new(),
             ledger_of: HashMap::default(),
             samples: 0,
@@ -62,8 +71,17 @@ impl<'b, 'a> Counter<'b, 'a> {
         raise(&mut self.samples, sample.weight);
         let placements = match self.placements.get(&space.revision()) {
             Some(known) => known,
+            None if space.is_crowded() => {
+                let touched = touched_mappings(sample, space);
+                if !self.nearby_placements.contains_key(&touched) {
+                    let placements = if touched.is_empty() { Vec::new() } else { self.place(touched.iter()) };
+                    remember(&mut self.nearby_placements, touched.clone(), placements);
+                }
+                &self.nearby_placements[&touched]
+            }
             None => {
-                self.place(space);
+                let placements = self.place(space.mappings());
+                remember(&mut self.placements, space.revision(), placements);
                 &self.placements[&space.revision()]
             }
         };
@@ -97,7 +115,7 @@ impl<'b, 'a> Counter<'b, 'a> {
     }
 
     #[cold]
-    fn place(&mut self, space: &AddressSpace) {
+    fn place<'m>(&mut self, mappings: impl Iterator<Item = &'m Mapping>) -> Placements {
         let with_ledger = |Placement { object, is_verified, windows }: Placement| {
             let unverified = (!is_verified).then(|| Arc::clone(&object));
             let ledger = *self.ledger_of.entry(unverified.clone()).or_insert_with(|| {
@@ -108,12 +126,30 @@ impl<'b, 'a> Counter<'b, 'a> {
             self.ledgers[ledger].loads.extend(addresses.map(|address| (Arc::clone(&object), address)));
             (windows, ledger)
         };
-        let placements = self.identity.placements(space).into_iter().map(with_ledger).collect();
-        if self.placements.len() == MAX_CACHED_SPACES {
-            self.placements.clear();
-        }
-        self.placements.insert(space.revision(), placements);
+        self.identity.placements(&mappings.collect::<Vec<_>>()).into_iter().map(with_ledger).collect()
     }
+}
+
+fn remember<K: Eq + Hash>(cache: &mut HashMap<K, Placements>, key: K, placements: Placements) {
+    if cache.len() == MAX_CACHED_SPACES {
+        cache.clear();
+    }
+    cache.insert(key, placements);
+}
+
+/// Those that hold one of the sample's addresses, in address order.
+#[cold]
+fn touched_mappings(sample: &Sample<'_>, space: &AddressSpace) -> Vec<Mapping> {
+    let frames = sample.kernel_stack.iter().chain(sample.user_stack).copied();
+    let ends = sample.branches.iter().flat_map(|branch| [branch.from, branch.to]);
+    let mut touched: Vec<Mapping> = Vec::new();
+    for address in frames.chain(ends).chain([sample.ip]) {
+        if !touched.iter().any(|known| (known.start..known.end).contains(&address.get())) {
+            touched.extend(space.mapping_at(address, sample.time).cloned());
+        }
+    }
+    touched.sort_by_key(|mapping| mapping.start);
+    touched
 }
 
 /// Turns the counters of all threads into counts, and accounts for every sample of their recording.
@@ -160,11 +196,16 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (
         let all = fitting.saturating_add(mismatched);
         let broken_stacks = sum(|ledger| ledger.broken_stacks);
         let loads: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.loads).cloned().collect();
+        let are_instructions = !binary.kind.is_patched()
+            || fit_patched_instructions(&binary.code, ledgers.iter().flat_map(Ledger::sampled_addresses));
         let counted = ledgers.into_par_iter().filter(|_| fitting > 0);
         let parts: Vec<_> = counted.map(|ledger| ledger.into_part(scale)).collect();
-        // In patched text any one branch may be genuine, so only all together can tell.
-        let is_other_build =
-            || mismatched > all / MISMATCH_TOLERANCE || (binary.kind.is_patched() && !fit_code(binary, &parts));
+        // In patched text any one address may be genuine, so only all together can tell.
+        let is_other_build = || {
+            mismatched > all / MISMATCH_TOLERANCE
+                || !are_instructions
+                || (binary.kind.is_patched() && !fit_code(binary, &parts))
+        };
         match unverified.filter(|_| is_other_build()) {
             Some(guess) if guess.kind == ObjectKind::Anonymous => leave_elsewhere(&mut account, None, all),
             Some(_) => account.leave_out(Reason::CodeMismatch, all),

@@ -1,5 +1,7 @@
 //! Whether counts that no build id vouches for can be of the binary's code.
 
+use foldhash::HashSet;
+
 use super::steps::can_go;
 use super::{Edge, Part};
 use crate::binary::{Binary, Code, CodeAddress, Flow};
@@ -25,6 +27,16 @@ pub fn fit_code(binary: &Binary<'_>, parts: &[Part]) -> bool {
         }
     }
     mismatched <= all / u128::from(if is_patched { PATCHED_MISMATCH_TOLERANCE } else { MISMATCH_TOLERANCE })
+}
+
+/// Whether timer samples at `addresses` can be of this patched text. Distinct addresses are counted, not samples:
+/// a kernel's hottest ones follow a patched-in `sti`, in the middle of the file's instruction.
+pub(super) fn fit_patched_instructions(code: &Code<'_>, addresses: impl Iterator<Item = CodeAddress>) -> bool {
+    /// So many may be patched sites, however few there are in all.
+    const ALWAYS_TOLERATED: u64 = 4;
+    let addresses: HashSet<_> = addresses.collect();
+    let mismatched = addresses.iter().filter(|&&address| code.instruction_at(address).is_none()).count() as u64;
+    mismatched <= ALWAYS_TOLERATED.max(addresses.len() as u64 / PATCHED_MISMATCH_TOLERANCE)
 }
 
 fn fits(code: &Code<'_>, edge: Edge, is_patched: bool) -> bool {

@@ -104,6 +104,11 @@ impl<'b, 'a> Ledger<'b, 'a> {
         true
     }
 
+    /// Of the samples without branches.
+    pub fn sampled_addresses(&self) -> impl Iterator<Item = CodeAddress> {
+        self.timer.addresses()
+    }
+
     pub fn into_part(self, scale: Option<Scale>) -> Part {
         if !self.timer.is_empty() {
             return self.timer.into_part(scale);

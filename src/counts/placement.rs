@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use crate::binary::{Binary, CodeAddress, Kind, Segment};
-use crate::recording::{AddressSpace, Mapping, Object, ObjectKind};
+use crate::recording::{Mapping, Object, ObjectKind};
 
 /// What the binary can be recognized by.
 pub(super) struct Identity<'b, 'a> {
@@ -93,9 +93,9 @@ impl<'b, 'a> Identity<'b, 'a> {
         }
     }
 
-    pub fn placements(&self, space: &AddressSpace) -> Vec<Placement> {
+    pub fn placements(&self, space: &[&Mapping]) -> Vec<Placement> {
         let mut by_object: Vec<(Option<Arc<Object>>, Vec<&Mapping>)> = Vec::new();
-        for mapping in space.mappings() {
+        for &mapping in space {
             let unverified = match self.likeness(&mapping.object) {
                 Likeness::SameBuild => None,
                 Likeness::Plausible => Some(Arc::clone(&mapping.object)),
@@ -117,7 +117,7 @@ impl<'b, 'a> Identity<'b, 'a> {
                 let is_other = |other: &&Mapping| {
                     other.object.kind == ObjectKind::File && !mappings.iter().any(|own| own.object == other.object)
                 };
-                space.mappings().filter(is_other).for_each(|other| cut_out(&mut windows, other));
+                space.iter().copied().filter(is_other).for_each(|other| cut_out(&mut windows, other));
             }
             Placement { object: Arc::clone(&mappings[0].object), is_verified: unverified.is_none(), windows }
         };
@@ -126,7 +126,7 @@ impl<'b, 'a> Identity<'b, 'a> {
 
     /// For when no mapping names the binary: script text without mmap lines, or text that was all moved to
     /// anonymous memory before recording began.
-    fn unnamed_placement(&self, space: &AddressSpace) -> Option<Placement> {
+    fn unnamed_placement(&self, space: &[&Mapping]) -> Option<Placement> {
         let anonymous = || Arc::new(Object { path: Vec::new(), build_id: None, inode: 0, kind: ObjectKind::Anonymous });
         let (text, _) = self.binary.code.layout.executable_segments()[0];
         let page = self.binary.code.layout.preferred_base();
@@ -139,7 +139,7 @@ impl<'b, 'a> Identity<'b, 'a> {
             }
             Kind::Kernel | Kind::Module => None,
         };
-        let bias = if space.mappings().next().is_none() { 0 } else { space.mappings().find_map(bias_if_text)? };
+        let bias = if space.is_empty() { 0 } else { space.iter().copied().find_map(bias_if_text)? };
         Some(Placement { object: anonymous(), is_verified: false, windows: self.windows(bias, 0).collect() })
     }
 

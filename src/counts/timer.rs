@@ -78,6 +78,11 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         self.events.is_empty() && self.stacks.forest.node_count() == 1
     }
 
+    /// The distinct sampled addresses in the binary's code.
+    pub fn addresses(&self) -> impl Iterator<Item = CodeAddress> {
+        self.instructions.iter().filter(|(_, instruction)| instruction.is_some()).map(|(&address, _)| address)
+    }
+
     /// `frames` is the call stack, if one is to be used: the sampled instruction, then return addresses.
     pub fn count(&mut self, sample: &Sample<'_>, frames: Option<&[RuntimeAddress]>, windows: &[Window]) -> Fit {
         let address = translate(windows, sample.ip.get());

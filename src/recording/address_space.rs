@@ -11,9 +11,17 @@ use super::{Object, ObjectKind, RuntimeAddress};
 pub struct AddressSpace {
     pub(super) process: Layout,
     pub(super) kernel: Layout,
+    /// `process` is that of all processes, since the sample does not say which one it is from.
+    pub(super) is_overlay: bool,
 }
 
 impl AddressSpace {
+    /// Whether it holds the mappings of so many processes that going through them all would be slow.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.is_overlay && self.process.by_start.size() > 256
+    }
+
     /// Within one reading of a recording, equal revisions mean equal contents.
     #[inline]
     pub fn revision(&self) -> u64 {
@@ -34,7 +42,7 @@ impl AddressSpace {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mapping {
     pub start: u64,
     pub end: u64,
@@ -102,6 +110,16 @@ impl Layout {
         }
         gaps.extend(mapping.part(mapping.start, end));
         gaps.into_iter().map(|gap| self.overwrite(gap)).max().unwrap_or(Effect::Unchanged)
+    }
+
+    /// `None` if `old` is not mapped.
+    pub fn with_object_replaced(&self, old: &Arc<Object>, new: &Arc<Object>) -> Option<Self> {
+        let mut replaced: Option<Self> = None;
+        for mapping in self.by_start.values().filter(|mapping| Arc::ptr_eq(&mapping.object, old)) {
+            let by_start = &mut replaced.get_or_insert_with(|| self.clone()).by_start;
+            by_start.insert_mut(mapping.start, Mapping { object: Arc::clone(new), ..mapping.clone() });
+        }
+        replaced
     }
 
     fn overwrite(&mut self, mut new: Mapping) -> Effect {

@@ -69,6 +69,10 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
+    pub fn size(&self) -> usize {
+        self.versions.size()
+    }
+
     fn version_at(&self, owner: Owner, time: u64) -> Option<(u64, &Version)> {
         let (&(_, since), version) = self.versions.range((owner, 0)..=(owner, time)).next_back()?;
         Some((since, version))
@@ -98,9 +102,10 @@ impl Timeline {
             _ => task,
         });
         let own = pid.and_then(|pid| self.layout_during(Owner::Task(pid), time, &mut span));
+        let is_overlay = own.is_none();
         let process = own.or_else(|| self.layout_during(Owner::AnyProcess, time, &mut span)).unwrap_or_default();
         let kernel = self.layout_during(Owner::Kernel, time, &mut span).unwrap_or_default();
-        View { pid, space: AddressSpace { process, kernel }, span }
+        View { pid, space: AddressSpace { process, kernel, is_overlay }, span }
     }
 }
 
@@ -193,12 +198,39 @@ impl TimelineBuilder {
 
     /// Gives an id to the mappings of `name` that are applied from now on. Returns whether that was news.
     pub fn add_build_id(&mut self, name: &[u8], in_kernel: bool, id: BuildId) -> bool {
-        // perf lists the kernel under the path of its vmlinux if it has found one.
-        let name = if in_kernel && !is_module(name) { KERNEL_NAME } else { name };
+        let name = mapped_name(name, in_kernel);
         let known = self.build_ids.get(name).copied();
         let merged = known.is_none_or(|known| known == Some(id)).then_some(id);
         self.build_ids.insert(name.to_vec(), merged);
         known != Some(merged)
+    }
+
+    /// Gives an id to the mappings of `name` that were applied without one.
+    pub fn identify_mapped(&mut self, name: &[u8], in_kernel: bool, id: BuildId) {
+        let path = Object::new(mapped_name(name, in_kernel), in_kernel, None, 0).path;
+        let unidentified = self.objects.iter().filter(|object| object.build_id.is_none() && object.path == path);
+        for old in unidentified.cloned().collect::<Vec<_>>() {
+            let new = self.intern(Object { build_id: Some(id), ..Object::clone(&old) });
+            for (&(owner, since), version) in &self.timeline.versions.clone() {
+                if let Version::Layout(layout) = version
+                    && let Some(layout) = layout.with_object_replaced(&old, &new)
+                {
+                    self.revise(owner, since, layout);
+                }
+            }
+        }
+    }
+
+    /// Drops the versions that were replaced before `horizon`, and those of processes up to when they `ended`.
+    pub fn forget_before(&mut self, horizon: u64, ended: &HashMap<u32, u64>) {
+        let all = self.timeline.versions.clone();
+        let mut keys = all.keys().peekable();
+        while let Some(key @ &(owner, since)) = keys.next() {
+            let is_replaced = keys.peek().is_some_and(|next| next.0 == owner && next.1 <= horizon);
+            if is_replaced || matches!(owner, Owner::Task(pid) if ended.get(&pid).is_some_and(|&end| since <= end)) {
+                self.timeline.versions.remove_mut(key);
+            }
+        }
     }
 
     /// Changes must come in time order.
@@ -245,6 +277,10 @@ impl TimelineBuilder {
             Effect::Added => since,
             Effect::Displaced => time,
         };
+        self.revise(owner, since, layout);
+    }
+
+    fn revise(&mut self, owner: Owner, since: u64, mut layout: Layout) {
         self.last_revision += 1;
         layout.revision = self.last_revision;
         self.set(owner, since, Version::Layout(layout));
@@ -253,7 +289,10 @@ impl TimelineBuilder {
     fn object(&mut self, record: &MapRecord) -> Arc<Object> {
         let listed_name = if record.name.starts_with(KERNEL_NAME) { KERNEL_NAME } else { &record.name };
         let build_id = record.build_id.or_else(|| *self.build_ids.get(listed_name)?);
-        let object = Object::new(&record.name, record.pid.is_none(), build_id, record.inode);
+        self.intern(Object::new(&record.name, record.pid.is_none(), build_id, record.inode))
+    }
+
+    fn intern(&mut self, object: Object) -> Arc<Object> {
         self.objects.get(&object).cloned().unwrap_or_else(|| {
             let object = Arc::new(object);
             self.objects.insert(object.clone());
@@ -271,4 +310,9 @@ impl TimelineBuilder {
     fn set(&mut self, owner: Owner, since: u64, version: Version) {
         self.timeline.versions.insert_mut((owner, since), version);
     }
+}
+
+/// perf lists the kernel's build id under the path of its vmlinux if it has found one.
+fn mapped_name(listed: &[u8], in_kernel: bool) -> &[u8] {
+    if in_kernel && !is_module(listed) { KERNEL_NAME } else { listed }
 }

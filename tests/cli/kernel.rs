@@ -1,7 +1,7 @@
 //! An emulated kernel and module: a static program's samples, moved to kernel addresses, against files
 //! that hold the code as it was before being patched at boot.
 
-use crate::support::{Aspect, Case, FLAT, KERNEL_FRAMES, Mapping, Profile, RAW, Record, Recording, build_id};
+use crate::support::{Aspect, Case, Event, FLAT, KERNEL_FRAMES, Mapping, Profile, RAW, Record, Recording, build_id};
 
 const PROGRAM_TEXT: u64 = 0x100_0000;
 const KERNEL_TEXT: u64 = 0xffff_ffff_8100_0000;
@@ -50,6 +50,22 @@ fn another_build(file: &str, path: &str, start: u64) {
     case.run("./build-kernel $LINE -O0");
     case.assert_error(&format!("{profgen} --perf kernel.data"), &[file, "fit"]);
     case.assert_error(&format!("{profgen} --up raw"), &[file, "fit"]);
+}
+
+#[test]
+fn timer_samples_of_another_kernel_are_refused() {
+    let case = Case::new("./build-kernel $LINE");
+    // One sample on each instruction that the running code has.
+    let code = case.code();
+    let mut addresses = code.instructions.iter().map(|it| it.address + (RANDOMIZED - PROGRAM_TEXT)).cycle();
+    let recording = in_kernel(&case, "vmlinux", "[kernel.kallsyms]_text", RANDOMIZED)
+        .edit_samples(|sample| sample.ip = addresses.next().unwrap());
+    case.save(
+        "timer.data",
+        &Recording { events: vec![Event::timer()], ..recording }.without_build_ids().without_stacks(),
+    );
+    case.run("profgen --binary vmlinux --perf timer.data; ./build-kernel $LINE -O0");
+    case.assert_error("profgen --binary vmlinux --perf timer.data", &["vmlinux", "fit"]);
 }
 
 #[test]

@@ -81,3 +81,18 @@ fn pid_selects_samples_in_recordings_and_in_scripts() {
     case.run("perf script --show-mmap-events -F pid,ip,brstack -i edited.data > script");
     case.profile("--binary app --perfscript script --pid 11 --ignore-stack-samples").assert_same(&expected);
 }
+
+#[test]
+fn script_text_without_pids_may_hold_hundreds_of_processes() {
+    let case = Case::new(BY_PROBE);
+    let mut all = Recording { records: Vec::new(), ..case.recording.clone() };
+    for (run, part) in (0..).zip(case.recording.split::<200>()) {
+        all.records.extend(part.as_process(100 + run).moved(u64::from(run) << 32).records);
+    }
+    case.save("all.data", &all);
+    case.run("perf script -i all.data --show-mmap-events -F ip,brstack > all.txt");
+    assert!(case.run("grep -c MMAP all.txt").trim().parse::<u32>().unwrap() > 500);
+    for options in [FLAT, RAW] {
+        case.profile(&format!("--binary app --perfscript all.txt {options}")).assert_same(&case.clean(options));
+    }
+}

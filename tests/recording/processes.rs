@@ -160,3 +160,45 @@ fn a_build_id_in_the_stream_applies_to_an_earlier_mapping() {
         assert_eq!(build_ids(&reading), [None, BuildId::new(&[8; 20])]);
     }
 }
+
+/// Enough short processes for the first to be forgotten. Process 2 has lost its first thread, and 3 has ended.
+fn many_processes() -> Recording {
+    let mut recording = Recording::plain();
+    let exit = |recording: &mut Recording, time, pid| {
+        _ = recording.timed(4, 0, time, &words(&[pair(pid, 1), pair(pid, 1), time]))
+    };
+    recording.map(1, 1, LOW, "/shell").map(1, 2, LOW, "/daemon").map(1, 3, LOW, "/early").fork(2, 2, 2);
+    exit(&mut recording, 5, 2);
+    exit(&mut recording, 5, 3);
+    for pid in 10..40_000 {
+        let time = 10 * u64::from(pid);
+        recording.exec(time, pid).map(time + 1, pid, HIGH, "/tool").hit(time + 2, pid, 0x5000);
+        exit(&mut recording, time + 3, pid);
+        if pid % 100 == 0 {
+            recording.round();
+        }
+    }
+    recording
+}
+
+#[test]
+fn only_processes_that_have_ended_are_forgotten() {
+    let mut recording = many_processes();
+    recording.data.extend(build_id_record(MISC_USER, &[8; 20], "/shell"));
+    recording.hit(500_000, 1, 0x1001).hit(500_001, 2, 0x1002).hit(500_002, 3, 0x1003);
+    let mut reading = read_from_pipe(PerfData, &recording.stream());
+    let places = reading.places();
+    let (tools, last) = places.split_at(places.len() - 3);
+    assert!(tools.iter().all(|place| place == "/tool+0") && reading.overview.notes.is_empty());
+    assert_eq!(last, ["/shell+1", "/daemon+2", "?"]);
+    reading.samples.truncate(tools.len() + 1);
+    assert_eq!(build_ids(&reading)[tools.len()], BuildId::new(&[8; 20]));
+}
+
+#[test]
+fn a_sample_from_a_forgotten_time_has_the_file_read_again() {
+    let mut recording = many_processes();
+    let places = places(recording.hit(3, 3, 0x1003));
+    assert!(places[0] == "/early+3" && places[1..].iter().all(|place| place == "/tool+0"));
+    assert!(read_from_pipe(PerfData, &recording.stream()).overview.notes[0].contains("save the recording to a file"));
+}

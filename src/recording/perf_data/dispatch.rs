@@ -97,6 +97,7 @@ impl Dispatcher {
             && let Some(cookie) = decoded.cookie
         {
             let entry = SampleEntry { offset: 0, event: event as u32, time };
+            self.schedule.may_forget = false;
             self.deferred.add_sample(cookie, entry, record, &mut self.schedule);
             return Some(Next::Record);
         }
@@ -112,6 +113,9 @@ impl Dispatcher {
         /// On samples that a filter dropped on purpose.
         const MISC_LOST_TO_FILTER: u16 = 1 << 15;
         let mut fields = Fields(record.body);
+        if matches!(record.kind, kind::FORK | kind::EXIT) {
+            self.note_thread(record);
+        }
         match record.kind {
             kind::MMAP
             | kind::MMAP2
@@ -149,6 +153,7 @@ impl Dispatcher {
             kind::TRACING_DATA => return Some(Next::Skip(fields.u32()?.into())),
             kind::TIME_CONV => self.spe.clock = spe::Clock::parse(record.body),
             kind::AUXTRACE_INFO if !self.has_samples => {
+                self.schedule.may_forget = false;
                 self.spe.describe(record.body, Arc::make_mut(&mut self.metadata.events))?;
             }
             kind::AUXTRACE => {
@@ -167,6 +172,12 @@ impl Dispatcher {
             _ => {}
         }
         None
+    }
+
+    fn note_thread(&mut self, record: &Record<'_>) -> Option<()> {
+        let events = &self.metadata.events;
+        let time = if events.have_times() { events.trailing(record.body, field::TIME)? } else { self.latest };
+        self.schedule.exits.note(record, time)
     }
 
     fn choose_fallback(&mut self) {
@@ -207,7 +218,7 @@ impl Dispatcher {
             ),
             (
                 self.schedule.late_changes > 0,
-                "Some mapping records came through the pipe long after the samples that needed them; \
+                "Some records came through the pipe so far out of order that samples may lack their mappings; \
                  save the recording to a file and pass that.",
             ),
             (

@@ -3,6 +3,7 @@
 mod attribute;
 mod deferred;
 mod dispatch;
+mod exits;
 mod fields;
 mod framer;
 mod header;
@@ -44,6 +45,10 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
     };
     let progress = request.options.progress;
     let (mut framer, mut workers) = read_once(first_pass, progress.filter(|_| !recording.is_directory))?;
+    if framer.dispatcher.schedule.needs_pass_for_mappings() {
+        drop(framer);
+        (framer, workers) = read_once(Pass::MappingsOnly, None)?;
+    }
     if let Some(timeline) = framer.dispatcher.schedule.timeline_for_second_pass() {
         workers.clear();
         (framer, workers) = read_once(Pass::Second(timeline), progress.filter(|_| recording.is_directory))?;

@@ -2,11 +2,12 @@
 //!
 //! perf writes one CPU's buffer after another, so records are out of time order, but only so far: none is older
 //! than the newest record of the round before last. Changes wait in a queue and are applied in time order; samples
-//! are never sorted, only held.
+//! are never sorted, only held. In a long recording, what no sample can need any more is forgotten.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 
+use super::exits::Exits;
 use super::metadata::ListedBuildId;
 use super::spe;
 use crate::recording::input::{BLOCK_SIZE, Block};
@@ -15,6 +16,9 @@ use crate::recording::timeline::{Change, Fallback, Timeline, TimelineBuilder};
 /// How many bytes may be held. A file can be read again if that was too few; a pipe cannot.
 const FILE_WINDOW: usize = 8 << 20;
 const PIPE_WINDOW: usize = 64 << 20;
+
+/// The past is forgotten after at least so many changes, and as many are always remembered.
+const CHANGES_PER_EPOCH: usize = 1 << 15;
 
 pub(super) enum Pass {
     /// Through a pipe: a change that comes late holds from then on.
@@ -40,10 +44,13 @@ impl Samples {
         }
     }
 
-    fn latest(&self) -> Option<u64> {
+    fn times(&self) -> Option<RangeInclusive<u64>> {
         match self {
-            Self::Records(_, entries) => entries.iter().map(|entry| entry.time).max(),
-            Self::Trace(buffer) => Some(buffer.latest()),
+            Self::Records(_, entries) => {
+                let times = entries.iter().map(|entry| entry.time);
+                Some(times.clone().min()?..=times.max()?)
+            }
+            Self::Trace(buffer) => Some(0..=buffer.latest()),
         }
     }
 }
@@ -57,14 +64,19 @@ pub(super) struct SampleEntry {
 pub(super) struct Schedule {
     pass: Pass,
     builder: TimelineBuilder,
-    /// All changes, in file order, with their times.
-    changes: Vec<(u64, Change)>,
-    /// Those not yet applied: time and index.
-    queue: BinaryHeap<Reverse<(u64, usize)>>,
-    /// A build id has come after changes that may need it were applied.
-    must_reapply: bool,
-    /// Each with the time of its newest sample.
-    held: VecDeque<(Samples, u64)>,
+    /// The changes not yet applied, by time and number in the file.
+    queue: BTreeMap<(u64, u64), Change>,
+    change_count: u64,
+    /// Those applied in this epoch. Until the first ends, a hopeful pass that gives up can go on from them.
+    applied: Vec<((u64, u64), Change)>,
+    /// The time at which this epoch began, unless it is the first.
+    epoch_start: Option<u64>,
+    /// The timeline does not cover samples that are older.
+    horizon: u64,
+    /// Not where samples can come any time later: in traces, and with deferred frames.
+    pub may_forget: bool,
+    pub exits: Exits,
+    held: VecDeque<(Samples, RangeInclusive<u64>)>,
     held_size: usize,
     latest_of_last_round: u64,
     /// No record still to come should be older than this.
@@ -79,9 +91,13 @@ impl Schedule {
         Self {
             pass,
             builder: TimelineBuilder::default(),
-            changes: Vec::new(),
-            queue: BinaryHeap::new(),
-            must_reapply: false,
+            queue: BTreeMap::new(),
+            change_count: 0,
+            applied: Vec::new(),
+            epoch_start: None,
+            horizon: 0,
+            may_forget: true,
+            exits: Exits::default(),
             held: VecDeque::new(),
             held_size: 0,
             latest_of_last_round: 0,
@@ -105,14 +121,16 @@ impl Schedule {
             (_, Some(_)) => self.give_up(),
             (_, None) => {}
         }
-        self.queue.push(Reverse((time, self.changes.len())));
-        self.changes.push((time, change));
+        if !self.needs_pass_for_mappings() {
+            self.change_count += 1;
+            self.queue.insert((time, self.change_count), change);
+        }
     }
 
     pub fn add_build_id(&mut self, listed: &ListedBuildId) {
         if self.builder.add_build_id(&listed.name, listed.in_kernel, listed.id) && self.released.is_some() {
             match self.pass {
-                Pass::Only => self.must_reapply = true,
+                Pass::Only => self.builder.identify_mapped(&listed.name, listed.in_kernel, listed.id),
                 Pass::Hopeful => self.give_up(),
                 Pass::MappingsOnly | Pass::Second(_) => {}
             }
@@ -144,15 +162,18 @@ impl Schedule {
     }
 
     pub fn hold(&mut self, samples: Samples) {
-        let latest = match (&self.pass, &samples) {
+        let times = match (&self.pass, &samples) {
             (Pass::MappingsOnly, _) => None,
-            (Pass::Second(_), Samples::Trace(_)) => Some(0),
-            _ => samples.latest(),
+            (Pass::Second(_), Samples::Trace(_)) => Some(0..=0),
+            _ => samples.times(),
         };
-        if let Some(latest) = latest {
-            self.held_size += samples.size();
-            self.held.push_back((samples, latest));
+        let Some(times) = times else { return };
+        match (&self.pass, *times.start() < self.horizon) {
+            (Pass::Hopeful, true) => return self.give_up(),
+            (_, is_late) => self.late_changes += u64::from(is_late),
         }
+        self.held_size += samples.size();
+        self.held.push_back((samples, times));
     }
 
     /// The oldest held samples, if they need wait no longer, with a timeline that covers them.
@@ -162,31 +183,48 @@ impl Schedule {
             Pass::Only => latest <= self.settled || self.held_size > PIPE_WINDOW,
             Pass::Hopeful | Pass::MappingsOnly => latest <= self.settled || self.held_size > FILE_WINDOW,
         };
-        let (samples, latest) = self.held.pop_front_if(|&mut (_, latest)| may_go(latest))?;
+        let (samples, times) = self.held.pop_front_if(|(_, times)| may_go(*times.end()))?;
         self.held_size -= samples.size();
         if let Pass::Second(timeline) = &self.pass {
             return Some((samples, timeline.clone()));
         }
-        let time = latest.max(self.released.unwrap_or(0));
+        let time = self.released.unwrap_or(0).max(*times.end());
         self.released = Some(time);
-        Some((samples, self.timeline_until(time)))
+        while let Some(next) = self.queue.first_entry().filter(|next| next.key().0 <= time) {
+            self.builder.apply(next.key().0, next.get());
+            self.applied.push(next.remove_entry());
+        }
+        let timeline = self.builder.timeline.clone();
+        // Forgetting visits the whole timeline, so it waits for as many changes.
+        if self.applied.len() > CHANGES_PER_EPOCH.max(timeline.size()) {
+            self.end_epoch(time);
+        }
+        Some((samples, timeline))
+    }
+
+    fn end_epoch(&mut self, time: u64) {
+        self.applied.clear();
+        if let Some(start) = self.epoch_start.replace(time).filter(|_| self.may_forget) {
+            let needed = self.held.iter().map(|(_, times)| *times.start()).fold(start, u64::min);
+            self.horizon = self.horizon.max(needed);
+            self.builder.forget_before(self.horizon, &self.exits.take_before(self.horizon));
+        }
+    }
+
+    /// Whether this pass neither delivered the samples nor kept all changes.
+    pub fn needs_pass_for_mappings(&self) -> bool {
+        matches!(self.pass, Pass::MappingsOnly) && self.epoch_start.is_some()
     }
 
     /// The whole timeline, if this pass did not deliver the samples.
     pub fn timeline_for_second_pass(&mut self) -> Option<Timeline> {
-        self.must_reapply = true;
-        matches!(self.pass, Pass::MappingsOnly).then(|| self.timeline_until(u64::MAX))
-    }
-
-    fn timeline_until(&mut self, limit: u64) -> Timeline {
-        if std::mem::take(&mut self.must_reapply) {
+        matches!(self.pass, Pass::MappingsOnly).then(|| {
             self.builder.timeline = Timeline::default();
-            self.queue = self.changes.iter().enumerate().map(|(index, &(time, _))| Reverse((time, index))).collect();
-        }
-        while let Some(&Reverse((time, index))) = self.queue.peek().filter(|next| next.0.0 <= limit) {
-            self.queue.pop();
-            self.builder.apply(time, &self.changes[index].1);
-        }
-        self.builder.timeline.clone()
+            self.queue.extend(self.applied.drain(..));
+            std::mem::take(&mut self.queue)
+                .into_iter()
+                .for_each(|((time, _), change)| self.builder.apply(time, &change));
+            self.builder.timeline.clone()
+        })
     }
 }
