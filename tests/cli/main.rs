@@ -11,8 +11,10 @@ mod spe_builder;
 
 mod against_llvm;
 mod binaries;
+mod compatibility;
 mod compiler;
 mod contexts;
+mod damage;
 mod debug_info;
 mod departures;
 mod drawing;
@@ -28,5 +30,6 @@ mod partial_counts;
 mod processes;
 mod recordings;
 mod reports;
+mod safety;
 mod spe;
 mod timer;

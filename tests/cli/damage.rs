@@ -1,0 +1,116 @@
+//! Inputs with random damage, and with counts near 2^64. Each run must end soon, in little memory, with a result or a
+//! message. `fuzz/` searches far harder.
+
+use crate::support::{BY_LINE, BY_PROBE, Case, FLAT, RAW};
+
+const COPIES: u64 = 24;
+const MAKE: &str = "profgen --binary app --perf perf.data";
+
+const ON_RECORDINGS: &[&str] = &["--binary app --perf $input", "inspect $input"];
+const ON_BINARIES: &[&str] = &[
+    "--binary $input --perf perf.data",
+    "--binary $input --perfscript timer",
+    "--binary $input --show-disassembly-only --show-source-locations --show-pseudo-probe",
+];
+const ON_PROFILES: &[&str] = &["--binary app --llvm-sample-profile $input"];
+
+cases! { survives:
+    a_recording(BY_PROBE, "cp perf.data clean", ON_RECORDINGS);
+    a_recording_for_pipes(BY_LINE, "perf inject -b -i perf.data -o - > clean", ON_RECORDINGS);
+    script_text(BY_LINE, "perf script --show-mmap-events -F pid,ip,brstack > clean", &["--binary app --perfscript $input"]);
+    partial_counts(BY_LINE, &format!("{MAKE} --save-counts clean"), &["--binary app --counts $input"]);
+    an_unsymbolized_profile(BY_LINE, &format!("{MAKE} --skip-symbolization -o clean"), &["--binary app --up $input"]);
+    a_binary_with_lines(BY_LINE, "cp app clean", ON_BINARIES);
+    a_binary_with_probes(BY_PROBE, "cp app clean", ON_BINARIES);
+    a_binary_with_packed_sections(BY_LINE, "objcopy --compress-debug-sections=zstd app clean", ON_BINARIES);
+    a_binary_for_aarch64("$CC $ARM $LINE calls.c -o app", "cp app clean", ON_BINARIES);
+    a_debug_file(BY_LINE, "objcopy --only-keep-debug app clean", &["--binary app --debug-binary $input --perf perf.data"]);
+    a_text_profile(BY_PROBE, &format!("{MAKE} {RAW} --format=text -o clean"), ON_PROFILES);
+    a_raw_profile(BY_LINE, &format!("{MAKE} {FLAT} --format=binary -o clean"), ON_PROFILES);
+    an_extensible_profile(BY_PROBE, &format!("{MAKE} -o clean"), ON_PROFILES);
+    a_packed_profile(BY_LINE, &format!("{MAKE} {RAW} --use-md5 --compress-all-sections -o clean"), ON_PROFILES);
+}
+
+/// `prepare` makes the file `clean`.
+fn survives(build: &str, prepare: &str, commands: &[&str]) {
+    let case = small_case(build);
+    case.run(prepare);
+    let clean = case.read("clean");
+    for seed in 0..COPIES {
+        case.write(&format!("damaged-{seed}"), damaged(&clean, seed));
+    }
+    for command in commands {
+        assert_eq!(statuses(&case, "clean", command), "0", "{command}");
+        statuses(&case, "damaged-*", command);
+    }
+    assert!(statuses(&case, "damaged-*", commands[0]).contains('1'), "no damage was noticed");
+}
+
+/// With few samples, much of the damage falls on headers.
+fn small_case(build: &str) -> Case {
+    let case = Case::new(build);
+    let mut numbers = 0..;
+    case.save("perf.data", &case.recording.filtered(|_| numbers.next().unwrap() % 25 == 0));
+    case.run("perf script --show-mmap-events -F ip > timer");
+    case
+}
+
+/// Cuts off the end, or overwrites a few places with bytes that make lengths huge, zero or anything.
+fn damaged(clean: &[u8], seed: u64) -> Vec<u8> {
+    let (mut bytes, mut random) = (clean.to_vec(), fastrand::Rng::with_seed(seed));
+    if seed.is_multiple_of(6) {
+        bytes.truncate(random.usize(..clean.len()));
+        return bytes;
+    }
+    for _ in 0..random.usize(1..8) {
+        let reach = if random.u8(..4) == 0 { clean.len().min(512) } else { clean.len() };
+        let (start, length) = (random.usize(..reach), 1 << random.u8(..4));
+        let value = [0, 0xff, b'9', random.u8(..)][random.usize(..4)];
+        bytes[start..clean.len().min(start + length)].fill(value);
+    }
+    bytes
+}
+
+/// The exit status of `command` on each of `inputs`. Fails unless each is 0, or 1 with a message, within 10 s and
+/// 4 GiB of address space.
+fn statuses(case: &Case, inputs: &str, command: &str) -> String {
+    case.run(&format!(
+        r#"ulimit -v $((4 << 20))
+        # A binary can be known by its name.
+        mkdir -p copy; input=copy/app
+        for file in {inputs}; do
+          cp "$file" $input; status=0
+          timeout 10 profgen {command} > printed 2> messages || status=$?
+          if [ $status != 0 ] && ! {{ [ $status = 1 ] && grep -q '^error: ' messages; }}; then
+            echo "$file gave status $status" | cat - messages >&2
+            exit 1
+          fi
+          printf $status
+        done"#
+    ))
+}
+
+cases! { saturates:
+    huge_weights_by_line(BY_LINE, "ip,brstack");
+    huge_weights_by_probe(BY_PROBE, "ip,brstack");
+    huge_weights_of_timer_samples(BY_LINE, "pid,ip");
+}
+
+/// Each sample stands for 2^63 equal ones. Counts that wrapped would be 0, and a debug build would panic.
+fn saturates(build: &str, fields: &str) {
+    let case = small_case(build);
+    let text = case.run(&format!("perf script --show-mmap-events -F {fields} -G"));
+    let weighted = |line: &str| match line.contains("PERF_RECORD") {
+        true => format!("{line}\n"),
+        false => format!("{}\n{line}\n", 1u64 << 63),
+    };
+    case.write("huge", text.lines().map(weighted).collect::<String>());
+    case.run("profgen --binary app --perfscript huge --perfscript huge --save-counts counts");
+    let profile = case.run("profgen --binary app --counts counts --counts counts --format=text -o -");
+    let totals = profile.lines().filter(|line| !line.starts_with(' ')).map(|line| line.split(':').nth(1).unwrap());
+    assert!(totals.map(|total| total.parse::<u64>().unwrap()).max() >= Some(1 << 63), "{profile}");
+    case.write("clean", profile);
+    for command in ON_PROFILES.iter().chain(&["--binary app --counts counts --format=gcc --gcov-version=2"]) {
+        assert_eq!(statuses(&case, "clean", command), "0", "{command}");
+    }
+}
