@@ -1,0 +1,23 @@
+//! `profgen man`: the manual pages.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use clap::CommandFactory;
+
+use crate::cli::arguments;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Where to write profgen.1 and a page for each command, such as ~/.local/share/man/man1
+    directory: PathBuf,
+}
+
+pub fn run(Arguments { directory }: &Arguments) -> Result<()> {
+    fs::create_dir_all(directory)
+        .and_then(|()| clap_mangen::generate_to(arguments::Arguments::command(), directory))
+        .map_err(|error| {
+            anyhow!("cannot write into {}: {}; choose another directory", directory.display(), error.kind())
+        })
+}
