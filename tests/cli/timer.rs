@@ -1,7 +1,6 @@
 //! Execution counts from timer samples. The samples are derived from branch records, which also give the truth.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
 use crate::support::{Aspect, BY_LINE, BY_PROBE, Case, Event, FLAT, Profile, RAW, Record, Recording, Sample};
 
@@ -262,8 +261,8 @@ fn other_events_and_other_builds_are_refused() {
 #[test]
 fn a_real_recording_needs_no_option() {
     let case = Case::new(BY_LINE);
-    if case.run("perf record -q -N -o probe.data -- true 2> /dev/null && echo works || true").is_empty() {
-        return writeln!(std::io::stderr(), "skipped: `perf record` does not work here").unwrap();
+    if !case.can_use_perf() {
+        return;
     }
     case.run(
         "sed 's/round < 6000/round < 9000000/' calls.c > long.c; $CC $LINE long.c -o a.out

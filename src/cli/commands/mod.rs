@@ -1,10 +1,12 @@
 //! The subcommands. Each file holds one's arguments and what it prints.
 
 mod check;
+mod completions;
 mod diff;
 mod graph;
 mod heat;
 mod inspect;
+mod man;
 mod merge;
 mod outline;
 pub mod report;
@@ -33,6 +35,10 @@ pub enum Command {
     Graph(graph::Arguments),
     /// List the instruction sequences that recur in cold code, by the bytes that outlining them would save
     Outline(outline::Arguments),
+    /// Print the script that completes this command line in a shell
+    Completions(completions::Arguments),
+    /// Write the manual pages
+    Man(man::Arguments),
 }
 
 impl Command {
@@ -45,6 +51,8 @@ impl Command {
             Self::Check(arguments) => check::run(arguments),
             Self::Diff(arguments) => diff::run(arguments),
             Self::Merge(arguments) => merge::run(arguments),
+            Self::Completions(arguments) => completions::run(arguments),
+            Self::Man(arguments) => man::run(arguments),
         }
     }
 }
