@@ -3,16 +3,27 @@
 
 use crate::support::{BY_LINE, BY_PROBE, Case, FLAT, RAW};
 
-const COPIES: u64 = 24;
+const COPIES: u64 = 18;
 const MAKE: &str = "profgen --binary app --perf perf.data";
 
-const ON_RECORDINGS: &[&str] = &["--binary app --perf $input", "inspect $input"];
+const ON_RECORDINGS: &[&str] = &["--binary app --perf $input", "inspect $input", "graph --binary app --perf $input"];
 const ON_BINARIES: &[&str] = &[
-    "--binary $input --perf perf.data",
-    "--binary $input --perfscript timer",
+    "--binary $input --perf perf.data -o out",
+    "--binary $input --perfscript timer -o out",
     "--binary $input --show-disassembly-only --show-source-locations --show-pseudo-probe",
+    "check app.prof --binary $input --min-density 0 --max-stale 100",
+    "graph app.prof --binary $input --function shared",
+    "outline app.prof --binary $input",
 ];
-const ON_PROFILES: &[&str] = &["--binary app --llvm-sample-profile $input"];
+const ON_PROFILES: &[&str] = &[
+    "--binary app --llvm-sample-profile $input -o out",
+    "report $input --what-if --html page --folded stacks --json",
+    "check $input --binary app --min-density 0 --max-stale 100",
+    "diff app.prof $input",
+    "merge $input --weighted-input 3,$input --nest --max-size 900 -o out",
+    "graph $input",
+    "outline $input --binary app",
+];
 
 cases! { survives:
     a_recording(BY_PROBE, "cp perf.data clean", ON_RECORDINGS);
@@ -51,7 +62,7 @@ fn small_case(build: &str) -> Case {
     let case = Case::new(build);
     let mut numbers = 0..;
     case.save("perf.data", &case.recording.filtered(|_| numbers.next().unwrap() % 25 == 0));
-    case.run("perf script --show-mmap-events -F ip > timer");
+    case.run(&format!("perf script --show-mmap-events -F ip > timer; {MAKE}"));
     case
 }
 
