@@ -21,6 +21,9 @@ const VERSION: &[u8] = b"1\n";
 /// Real files unpack to about five times their size.
 const MAX_COMPRESSION_RATIO: u64 = 1000;
 
+/// A sample has at most 8,192 frames, and as many branches that can each add one.
+const MAX_STACK_DEPTH: u32 = 20_000;
+
 type Bytes<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
 #[derive(Serialize, Deserialize)]
@@ -143,7 +146,7 @@ fn decode_counts(mut bytes: Bytes<'_>, binary: &Binary<'_>) -> Result<Part> {
             Edge::Range { first: start, last: end }
         });
     }
-    let mut tallies = Vec::new();
+    let (mut tallies, mut depths) = (Vec::new(), vec![0]);
     loop {
         let mut edge = 0u64;
         for _ in 0..number(&mut bytes)? {
@@ -157,6 +160,8 @@ fn decode_counts(mut bytes: Bytes<'_>, binary: &Binary<'_>) -> Result<Part> {
         }
         let (parent, call) = (number(&mut bytes)? as usize, address(number(&mut bytes)?)?);
         ensure!(parent < part.tallies.len(), "a stack has no parent");
+        ensure!(depths[parent] < MAX_STACK_DEPTH, "a stack is over {MAX_STACK_DEPTH} calls deep");
+        depths.push(depths[parent] + 1);
         ensure!(part.stacks.child(NodeId::new(parent), call).index() == part.tallies.len(), "a stack is repeated");
     }
 }

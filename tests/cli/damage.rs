@@ -122,6 +122,48 @@ fn saturates(build: &str, fields: &str) {
     assert!(totals.map(|total| total.parse::<u64>().unwrap()).max() >= Some(1 << 63), "{profile}");
     case.write("clean", profile);
     for command in ON_PROFILES.iter().chain(&["--binary app --counts counts --format=gcc --gcov-version=2"]) {
-        assert_eq!(statuses(&case, "clean", command), "0", "{command}");
+        // To `check`, a saturated count is a finding.
+        assert_eq!(
+            statuses(&case, "clean", command),
+            if command.starts_with("check") { "1" } else { "0" },
+            "{command}"
+        );
     }
+}
+
+#[test]
+fn a_profile_too_deep_for_text_still_has_a_binary_form() {
+    let case = small_case(BY_LINE);
+    // In the raw format: the version, a summary, the name `f`, and then `f` inlined into itself again and again.
+    let start = b"\xff\xe5\xd0\xb1\xf4\xc9\x94\xa8\x53\x67\x01\x01\x01\x01\x01\x00\x01f\0\x01\x00";
+    let (body, inlinee) = ([9, 1, 1, 0, 9, 0], [1, 2, 0, 0]);
+    case.write("chain", [&start[..], &[&body[..], &inlinee].concat().repeat(100_000), &body, &[0]].concat());
+    assert_eq!(statuses(&case, "chain", "merge $input -o out"), "0");
+    case.assert_error("profgen merge chain --format=text -o out", &["deep", "extbinary"]);
+}
+
+#[test]
+fn a_sample_deeper_than_perf_can_record_is_malformed() {
+    let case = small_case(BY_LINE);
+    case.write("deep", case.run("cat timer") + "\n" + &"\t            1234\n".repeat(8193));
+    assert_eq!(case.stats("--binary app --perfscript deep")["binaries"][0]["samples"]["unused"]["malformed"], 1);
+}
+
+#[test]
+fn partial_counts_deeper_than_any_sample_are_refused() {
+    let case = small_case(BY_LINE);
+    let number = |bytes: &mut Vec<u8>, number: usize| _ = gimli::leb128::write::unsigned(bytes, number as u64).unwrap();
+    let saved = case.run(&format!("{MAKE} --save-counts - | tail -n +2 | zstd -d"));
+    let mut values = serde_json::Deserializer::from_str(&saved[saved.find("{\"build").unwrap()..]).into_iter();
+    let header: serde_json::Value = values.next().unwrap().unwrap();
+    // No edges and no tallies, and each stack hangs below the one before.
+    let (mut plain, mut body) = (Vec::new(), vec![0, 0]);
+    (0..20_001).flat_map(|parent| [parent, 0, 0]).for_each(|field| number(&mut body, field));
+    for field in [header.to_string().as_bytes(), &[0, 0], &body] {
+        number(&mut plain, field.len());
+        plain.extend(field);
+    }
+    case.write("plain", plain);
+    case.run("{ echo profgen counts 1; zstd < plain; } > saved");
+    case.assert_error("profgen --binary app --counts saved", &["saved", "calls deep"]);
 }

@@ -143,6 +143,8 @@ impl<'a, S: SampleSink> Decoder<'a, S> {
         if !self.collector.wants_process(view.pid) {
             self.findings.may_have_dropped_threads |= columns.task_may_be_thread;
             self.collector.count_other_process(event, weight);
+        } else if pending.frames.len().max(self.branches.len()) > super::MAX_FRAMES {
+            self.collector.count_malformed(weight);
         } else if weight > 0 {
             self.stack.clear();
             self.stack.extend(pending.frames.iter().map(|frame| RuntimeAddress::new(frame.address)));

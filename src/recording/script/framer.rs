@@ -7,15 +7,12 @@ use bstr::ByteSlice;
 use memchr::memmem::Finder;
 
 use super::line::Line;
-use super::{MAX_SAMPLE_LENGTH, check_is_text, task_records};
+use super::{MAX_FRAMES, MAX_SAMPLE_LENGTH, check_is_text, task_records};
 use crate::recording::input::Block;
 use crate::recording::pipeline::Framer;
 use crate::recording::timeline::{Fallback, Timeline, TimelineBuilder};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// More frames than fit into a sample record.
-const MAX_FRAMES: usize = 8192;
 
 pub(super) struct Chunk {
     pub text: Block,

@@ -33,6 +33,8 @@ use super::{Overview, SampleSink, pipeline};
 
 /// A hundred times the longest stack that the kernel can record, with long symbol names.
 pub(super) const MAX_SAMPLE_LENGTH: usize = 16 << 20;
+/// More frames or branches than fit into a sample record.
+const MAX_FRAMES: usize = 8192;
 
 pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Result<(Vec<S>, Overview)> {
     let file = input::open(path)?;
