@@ -45,6 +45,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let options =
         Options { min_density: arguments.min_density as f64, max_stale: arguments.max_stale, top: arguments.top };
     let check = check::check(&file, &binaries.collect::<Result<Vec<_>>>()?, &options)?;
+    storage.require_unchanged()?;
 
     // The verdict stands even if nobody reads the listing.
     let printed = print(arguments.json, &check, describe);

@@ -40,6 +40,7 @@ impl HeatArguments {
 
     pub fn with_heat<T>(&self, binary: &Path, report: impl FnOnce(&Heat<'_, '_>) -> Result<T>) -> Result<T> {
         let (job, storage) = (self.job(Some(binary)), Storage::default());
+        let report = |heat: &Heat<'_, '_>| report(heat).and_then(|result| storage.require_unchanged().map(|()| result));
         let Some(path) = &self.profile else {
             let (binary, counts) = job::execution_counts(&job, &storage)?;
             return report(&Heat::of_counts(&binary, &counts));

@@ -30,7 +30,9 @@ impl ProfileFile {
     pub fn read(path: &Path) -> Result<Self> {
         let storage = Storage::default();
         let read = || Self::parse(path, storage.read(path)?, |piece| storage.release(piece));
-        read().with_context(|| format!("cannot read the profile {}", path.display()))
+        let file = read();
+        storage.require_unchanged()?;
+        file.with_context(|| format!("cannot read the profile {}", path.display()))
     }
 
     /// Of contents that are in memory. The path is empty.

@@ -55,6 +55,9 @@ pub struct WriteOptions {
     pub summary_per_context: bool,
 }
 
+/// Indentation makes the size of text quadratic in the depth.
+const MAX_TEXT_DEPTH: usize = 10_000;
+
 /// The contents of a profile file.
 pub fn encode(profile: &Profile, options: &WriteOptions) -> Result<Vec<u8>> {
     let unconstrained = Constraints { summary: None, max_bytes: u64::MAX };
@@ -82,7 +85,15 @@ pub(super) fn encode_within(
         "the profile has MD5 hashes in place of names, which only the extensible binary format can hold; {remedy}"
     );
     let bytes = match options.format {
-        Format::Text => Some(text_writer::write(profile)),
+        Format::Text => {
+            // The last node is among the deepest.
+            let depth = profile.shape.nodes().next_back().map_or(0, |last| profile.shape.ancestry(last).count());
+            ensure!(
+                profile.layout == Layout::Contexts || depth <= MAX_TEXT_DEPTH,
+                "the profile's inlinees are {depth} deep, and text is limited to {MAX_TEXT_DEPTH}; {remedy}"
+            );
+            Some(text_writer::write(profile))
+        }
         Format::Binary => {
             ensure!(!profile.traits.probes, "the raw binary format cannot hold a pseudo-probe profile; {remedy}");
             ensure!(profile.layout == Layout::Nested, "the raw binary format cannot hold contexts; {remedy}");

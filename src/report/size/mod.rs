@@ -148,7 +148,9 @@ pub fn report(path: &Path, options: &Options) -> Result<SizeReport> {
 impl<'a> Measured<'a> {
     pub fn read(storage: &'a Storage, path: &Path) -> Result<Self> {
         let read = || Self::new(storage.read(path)?);
-        read().with_context(|| format!("cannot read the profile {}", path.display()))
+        let measured = read();
+        storage.require_unchanged()?;
+        measured.with_context(|| format!("cannot read the profile {}", path.display()))
     }
 
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
