@@ -21,7 +21,8 @@ impl Stage {
         options: &WriteOptions,
     ) -> Result<Self> {
         let nothing_is_cold = Thresholds { hot: 0, cold: 0, top: 0 };
-        Self::finished(name, &profile::finish(profile.clone(), &nothing_is_cold, finish).0, options)
+        let stage = Self::finished(name, &profile::finish(profile.clone(), &nothing_is_cold, finish).0, options)?;
+        Ok(Self { contexts: profile.context_count(), ..stage })
     }
 
     pub(super) fn finished(name: &'static str, profile: &Profile, options: &WriteOptions) -> Result<Self> {

@@ -12,11 +12,13 @@ use profgen::storage::Storage;
 
 use crate::cli::Written;
 use crate::cli::arguments::{self, FormatName};
+use crate::cli::numbers::limit;
 use crate::cli::output::{self, Destination, Output};
 use crate::cli::units::{Count, counted, percent};
 
-/// The length of each list in the text, unless `--top` says otherwise.
-const LISTED: usize = 10;
+/// The lengths of lists, unless `--top` says otherwise.
+const LISTED_IN_TEXT: usize = 10;
+const LISTED_IN_JSON: usize = 100;
 const NAME_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
@@ -26,8 +28,8 @@ pub struct Arguments {
     /// Add what compression, MD5 names and size budgets would save and lose
     #[arg(long)]
     what_if: bool,
-    /// List this many functions [default: 10, or all in JSON]
-    #[arg(long, value_name = "N")]
+    /// List this many functions; -1 for all [default: 10, or 100 in JSON]
+    #[arg(long, value_name = "N", value_parser = limit, allow_negative_numbers = true)]
     top: Option<usize>,
     /// Print JSON
     #[arg(long)]
@@ -58,10 +60,9 @@ enum Form {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let Arguments { profile, html, folded, .. } = arguments;
-    let printed =
-        if arguments.json { Some(Form::Json) } else { (html.is_none() && folded.is_none()).then_some(Form::Text) };
-    // A page always has the what-if, so only its absence asks for text.
-    let printed = printed.or((arguments.what_if && html.is_none()).then_some(Form::Text));
+    // A page has the what-if already.
+    let is_text_wanted = html.is_none() && (folded.is_none() || arguments.what_if);
+    let printed = if arguments.json { Some(Form::Json) } else { is_text_wanted.then_some(Form::Text) };
     let paths = [html.as_deref(), folded.as_deref(), printed.map(|_| Path::new("-"))];
     let destinations: Vec<_> = paths.into_iter().flatten().map(|path| Destination { path, may_replace: &[] }).collect();
     output::check(&destinations, &Job { sample_profile: Some(profile.clone()), ..Job::default() })?;
@@ -125,14 +126,12 @@ struct Subject<'a> {
 
 impl Subject<'_> {
     fn render(&self, form: Form, options: Options) -> Result<Vec<u8>> {
-        let listed = options.top.unwrap_or(LISTED);
+        let listed = options.top.unwrap_or(if form == Form::Json { LISTED_IN_JSON } else { LISTED_IN_TEXT });
         let mut report = self.measured.report(&match form {
-            Form::Text => Options { top: Some(listed), ..options },
-            Form::Json => options,
+            Form::Text | Form::Json => Options { top: Some(listed), ..options },
             Form::Html => Options { top: Some(0), what_if: true },
         })?;
-        let made = |job: &Report| job.binaries.iter().filter(|binary| !binary.is_skipped).map(Origin::of).collect();
-        report.binaries = self.job.map(made);
+        report.binaries = self.job.map(|job| Origin::all(job, &report));
         let text = match form {
             Form::Text | Form::Json => {
                 super::render(form == Form::Json, &report, |report| describe(report, self.path, listed))?
@@ -177,10 +176,7 @@ fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
     };
     let groups = |groups: &[Group]| groups.iter().map(|group| row(group.cost, &group.name)).collect::<Vec<_>>();
     let named = |functions: &[Function]| functions.iter().map(|it| row(it.cost, &it.name)).collect::<Vec<_>>();
-    let rest = |count: usize, shown: Vec<Cost>| {
-        (count > shown.len())
-            .then(|| row(report.rest(&shown), &format!("{} more", Count((count - shown.len()) as u64))))
-    };
+    let rest = |count: usize, cost| (count > 0).then(|| row(cost, &format!("{} more", Count(count as u64))));
 
     let (hot, cold) = (Count(report.hot_threshold), Count(report.cold_threshold));
     let mut rows = groups(&report.hotness);
@@ -188,13 +184,13 @@ fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
     block(heading(&format!("Hotness (hot from a count of {hot}, cold up to {cold})")), rows);
     block(heading("Context depth"), groups(&report.depths));
 
-    let namespaces = &report.namespaces[..listed.min(report.namespaces.len())];
+    let (namespaces, others) = report.namespaces.split_at(listed.min(report.namespaces.len()));
     let mut rows = groups(namespaces);
-    rows.extend(rest(report.namespaces.len(), namespaces.iter().map(|group| group.cost).collect()));
+    rows.extend(rest(others.len(), others.iter().map(|group| group.cost).sum()));
     block(heading("Namespace or crate"), rows);
 
     let mut rows = named(&report.functions);
-    rows.extend(rest(report.function_count, report.functions.iter().map(|function| function.cost).collect()));
+    rows.extend(rest(report.function_count - report.functions.len(), report.other_functions));
     block(heading(if report.nested { "Function, with its inlinees" } else { "Function, in all its contexts" }), rows);
     block(heading("Inlinee, in all its copies"), named(&report.inlinees));
 
@@ -203,7 +199,7 @@ fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
             let (bytes, contexts) = (Count(stage.bytes as u64).to_string(), Count(stage.contexts as u64).to_string());
             format!("{bytes:>13} {contexts:>10}  {}", stage.name)
         });
-        block(format!("{:>13} {:>10}  Size of {binary}'s profile", "bytes", "contexts"), rows.collect());
+        block(format!("{:>13} {:>10}  Stage, for {binary}", "bytes", "contexts"), rows.collect());
         let rows = outcomes.iter().map(|outcome| {
             let count = Count(outcome.samples).to_string();
             format!("{count:>13} {:>10}  {}", percent(outcome.samples, samples.read), outcome.name)

@@ -4,11 +4,11 @@ const CURVE = { width: 600, height: 330, left: 44, right: 12, top: 12, bottom: 4
 
 function showBudgets() {
   const alternatives = report.what_if;
-  if (!alternatives) return byId("budgets").replaceChildren();
+  if (!alternatives?.length) return byId("budgets").replaceChildren();
   const columns = [
     { title: "Option", show: (row) => element("code", { title: row.options }, row.options) },
     sizeColumn,
-    { title: "Of today's", kind: "number", show: (row) => formatPercent(row.bytes, report.file_bytes) },
+    { title: "Of this file", kind: "number", show: (row) => formatPercent(row.bytes, report.file_bytes) },
     { title: "Counts kept", kind: "number", show: (row) => formatKept(row.counts_kept) },
     { title: "In context", kind: "number", show: (row) => formatKept(inContext(row)) },
   ];
@@ -17,8 +17,7 @@ function showBudgets() {
     "Budgets use MD5 names where they must, which cost readable names and symbol remapping.";
   byId("what-if").append(table(columns, alternatives), element("p", { class: "note" }, note));
   const today = { options: "this file", bytes: report.file_bytes, counts_kept: 1, counts_merged: 0 };
-  const others = alternatives.filter((alternative) => alternative.bytes !== today.bytes);
-  byId("curve").append(...curve([...others, today].sort((a, b) => a.bytes - b.bytes), today));
+  byId("curve").append(...curve([...alternatives, today].sort((a, b) => a.bytes - b.bytes), today));
 }
 
 const inContext = (alternative) => alternative.counts_kept - alternative.counts_merged;

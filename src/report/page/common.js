@@ -40,8 +40,12 @@ function shareBar(part, whole, fill) {
   return element("div", { class: `bar ${fill}` }, element("span", {}, formatPercent(part, whole)), bar);
 }
 
-/** For each name, whether it has all the words of `query` in its readable form or in its symbol. */
+/** The query that finds one name and no other. */
+const exactly = (id) => `"${names.symbols[id]}"`;
+
+/** For each name, whether it has all the words of `query`, readable or mangled; or whether it is the quoted symbol. */
 function matchNames(query) {
+  if (/^".+"$/.test(query)) return names.symbols.map((symbol) => symbol === query.slice(1, -1));
   names.searched ??= names.readable.map((name, id) => `${name} ${names.labels[id]} ${names.symbols[id]}`.toLowerCase());
   const words = query.toLowerCase().split(/\s+/);
   return names.searched.map((name) => words.every((word) => name.includes(word)));

@@ -1,24 +1,30 @@
-// The flame graph, callers on top. Only frames wide enough to see become elements; narrower siblings share one.
+// The flame graph, callers on top. Only frames wide enough to see become elements; narrower siblings share them.
+//
+// A frame is `{ node }`, or `{ node, group }` for some of that node's children.
 
 const HOTNESS = [["hot", "hot"], ["warm", "warm"], ["cold", "cold"], ["never", "never ran"]];
-const ROW_HEIGHT = 20;
-const MIN_WIDTH = 4;
+// In pixels.
+const ROW_HEIGHT = 22;
+const MIN_WIDTH = 2.5;
 const MIN_LABELLED_WIDTH = 28;
+const LETTER_WIDTH = 6.4;
+/** Zooming in on a group this wide magnifies its members several times over. */
+const GROUP_WIDTH = 120;
 /** Zooming in shows the deeper ones. */
 const MAX_ROWS = 64;
 const MAX_CRUMBS = 8;
 
-/** Returns a function that highlights a query. */
+/** Returns a function that zooms in on the largest match of a query. */
 function showFlame() {
-  const { parents, hotness, names: nameOf } = data.stacks;
-  const graph = byId("flame");
+  const { parents, peaks, hotness, names: nameOf } = data.stacks;
+  const [graph, search] = [byId("flame"), byId("flame-search")];
   const children = parents.map(() => null);
   for (let node = 1; node < parents.length; node++) (children[parents[node]] ??= []).push(node);
   const totals = { samples: withDescendants(data.stacks.samples), bytes: withDescendants(data.stacks.bytes) };
+  const [leastHot, hottest] = [report.hot_threshold || 1, peaks.reduce((a, b) => Math.max(a, b))];
 
   let weight = "samples";
-  // A frame stands for a node, or, if `first` is above 0, for the node's children from that one on.
-  let zoomed = { node: 0, first: 0 };
+  let zoomed = { node: 0 };
   let frames = [];
   let selected = null;
   let matches = null;
@@ -29,76 +35,107 @@ function showFlame() {
     return sums;
   }
 
-  function childrenOf({ node, first }) {
-    const sums = totals[weight];
-    return (children[node] ?? []).filter((child) => sums[child] > 0).sort((a, b) => sums[b] - sums[a] || a - b).slice(first);
+  const heaviestFirst = (a, b) => totals[weight][b] - totals[weight][a] || a - b;
+  const childrenOf = ({ node, group }) =>
+    group ?? (children[node] ?? []).filter((child) => totals[weight][child] > 0).sort(heaviestFirst);
+  const amountOf = ({ node, group }, sums) => (group ?? [node]).reduce((sum, member) => sum + sums[member], 0);
+  const callerOf = ({ node, group }) => (group ? { node } : node ? { node: parents[node] } : null);
+  const labelOf = ({ node, group }) =>
+    group ? `${formatCount(group.length)} smaller` : node ? names.labels[nameOf[node]] : "all";
+  /** From 0 at the hot threshold to 1 at the largest count. */
+  const heatOf = (node) => Math.max(0, Math.log(peaks[node] / leastHot) / Math.log((hottest + 1) / leastHot)) || 0;
+
+  /** The frames below `parent`, from left to right. `scale` is in pixels for each unit of weight. */
+  function framesBelow(parent, scale) {
+    const [found, widthOf] = [[], (node) => totals[weight][node] * scale];
+    let filled = GROUP_WIDTH;
+    for (const node of childrenOf(parent)) {
+      if (widthOf(node) >= MIN_WIDTH) {
+        found.push({ node });
+        continue;
+      }
+      if (filled >= GROUP_WIDTH) {
+        found.push({ node: parent.node, group: [] });
+        filled = 0;
+      }
+      found.at(-1).group.push(node);
+      filled += widthOf(node);
+    }
+    // A last, narrow group would be hard to hit.
+    if (filled < GROUP_WIDTH / 2 && found.at(-2)?.group) {
+      const last = found.pop();
+      found.at(-1).group = found.at(-1).group.concat(last.group);
+    }
+    return found.map((frame) => (frame.group?.length === 1 ? { node: frame.group[0] } : frame));
   }
 
-  const amountOf = (frame, sums) =>
-    frame.first ? childrenOf(frame).reduce((sum, child) => sum + sums[child], 0) : sums[frame.node];
-
-  function labelOf(frame) {
-    if (frame.first) return `${formatCount(childrenOf(frame).length)} smaller`;
-    return frame.node ? names.labels[nameOf[frame.node]] : "all";
-  }
-
-  /** Breadth first, so that each row's frames are neighbours in the list, from left to right. */
+  /** Breadth first, so that each row's frames are neighbours in the list. */
   function layOut() {
-    const [sums, width] = [totals[weight], graph.clientWidth];
-    const scale = width / (amountOf(zoomed, sums) || 1);
-    frames = [{ node: zoomed.node, first: zoomed.first, row: 0, left: 0, width }];
+    const width = graph.clientWidth;
+    const scale = width / (amountOf(zoomed, totals[weight]) || 1);
+    frames = [{ node: zoomed.node, group: zoomed.group, row: 0, left: 0, width }];
     for (const parent of frames) {
-      if ((parent.first && parent.row) || parent.row + 1 === MAX_ROWS) continue;
+      if ((parent.group && parent.row) || parent.row + 1 === MAX_ROWS) continue;
       let left = parent.left;
-      for (const [index, node] of childrenOf(parent).entries()) {
-        const isNarrow = sums[node] * scale < MIN_WIDTH;
-        // Zooming in on the rest must make progress, however many they are.
-        const isRest = isNarrow && index > 0;
-        if (isNarrow && !isRest && parent.row) break;
-        const frame = isRest ? { node: parent.node, first: parent.first + index } : { node, first: 0 };
-        Object.assign(frame, { parent, row: parent.row + 1, left, width: amountOf(frame, sums) * scale });
-        if (frame.width >= 1 || !parent.row) frames.push(frame);
+      for (const frame of framesBelow(parent, scale)) {
+        Object.assign(frame, { parent, row: parent.row + 1, left, width: amountOf(frame, totals[weight]) * scale });
+        if (frame.width >= MIN_WIDTH || !parent.row) frames.push(frame);
         left += frame.width;
-        if (isRest) break;
       }
     }
   }
 
   function frameElement(frame, index) {
-    const { node, first, row, left, width } = frame;
-    const classes = ["frame", first ? "rest" : node ? HOTNESS[hotness[node]][0] : "all"];
-    if (matches && node && !first && matches.names[nameOf[node]]) classes.push("match");
+    const { node, group, row, left, width } = frame;
+    const classes = ["frame", group ? "group" : node ? HOTNESS[hotness[node]][0] : "all"];
+    if (matches && node && !group && matches.names[nameOf[node]]) classes.push("match");
     else if (matches && amountOf(frame, matches.below) > 0) classes.push("holds-match");
-    const style = `left: ${left}px; top: ${row * ROW_HEIGHT}px; width: ${width}px`;
+    const share = (pixels) => `${(100 * pixels) / frames[0].width}%`;
+    const attributes = {
+      id: `frame-${index}`,
+      class: classes.join(" "),
+      style: `left: ${share(left)}; top: ${row * ROW_HEIGHT}px; width: ${share(width)}; --heat: ${100 * heatOf(node) ** 2}%`,
+      role: "treeitem",
+      "aria-level": row + 1,
+      "aria-label": labelOf(frame),
+      onclick: () => (row ? zoom(frame) : zoomOut()),
+      onmouseenter: () => describe(frame),
+    };
+    return element("div", attributes, fittingLabel(frame));
+  }
+
+  /** A function's own name says more than the start of its scope. */
+  function fittingLabel(frame) {
     const label = labelOf(frame);
-    const attributes = { id: `frame-${index}`, class: classes.join(" "), style, role: "treeitem", "aria-level": row + 1 };
-    const handlers = { onclick: () => (row ? zoom(frame) : zoomOut()), onmouseenter: () => describe(frame) };
-    return element("div", { ...attributes, "aria-label": label, ...handlers }, width >= MIN_LABELLED_WIDTH ? label : "");
+    if ((label.length + 1) * LETTER_WIDTH <= frame.width) return label;
+    return frame.group || frame.width < MIN_LABELLED_WIDTH ? "" : label.replace(/^.*?::/, "");
   }
 
   function draw() {
-    const wanted = selected;
     layOut();
     // It never shrinks, so that what is below stays in place.
     graph.style.height = `${Math.max(parseInt(graph.style.height) || 0, (frames.at(-1).row + 1) * ROW_HEIGHT)}px`;
     const content = document.createDocumentFragment();
     frames.forEach((frame, index) => content.append((frame.element = frameElement(frame, index))));
     graph.replaceChildren(content);
-    select(frames.find((frame) => frame.node === wanted?.node && frame.first === wanted.first) ?? frames[0]);
+    select(frames.find((frame) => frame.node === selected?.node && frame.group?.[0] === selected.group?.[0]) ?? frames[0]);
 
     const path = [];
     for (let frame = callerOf(zoomed); frame; frame = callerOf(frame)) path.unshift(frame);
     path.splice(1, path.length - MAX_CRUMBS);
-    const crumb = (frame) => element("button", { onclick: () => zoom(frame) }, labelOf(frame));
+    const crumb = (frame) => element("button", { onclick: () => zoomAndFocus(frame) }, labelOf(frame));
     byId("flame-path").replaceChildren(...path.map(crumb), ...(path.length ? [labelOf(zoomed)] : []));
   }
-
-  const callerOf = ({ node, first }) => (first || node ? { node: first ? node : parents[node], first: 0 } : null);
 
   function zoom(frame) {
     zoomed = selected = frame;
     draw();
     graph.scrollTop = 0;
+  }
+
+  /** For controls that zooming removes, or that lie elsewhere. */
+  function zoomAndFocus(frame) {
+    zoom(frame);
     graph.focus({ preventScroll: true });
   }
 
@@ -117,32 +154,40 @@ function showFlame() {
   }
 
   function describe(frame) {
-    const { node, first } = frame;
+    const { node, group } = frame;
     const [samples, bytes] = [amountOf(frame, totals.samples), amountOf(frame, totals.bytes)];
     const facts = [
       `${counted(samples, "sample")} (${formatPercent(samples, report.samples)})`,
       `${formatBytes(bytes)} (${formatPercent(bytes, report.file_bytes)})`,
     ];
-    const isFunction = node && !first;
+    const isFunction = node && !group;
     if (isFunction) {
-      const own = `${counted(data.stacks.samples[node], "sample")} and ${formatBytes(data.stacks.bytes[node])} of its own`;
-      facts.push(own, HOTNESS[hotness[node]][1]);
+      facts.push(
+        `${counted(data.stacks.samples[node], "sample")} and ${formatBytes(data.stacks.bytes[node])} of its own`,
+        HOTNESS[hotness[node]][1] + (peaks[node] ? `, with counts up to ${formatCount(peaks[node])}` : ""),
+      );
     }
     const name = isFunction ? names.readable[nameOf[node]] : `${labelOf(frame)} functions`;
     byId("flame-detail").replaceChildren(element("code", {}, name), element("span", { class: "note" }, facts.join(" · ")));
   }
 
   function highlight() {
-    const query = byId("flame-search").value.trim();
+    const query = search.value.trim();
     matches = query ? { names: matchNames(query), below: new Float64Array(parents.length) } : null;
     // What lies under two matching frames counts once.
     for (let node = parents.length - 1; matches && node > 0; node--) {
       if (matches.names[nameOf[node]]) matches.below[node] = totals[weight][node];
       matches.below[parents[node]] += matches.below[node];
     }
-    const whole = weight === "samples" ? report.samples : report.file_bytes;
-    byId("flame-matches").textContent = matches ? `${formatPercent(matches.below[0], whole)} of the ${weight} match` : "";
+    const share = matches && formatPercent(matches.below[0], weight === "samples" ? report.samples : report.file_bytes);
+    byId("flame-matches").textContent = matches ? `${share} of the ${weight} match; Enter goes to the next` : "";
     draw();
+  }
+
+  /** Matches are taken from the largest down, and then again from the start. */
+  function matchAfter(node) {
+    const all = [...parents.keys()].filter((node) => node && matches?.names[nameOf[node]]).sort(heaviestFirst);
+    return { node: all[(all.indexOf(node) + 1) % all.length] ?? 0 };
   }
 
   function neighbour(step) {
@@ -163,7 +208,7 @@ function showFlame() {
     ArrowDown: () => move(frames.find((frame) => frame.parent === selected)),
     Enter: () => zoom(selected),
     Escape: zoomOut,
-    Home: () => zoom({ node: 0, first: 0 }),
+    Home: () => zoom({ node: 0 }),
   };
   graph.onkeydown = (event) => {
     if (!keys[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
@@ -171,21 +216,23 @@ function showFlame() {
     keys[event.key]();
   };
   graph.onmouseleave = () => describe(selected);
-  byId("flame-search").oninput = highlight;
+  search.oninput = highlight;
+  search.onkeydown = (event) => {
+    if (event.key === "Enter") zoom(matchAfter(zoomed.node));
+  };
   byId("flame-weight").onchange = (event) => {
     weight = event.target.value;
-    zoomed = { node: zoomed.node, first: 0 };
+    zoomed = { node: zoomed.node };
     highlight();
   };
+  addEventListener("resize", draw);
   byId("flame-legend").append(...HOTNESS.map(([fill, name]) => element("span", { class: `swatch ${fill}` }, name)));
   draw();
-  // The scroll bar and the window both change the width.
-  new ResizeObserver(() => graph.clientWidth !== frames[0].width && requestAnimationFrame(draw)).observe(graph);
 
   return (query) => {
-    byId("flame-search").value = query;
-    zoomed = { node: 0, first: 0 };
+    search.value = query;
     highlight();
-    graph.focus();
+    zoomAndFocus(matchAfter(0));
+    byId("contexts").scrollIntoView();
   };
 }

@@ -6,7 +6,7 @@ function showFunctions(links) {
   const detail = (id) => [
     element("p", {}, element("code", {}, names.readable[id])),
     names.symbols[id] === names.readable[id] ? "" : element("p", { class: "note" }, element("code", {}, names.symbols[id])),
-    element("p", {}, links.map(([title, find]) => element("button", { onclick: () => find(names.symbols[id]) }, title))),
+    element("p", {}, links.map(([title, find]) => element("button", { onclick: () => find(exactly(id)) }, title))),
   ];
   const number = (title, help, values, format) => ({
     title,

@@ -1,7 +1,7 @@
 // Builds the page.
 
 showHeading();
-const links = [["Highlight in the flame graph", showFlame()]];
+const links = [["Show in the flame graph", showFlame()]];
 showBreakdowns();
 showBudgets();
 showJob();

@@ -7,9 +7,10 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::size::SizeReport;
 use super::size::names::{label, shorten};
-use super::size::stacks::{NAME_WIDTH, Stack, stacks};
-use super::size::{NameSums, SizeReport, Sums};
+use super::size::stacks::{NAME_WIDTH, stacks};
+use super::size::sums::{Hotness, NameSums, Sums};
 use crate::demangle::demangle;
 use crate::profile::Footprint;
 
@@ -26,18 +27,18 @@ const SCRIPTS: [&str; 7] = [
 pub struct Page<'a> {
     pub title: &'a str,
     pub footprint: &'a Footprint,
-    /// With its `what_if`, the page has the curve of size against counts kept.
+    /// With its `what_if`, the page has the curve of size against counts kept. Its lists of functions are not used.
     pub report: &'a SizeReport,
 }
 
 pub fn html(page: &Page<'_>) -> Result<String> {
     let footprint = page.footprint;
     let symbols: Vec<_> = footprint.names.ids().map(|name| footprint.names.text(name)).collect();
-    let (names, stacks) = rayon::join(|| NameColumns::of(&symbols), || StackColumns::of(&stacks(footprint)));
+    let (names, stacks) = rayon::join(|| NameColumns::of(&symbols), || StackColumns::of(footprint));
     let data = Data {
         title: page.title,
         kind: page.report.kind(),
-        report: &SizeReport { functions: Vec::new(), inlinees: Vec::new(), ..page.report.clone() },
+        report: page.report,
         names,
         stacks,
         functions: FunctionColumns::of(&Sums::of(footprint).names),
@@ -81,17 +82,20 @@ struct StackColumns {
     names: Vec<usize>,
     samples: Vec<u64>,
     bytes: Vec<u64>,
+    peaks: Vec<u64>,
     hotness: Vec<u8>,
 }
 
 impl StackColumns {
-    fn of(stacks: &[Stack]) -> Self {
+    fn of(footprint: &Footprint) -> Self {
+        let stacks = &stacks(footprint);
         Self {
             parents: column(stacks, |stack| stack.parent),
             names: column(stacks, |stack| stack.name.index()),
             samples: column(stacks, |stack| stack.samples),
             bytes: column(stacks, |stack| stack.bytes),
-            hotness: column(stacks, |stack| stack.hotness as u8),
+            peaks: column(stacks, |stack| stack.peak),
+            hotness: column(stacks, |stack| Hotness::of(stack.peak, &footprint.thresholds) as u8),
         }
     }
 }

@@ -19,8 +19,8 @@ function showHeading() {
   byId("figures").append(
     figure("Size", formatBytes(bytes), counted(bytes, "byte")),
     figure("Functions", formatCount(report.function_count), `in ${counted(report.context_count, "context")}`),
-    figure("Samples", formatShort(report.samples), `hot from a count of ${formatCount(report.hot_threshold)}`),
-    figure("Spent on cold code", formatPercent(cold, bytes), `${formatBytes(cold)} that ran rarely or never`),
+    figure("Samples", formatShort(report.samples), "the sum of all totals"),
+    figure("Spent on cold code", formatPercent(cold, bytes), `${formatBytes(cold)}, rarely or never run`),
   );
   const enough = (report.what_if ?? []).filter((option) => option.counts_kept >= 0.99 && option.bytes < bytes);
   const smallest = enough.sort((a, b) => a.bytes - b.bytes)[0];
@@ -38,8 +38,8 @@ const nameColumn = (title) => ({ title, show: (row) => element("span", { title: 
 const sizeColumn = { title: "Size", kind: "number", show: (row) => formatBytes(row.bytes) };
 
 function showBreakdowns() {
-  const bytes = { title: "Share of bytes", kind: "share", show: (row) => shareBar(row.bytes, report.file_bytes, "bytes") };
-  const samples = { title: "Share of samples", kind: "share", show: (row) => shareBar(row.samples, report.samples, "samples") };
+  const bytes = { title: "Of all bytes", kind: "share", show: (row) => shareBar(row.bytes, report.file_bytes, "bytes") };
+  const samples = { title: "Of all samples", kind: "share", show: (row) => shareBar(row.samples, report.samples, "samples") };
   const plain = { title: "Unpacked", kind: "number", show: (row) => formatBytes(row.uncompressed_bytes ?? row.bytes) };
   const groups = (name, rows) => table([nameColumn(name), sizeColumn, bytes, samples], rows);
   const withRest = (rows) => {
@@ -50,18 +50,17 @@ function showBreakdowns() {
   };
   const sections = report.sections.filter((section) => section.bytes > 0).sort((a, b) => b.bytes - a.bytes);
   const sectionColumns = [nameColumn("Section"), ...(report.compressed ? [plain] : []), sizeColumn, bytes];
+  const overhead = { name: "of no function", bytes: report.overhead_bytes, samples: 0 };
   const [hot, cold] = [formatCount(report.hot_threshold), formatCount(report.cold_threshold)];
+  const thresholds = `A context is hot if its largest count is at least ${hot}, and cold if that is at most ${cold}.`;
   byId("bytes").append(
     card("By section", table(sectionColumns, sections)),
-    card(
-      "By hotness",
-      groups("Code", report.hotness),
-      `By the largest count in a context: hot from ${hot}, cold up to ${cold}. ` +
-        `${formatBytes(report.overhead_bytes)} belong to no function.`,
-    ),
-    card("By namespace or crate", groups("Namespace", withRest(report.namespaces))),
-    card("By context depth", groups("Frames", report.depths)),
+    card("By hotness", groups("Code", [...report.hotness, overhead]), thresholds),
   );
+  if (report.namespaces.length > 1) {
+    byId("bytes").append(card("By namespace or crate", groups("Namespace", withRest(report.namespaces))));
+  }
+  byId("bytes").append(card("By context depth", groups("Frames", report.depths)));
 }
 
 function showJob() {

@@ -31,7 +31,7 @@ function expander(text, detail) {
  * Fills `section` with a table that sorts, searches and grows on demand. Returns a function that searches it.
  * `namesOf(row)` gives the ids that a search looks at, and `filters` are pairs of a title and a test of rows.
  */
-function listing(section, { title, noun, columns, rows, sortBy, namesOf, filters = [] }) {
+function listing(section, { title, noun, columns, rows, sortBy, namesOf, filters = [], firstRows = PAGE_ROWS }) {
   let [sorted, descending, found] = [sortBy, true, []];
   const search = element("input", { type: "search", placeholder: "Search functions", "aria-label": `Search ${noun}s` });
   const filter = element("select", { "aria-label": `Kind of ${noun}` }, filters.map(([name]) => element("option", {}, name)));
@@ -56,12 +56,12 @@ function listing(section, { title, noun, columns, rows, sortBy, namesOf, filters
   }
 
   function select() {
-    const matches = search.value.trim() && matchNames(search.value);
+    const matches = search.value.trim() && matchNames(search.value.trim());
     const passes = filters[filter.selectedIndex]?.[1] ?? (() => true);
     found = rows.filter((row) => passes(row) && (!matches || namesOf(row).some((name) => matches[name])));
     status.textContent = (found.length < rows.length ? `${formatCount(found.length)} of ` : "") + counted(rows.length, noun);
     body.replaceChildren();
-    grow(PAGE_ROWS);
+    grow(firstRows);
   }
 
   function grow(count) {
@@ -79,6 +79,7 @@ function listing(section, { title, noun, columns, rows, sortBy, namesOf, filters
   return (query) => {
     search.value = query;
     select();
-    search.focus();
+    section.scrollIntoView();
+    search.focus({ preventScroll: true });
   };
 }

@@ -3,11 +3,11 @@
 pub(super) mod names;
 mod origin;
 pub(super) mod stacks;
+pub(super) mod sums;
 mod what_if;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::ops::AddAssign;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -18,10 +18,11 @@ use serde::Serialize;
 pub use self::names::shorten;
 pub use self::origin::{Origin, Outcome};
 pub use self::stacks::{Weight, folded};
+pub use self::sums::Cost;
+use self::sums::{NameSums, Sum, Sums};
 pub use self::what_if::Alternative;
-use crate::collections::raise;
 use crate::demangle::demangle;
-use crate::profile::{self, Footprint, Format, Layout, NameId, Names, Section, Thresholds};
+use crate::profile::{self, Footprint, Format, Layout, NameId, Names, Section};
 use crate::storage::Storage;
 
 /// Each depth up to this one has a row of its own. Further rows cover twice as many each.
@@ -34,8 +35,8 @@ pub struct Options {
     pub what_if: bool,
 }
 
-/// `sections` add up to `file_bytes`. So does each of `hotness`, `depths`, `namespaces` and the whole list of
-/// `functions`, together with `overhead_bytes`.
+/// `sections` add up to `file_bytes`. So does each of `hotness`, `depths`, `namespaces` and `functions` with
+/// `other_functions`, together with `overhead_bytes`.
 #[derive(Clone, Debug, Serialize)]
 pub struct SizeReport {
     pub file_bytes: u64,
@@ -66,6 +67,8 @@ pub struct SizeReport {
     pub namespaces: Vec<Group>,
     /// Top-level functions with their inlinees, or with all their un-nested contexts. The largest are first.
     pub functions: Vec<Function>,
+    /// Those that [`Options::top`] leaves out.
+    pub other_functions: Cost,
     /// Functions by what their inlined copies cost, without the inlinees of those. The largest are first.
     pub inlinees: Vec<Function>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,24 +91,6 @@ impl SizeReport {
         ];
         traits.iter().filter(|(holds, _)| *holds).map(|(_, text)| *text).collect::<Vec<_>>().join(", ")
     }
-
-    /// What the functions cost beyond `listed`.
-    pub fn rest(&self, listed: &[Cost]) -> Cost {
-        let whole =
-            Cost { bytes: self.file_bytes - self.overhead_bytes, samples: self.samples, contexts: self.context_count };
-        listed.iter().fold(whole, |rest, cost| Cost {
-            bytes: rest.bytes.saturating_sub(cost.bytes),
-            samples: rest.samples.saturating_sub(cost.samples),
-            contexts: rest.contexts.saturating_sub(cost.contexts),
-        })
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Cost {
-    pub bytes: u64,
-    pub samples: u64,
-    pub contexts: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -123,15 +108,6 @@ pub struct Function {
     #[serde(flatten)]
     pub cost: Cost,
     pub cold_bytes: u64,
-}
-
-/// By the largest count in a context and its inlinees, against the thresholds that the compiler would find.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Hotness {
-    Hot,
-    Warm,
-    Cold,
-    NeverRan,
 }
 
 /// A profile file, and what its bytes are spent on.
@@ -165,8 +141,7 @@ impl<'a> Measured<'a> {
         let [hot, warm, mut cold, never_ran] = sums.hotness;
         let hotness = [("hot", hot), ("warm", warm), ("cold", cold), ("never ran", never_ran)];
         cold += never_ran;
-        let mut whole = Cost::default();
-        sums.hotness.into_iter().for_each(|cost| whole += cost);
+        let whole: Cost = sums.hotness.into_iter().sum();
         let largest = |pick| largest(&footprint.names, &sums.names, pick, options.top);
         let (namespaces, (functions, inlinees)) = rayon::join(
             || namespaces(&footprint.names, &sums.names),
@@ -197,102 +172,13 @@ impl<'a> Measured<'a> {
             hotness: hotness.map(|(name, cost)| Group { name: name.to_owned(), cost }).to_vec(),
             depths: depths(&sums.depths),
             namespaces,
+            other_functions: whole.without(functions.iter().map(|function| function.cost).sum()),
             functions,
             inlinees,
             what_if: options.what_if.then(|| what_if::alternatives(self.bytes)).transpose()?,
             binaries: None,
         })
     }
-}
-
-/// The parts of a file, added up in each way.
-pub(super) struct Sums {
-    hotness: [Cost; 4],
-    /// The first is of depth 1.
-    depths: Vec<Cost>,
-    pub names: Vec<NameSums>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct NameSums {
-    pub function: Sum,
-    pub inlined: Sum,
-    /// All contexts of this name, without their inlinees.
-    own: Cost,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Sum {
-    pub cost: Cost,
-    pub cold_bytes: u64,
-}
-
-impl Sums {
-    pub fn of(footprint: &Footprint) -> Self {
-        let names = vec![NameSums::default(); footprint.names.count()];
-        let mut sums = Self { hotness: Default::default(), depths: Vec::new(), names };
-        // For each part, its depth and the function that it counts for.
-        let mut places = Vec::with_capacity(footprint.parts.len());
-        places.push((0u32, NameId::default()));
-        for part in &footprint.parts[1..] {
-            let ((outer_depth, outer), name) = (places[part.parent as usize], part.frame.name);
-            let is_inlinee = footprint.layout == Layout::Nested && outer_depth > 0;
-            let function = if is_inlinee { outer } else { name };
-            places.push((outer_depth + 1, function));
-
-            let cost = Cost { bytes: part.bytes, samples: part.samples, contexts: part.has_body.into() };
-            let hotness = Hotness::of(part.peak, &footprint.thresholds);
-            sums.hotness[hotness as usize] += cost;
-            sums.depths.extend((outer_depth as usize == sums.depths.len()).then(Cost::default));
-            sums.depths[outer_depth as usize] += cost;
-            sums.names[name.index()].own += cost;
-            sums.names[function.index()].function.add(cost, hotness);
-            if is_inlinee {
-                sums.names[name.index()].inlined.add(cost, hotness);
-            }
-        }
-        sums
-    }
-}
-
-impl Sum {
-    fn add(&mut self, cost: Cost, hotness: Hotness) {
-        self.cost += cost;
-        self.cold_bytes += if hotness >= Hotness::Cold { cost.bytes } else { 0 };
-    }
-
-    fn is_listed(&self) -> bool {
-        !self.cost.is_empty()
-    }
-}
-
-impl Cost {
-    fn is_empty(&self) -> bool {
-        self.contexts == 0 && self.bytes == 0
-    }
-}
-
-impl AddAssign for Cost {
-    fn add_assign(&mut self, other: Self) {
-        self.bytes += other.bytes;
-        raise(&mut self.samples, other.samples);
-        self.contexts += other.contexts;
-    }
-}
-
-impl Hotness {
-    fn of(peak: u64, thresholds: &Thresholds) -> Self {
-        match peak {
-            0 => Self::NeverRan,
-            _ if peak >= thresholds.hot => Self::Hot,
-            _ if peak > thresholds.cold => Self::Warm,
-            _ => Self::Cold,
-        }
-    }
-}
-
-pub(super) fn readable(names: &Names, name: NameId) -> Cow<'_, str> {
-    demangle(names.text(name))
 }
 
 fn largest(names: &Names, sums: &[NameSums], pick: fn(&NameSums) -> Sum, top: Option<usize>) -> Vec<Function> {
@@ -306,7 +192,7 @@ fn largest(names: &Names, sums: &[NameSums], pick: fn(&NameSums) -> Sum, top: Op
     let function = |(_, name): (_, NameId)| {
         let Sum { cost, cold_bytes } = pick(&sums[name.index()]);
         let symbol = String::from_utf8_lossy(names.text(name)).into_owned();
-        Function { name: readable(names, name).into_owned(), symbol, cost, cold_bytes }
+        Function { name: demangle(names.text(name)).into_owned(), symbol, cost, cold_bytes }
     };
     order.into_par_iter().map(function).collect()
 }
@@ -326,8 +212,7 @@ fn depths(costs: &[Cost]) -> Vec<Group> {
     let costs: Vec<_> = (1u32..).zip(costs).collect();
     let row = |depth: u32| if depth <= SINGLE_DEPTHS { depth } else { depth.next_power_of_two() };
     let group = |run: &[(u32, &Cost)]| {
-        let (first, last, mut cost) = (run[0].0, run[run.len() - 1].0, Cost::default());
-        run.iter().for_each(|(_, other)| cost += **other);
+        let (first, last, cost) = (run[0].0, run[run.len() - 1].0, run.iter().map(|depth| *depth.1).sum());
         Group { name: if first == last { first.to_string() } else { format!("{first}-{last}") }, cost }
     };
     costs.chunk_by(|a, b| row(a.0) == row(b.0)).map(group).collect()

@@ -12,7 +12,8 @@ const ANONYMOUS: &str = "(anonymous namespace)";
 /// It is read from the start of the symbol, since demangling every C++ name would take longer than all else.
 pub fn namespace(symbol: &[u8]) -> Cow<'_, str> {
     let Some(mut rest) = symbol.strip_prefix(b"_Z") else {
-        return if symbol.starts_with(b"_R") { first_crate(symbol) } else { GLOBAL.into() };
+        let Some(path) = symbol.strip_prefix(b"_R") else { return GLOBAL.into() };
+        return defining_crate(path).map_or_else(|| first_crate(symbol), String::from_utf8_lossy);
     };
     // A thunk has offsets before the function's name, and a local entity has a `Z`.
     if matches!(rest, [b'T', b'h' | b'v' | b'c', ..]) {
@@ -23,7 +24,7 @@ pub fn namespace(symbol: &[u8]) -> Cow<'_, str> {
     if matches!(scope.unwrap_or(rest), [b'S', b'a'..=b'z', ..]) {
         return "std".into();
     }
-    match scope.and_then(identifier) {
+    match scope.and_then(length).and_then(|(length, rest)| rest.get(..length)) {
         None => GLOBAL.into(),
         Some(name) if name.starts_with(b"_$LT$") => first_crate(symbol),
         Some(name) if name.starts_with(b"_GLOBAL__N") => ANONYMOUS.into(),
@@ -35,10 +36,21 @@ fn skip<'a>(text: &'a [u8], bytes: &[u8]) -> &'a [u8] {
     &text[text.iter().take_while(|byte| bytes.contains(byte)).count()..]
 }
 
-/// `4wasm`
-fn identifier(text: &[u8]) -> Option<&[u8]> {
-    let (length, rest) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
-    rest.get(..str::from_utf8(length).ok()?.parse().ok()?)
+/// The length of an identifier, as in `4wasm`, and what follows it.
+fn length(text: &[u8]) -> Option<(usize, &[u8])> {
+    let rest = skip(text, b"0123456789");
+    Some((str::from_utf8(&text[..text.len() - rest.len()]).ok()?.parse().ok()?, rest))
+}
+
+/// The root of a path in Rust's v0 mangling, which starts with one tag for each step that leads away from the root.
+fn defining_crate(mut path: &[u8]) -> Option<&[u8]> {
+    loop {
+        path = match path {
+            [b'N', _, rest @ ..] | [b'I' | b'M' | b'X' | b'C', rest @ ..] => rest,
+            [b's', disambiguator @ ..] => &disambiguator[memchr::memchr(b'_', disambiguator)? + 1..],
+            _ => return length(path).and_then(|(length, rest)| rest.strip_prefix(b"_").unwrap_or(rest).get(..length)),
+        };
+    }
 }
 
 /// Of `<T as Trait>::method`, that is the type's crate, or the trait's if the type has none.
@@ -108,7 +120,7 @@ fn with_levels(name: &str) -> Vec<(char, usize)> {
             '<' | '(' => {
                 let follows_name = before.ends_with(|last| is_in_word(last) || "<>=)]+-*!".contains(last));
                 let holds_arguments =
-                    follows_name || (letter == '<' && before.ends_with("::") && !is_impl(&name[at..]));
+                    follows_name || (letter == '<' && before.ends_with("::") && !name[at..].starts_with("<impl "));
                 open.push(holds_arguments);
                 level += usize::from(holds_arguments);
             }
@@ -118,10 +130,6 @@ fn with_levels(name: &str) -> Vec<(char, usize)> {
         letters.push((letter, level.min(own_level)));
     }
     letters
-}
-
-fn is_impl(rest: &str) -> bool {
-    rest.starts_with("<impl ")
 }
 
 /// The characters up to `level`, with `…` for each run of deeper ones.
@@ -149,6 +157,9 @@ mod tests {
             ("_ZN3syn5parse4Peek17h0123456789abcdefE", "syn"),
             ("_ZN39_$LT$T$u20$as$u20$syn..token..Token$GT$4peek17h0123456789abcdefE", "syn"),
             ("_RNvCs1234_7mycrate3foo", "mycrate"),
+            ("_RNvMs_NtNtCs1234_4core3ptr7mut_ptrOh3add", "core"),
+            ("_RNCNvCs1234_7___rustc3foo0B3_", "__rustc"),
+            ("_RNvYhNtCs1234_3syn5Token4peek", "syn"),
             ("_ZN99999999999999999999999x", GLOBAL),
         ] {
             assert_eq!(namespace(symbol.as_bytes()), expected, "{symbol}");

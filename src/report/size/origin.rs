@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
+use super::SizeReport;
 use crate::counts::{Account, Reason};
-use crate::job::{BinaryReport, Stage};
+use crate::job::{BinaryReport, Report, Stage};
 
 /// Of the other objects that samples hit.
 const MAX_OBJECTS: usize = 4;
@@ -27,7 +28,20 @@ pub struct Outcome {
 }
 
 impl Origin {
-    pub fn of(report: &BinaryReport) -> Self {
+    /// One for each binary that has a part in the profile of `job`, which `written` describes.
+    pub fn all(job: &Report, written: &SizeReport) -> Vec<Self> {
+        let mut origins: Vec<_> = job.binaries.iter().filter(|binary| !binary.is_skipped).map(Self::of).collect();
+        let (contexts, bytes) = (written.context_count as usize, written.file_bytes as usize);
+        // A budget or a symbol list changes the size once more.
+        if let [only] = &mut origins[..]
+            && only.stages.last().is_some_and(|last| last.bytes != bytes)
+        {
+            only.stages.push(Stage { name: "as written", contexts, bytes });
+        }
+        origins
+    }
+
+    fn of(report: &BinaryReport) -> Self {
         Self {
             binary: report.path.to_string_lossy().into_owned(),
             stages: report.stages.clone(),

@@ -5,8 +5,8 @@ use std::io::Write;
 use rayon::prelude::*;
 
 use super::names::shorten;
-use super::{Hotness, readable};
 use crate::collections::{ForestBuilder, NodeId, raise};
+use crate::demangle::demangle;
 use crate::profile::{Footprint, NameId};
 
 /// Deeper frames count for their ancestor at this depth, since folded stacks grow with its square.
@@ -27,14 +27,14 @@ pub struct Stack {
     pub name: NameId,
     pub samples: u64,
     pub bytes: u64,
-    /// Of the hottest context that it stands for.
-    pub hotness: Hotness,
+    /// The largest count in the contexts that it stands for.
+    pub peak: u64,
     depth: u32,
 }
 
 /// Parents first. The first is the root, which weighs nothing.
 pub fn stacks(footprint: &Footprint) -> Vec<Stack> {
-    let root = Stack { parent: 0, name: NameId::default(), samples: 0, bytes: 0, hotness: Hotness::NeverRan, depth: 0 };
+    let root = Stack { parent: 0, name: NameId::default(), samples: 0, bytes: 0, peak: 0, depth: 0 };
     let (mut tree, mut stacks, mut places) = (ForestBuilder::default(), vec![root], vec![0]);
     for part in &footprint.parts[1..] {
         let (parent, name): (usize, _) = (places[part.parent as usize], part.frame.name);
@@ -44,7 +44,7 @@ pub fn stacks(footprint: &Footprint) -> Vec<Stack> {
         let stack = &mut stacks[place];
         raise(&mut stack.samples, part.samples);
         stack.bytes += part.bytes;
-        stack.hotness = stack.hotness.min(Hotness::of(part.peak, &footprint.thresholds));
+        stack.peak = stack.peak.max(part.peak);
         places.push(place);
     }
     stacks
@@ -53,7 +53,7 @@ pub fn stacks(footprint: &Footprint) -> Vec<Stack> {
 /// Lines of `outer;inner WEIGHT`, as flamegraph.pl, inferno and speedscope read them.
 pub fn folded(footprint: &Footprint, weight: Weight) -> Vec<u8> {
     let frame_name = |name| {
-        let name = shorten(&readable(&footprint.names, NameId::new(name)), NAME_WIDTH);
+        let name = shorten(&demangle(footprint.names.text(NameId::new(name))), NAME_WIDTH);
         name.replace(';', ",").replace(char::is_control, "\u{fffd}")
     };
     let names: Vec<_> = (0..footprint.names.count()).into_par_iter().map(frame_name).collect();

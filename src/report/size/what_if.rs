@@ -12,8 +12,7 @@ const SHARES: [f64; 7] = [0.75, 0.5, 0.35, 0.2, 0.1, 0.04, 0.015];
 /// One way to write the profile in the extensible binary format.
 #[derive(Clone, Debug, Serialize)]
 pub struct Alternative {
-    pub name: String,
-    /// The options of profgen that give it.
+    /// The options of the main job, or of `profgen merge`, that give it.
     pub options: String,
     pub max_bytes: Option<u64>,
     pub bytes: u64,
@@ -38,15 +37,15 @@ pub fn alternatives(bytes: &[u8]) -> Result<Vec<Alternative>> {
 
     let is_hashed = profile.names.hashed().is_some();
     let encodings = [
-        ("plain extbinary", "--format=extbinary", false, false),
-        ("compressed", "--compress-all-sections", true, false),
-        ("MD5 names", "--use-md5", false, true),
-        ("compressed, MD5 names", "--compress-all-sections --use-md5", true, true),
+        ("--format=extbinary", false, false),
+        ("--compress-all-sections", true, false),
+        ("--use-md5", false, true),
+        ("--compress-all-sections --use-md5", true, true),
     ];
-    let encode = |(name, options, compress, md5_names): (&str, &str, bool, bool)| {
+    let encode = |(options, compress, md5_names): (&str, bool, bool)| {
         let bytes = profile::encode(&profile, &WriteOptions { compress, md5_names, ..plain.clone() })?.len() as u64;
-        let (name, options) = (name.to_owned(), options.to_owned());
-        Ok(Alternative { name, options, max_bytes: None, bytes, md5_names, counts_kept: 1.0, counts_merged: 0.0 })
+        let options = options.to_owned();
+        Ok(Alternative { options, max_bytes: None, bytes, md5_names, counts_kept: 1.0, counts_merged: 0.0 })
     };
     let possible = encodings.into_par_iter().filter(|&(.., md5_names)| md5_names || !is_hashed);
     let mut alternatives = possible.map(encode).collect::<Result<Vec<_>>>()?;
@@ -57,7 +56,6 @@ pub fn alternatives(bytes: &[u8]) -> Result<Vec<Alternative>> {
         // It fails only for a budget that no profile meets.
         let (_, fit) = profile::fit(&profile, Budget::of(max_bytes), &plain).ok()?;
         Some(Alternative {
-            name: format!("at most {text}"),
             options: format!("--max-size={text}"),
             max_bytes: Some(max_bytes),
             bytes: fit.bytes,
@@ -66,6 +64,8 @@ pub fn alternatives(bytes: &[u8]) -> Result<Vec<Alternative>> {
             counts_merged: fit.counts_merged,
         })
     };
+    // One of the encodings may be the file's own.
+    alternatives.retain(|alternative| alternative.bytes != bytes.len() as u64);
     alternatives.par_extend(SHARES.into_par_iter().with_max_len(1).filter_map(fit));
     Ok(alternatives)
 }
