@@ -180,7 +180,7 @@ fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
 
     let (hot, cold) = (Count(report.hot_threshold), Count(report.cold_threshold));
     let mut rows = groups(&report.hotness);
-    rows.push(row(Cost { bytes: report.overhead_bytes, ..Cost::default() }, "of no function"));
+    rows.push(row(Cost { bytes: report.overhead_bytes, ..Cost::default() }, "overhead"));
     block(heading(&format!("Hotness (hot from a count of {hot}, cold up to {cold})")), rows);
     block(heading("Context depth"), groups(&report.depths));
 

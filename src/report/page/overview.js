@@ -50,7 +50,7 @@ function showBreakdowns() {
   };
   const sections = report.sections.filter((section) => section.bytes > 0).sort((a, b) => b.bytes - a.bytes);
   const sectionColumns = [nameColumn("Section"), ...(report.compressed ? [plain] : []), sizeColumn, bytes];
-  const overhead = { name: "of no function", bytes: report.overhead_bytes, samples: 0 };
+  const overhead = { name: "overhead", bytes: report.overhead_bytes, samples: 0 };
   const [hot, cold] = [formatCount(report.hot_threshold), formatCount(report.cold_threshold)];
   const thresholds = `A context is hot if its largest count is at least ${hot}, and cold if that is at most ${cold}.`;
   byId("bytes").append(
