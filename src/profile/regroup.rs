@@ -66,9 +66,12 @@ where
             found.extend_from_slice(&top_level);
         } else if layout == Layout::Nested && members.len() > 1 {
             // Inlinees are part of their function, and go when it loses to another version.
-            let mut all = Vec::new();
+            let mut all = Vec::with_capacity(members.len());
             members.iter().for_each(|&member| bodies(member, &mut all));
             let checksum = prevailing_checksum(&all);
+            if all.iter().all(|body| fits(body, checksum)) {
+                return members.iter().for_each(|&member| children(member, found));
+            }
             for &member in members {
                 all.clear();
                 bodies(member, &mut all);
@@ -167,8 +170,12 @@ pub struct Merger {
 impl Merger {
     /// Fills the empty `merged` with the settled sum of `bodies`, spelling out each set of zeros once.
     pub fn merge(&mut self, bodies: &[Body], zero_sets: &Groups<Location>, merged: &mut Vec<Entry>) {
+        const MAX_SORTED_UNHASHED: usize = 20;
         match bodies {
             [only] => merged.extend_from_slice(only.entries),
+            [a, b] if a.entries.len() + b.entries.len() <= MAX_SORTED_UNHASHED => {
+                merged.extend(a.entries.iter().chain(b.entries))
+            }
             _ => self.add_up(bodies, merged),
         }
         for position in 0..merged.len() {

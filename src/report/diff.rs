@@ -182,8 +182,11 @@ impl Functions {
             let Some(header) = profile.bodies.header(node.index()) else { continue };
             let (name, parent) = (side.name(node), profile.shape.parent(node));
             raise(&mut own[name.index()], counts.own[node.index()]);
+            let previous = ran[name.index()].then_some(checksums[name.index()]);
             (ran[name.index()], checksums[name.index()]) = (true, header.checksum);
-            versions.insert((name, header.checksum));
+            if previous != Some(header.checksum) {
+                versions.insert((name, header.checksum));
+            }
             let decision = if profile.traits.preinlined { Attributes::SHOULD_INLINE } else { Attributes::WAS_INLINED };
             if parent != NodeId::ROOT && (profile.layout == Layout::Nested || header.attributes.contains(decision)) {
                 raise(inlined.entry((side.name(parent), name)).or_default(), counts.inclusive[node.index()]);

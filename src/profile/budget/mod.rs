@@ -17,7 +17,7 @@ mod tests;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use super::format::{Constraints, encode_within};
+use super::format::{Sections, encode_with_summary};
 use super::regroup::spelled_out;
 use super::summary::Summary;
 use super::{Format, Profile, WriteOptions};
@@ -25,6 +25,9 @@ use ranking::{Ranking, Selection};
 
 /// The search ends once this share of the budget is used.
 const FULL_ENOUGH: f64 = 0.985;
+/// Less will do once nearly all counts are kept, since more bytes would buy next to nothing.
+const FULL_ENOUGH_FOR_NEARLY_ALL: f64 = 0.92;
+const NEARLY_ALL: f64 = 0.999;
 /// Sizes move in steps, so some budgets cannot be filled.
 const MAX_TRIALS: usize = 12;
 
@@ -70,22 +73,28 @@ pub fn fit(profile: &Profile, budget: Budget, options: &WriteOptions) -> Result<
     let profile = &*spelled_out(profile);
     // The compiler takes its hot and cold thresholds from the summary. That of the whole profile keeps them in place.
     let summary = Summary::of(profile, options.summary_per_context);
-    let mut fitter = Fitter { profile, summary, options: options.clone(), fit: Fit::default() };
-    fitter.fit = Fit { max_bytes: budget.max_bytes, counts_kept: 1.0, ..Fit::default() };
+    let fit = Fit { max_bytes: budget.max_bytes, counts_kept: 1.0, ..Fit::default() };
+    let mut fitter = Fitter { profile, summary, options: options.clone(), fit };
+    let whole = match options.format {
+        Format::ExtBinary => fitter.squeeze(budget.may_hash_names)?,
+        _ => {
+            let bytes = fitter.encode(profile)?;
+            fitter.fit.full_bytes = bytes.len() as u64;
+            Some(bytes).filter(|_| fitter.fit.full_bytes <= budget.max_bytes)
+        }
+    };
+    let bytes = whole.map_or_else(|| fitter.cut_to_fit(), Ok)?;
 
-    let full = fitter.encode(profile)?;
-    fitter.fit.full_bytes = full.len() as u64;
-    if fitter.fit.full_bytes <= budget.max_bytes {
-        return Ok(fitter.finish(full));
-    }
-    drop(full);
-    let had_names = !options.md5_names && profile.names.hashed().is_none();
     let is_extensible = options.format == Format::ExtBinary;
-    if is_extensible && let Some(bytes) = fitter.shrink_encoding(had_names && budget.may_hash_names)? {
-        return Ok(fitter.finish(bytes));
-    }
-    let bytes = fitter.cut_to_fit()?;
-    Ok(fitter.finish(bytes))
+    let fit = Fit {
+        bytes: bytes.len() as u64,
+        compressed: is_extensible && fitter.options.compress,
+        md5_names: is_extensible && fitter.has_hashes(),
+        lost_names: fitter.options.md5_names && !options.md5_names,
+        dropped_symbol_list: fitter.options.symbol_list.len() < options.symbol_list.len(),
+        ..fitter.fit
+    };
+    Ok((bytes, fit))
 }
 
 struct Fitter<'a> {
@@ -103,37 +112,34 @@ struct Trial {
 
 impl Fitter<'_> {
     /// The steps that leave all counts as they are. If none is enough, all of them stay in force.
-    fn shrink_encoding(&mut self, may_hash: bool) -> Result<Option<Vec<u8>>> {
-        if !std::mem::replace(&mut self.options.compress, true)
-            && let Some(bytes) = self.encode_if_it_fits(self.profile)?
-        {
-            return Ok(Some(bytes));
+    fn squeeze(&mut self, may_hash: bool) -> Result<Option<Vec<u8>>> {
+        let mut sections = Sections::of(self.profile, &self.options, Some(&self.summary))?;
+        let max_bytes = self.fit.max_bytes;
+        self.fit.full_bytes = sections.size();
+        if sections.size() <= max_bytes {
+            return Ok(Some(sections.into_file()));
         }
-        if may_hash {
-            (self.options.md5_names, self.fit.lost_names) = (true, true);
-            if let Some(bytes) = self.encode_if_it_fits(self.profile)? {
-                return Ok(Some(bytes));
+        let hashings = if may_hash && !self.has_hashes() { &[false, true][..] } else { &[self.options.md5_names] };
+        // The list never outlasts a function: one that lost its profile would count as cold, and be optimized for size.
+        let symbol_list = std::mem::take(&mut self.options.symbol_list);
+        self.options.compress = true;
+        if sections.compress_counts_within(max_bytes)? {
+            for list in (!symbol_list.is_empty()).then_some(symbol_list).into_iter().chain([Vec::new()]) {
+                for &md5_names in hashings {
+                    sections.set_names(md5_names, &list);
+                    if sections.compress_within(max_bytes)? {
+                        (self.options.md5_names, self.options.symbol_list) = (md5_names, list);
+                        return Ok(Some(sections.into_file()));
+                    }
+                }
             }
         }
-        // With a list, a function that lost its profile would count as cold, and be optimized for size.
-        self.fit.dropped_symbol_list = !std::mem::take(&mut self.options.symbol_list).is_empty();
-        if self.fit.dropped_symbol_list
-            && let Some(bytes) = self.encode_if_it_fits(self.profile)?
-        {
-            return if may_hash { self.with_names_if_they_fit(self.profile, bytes).map(Some) } else { Ok(Some(bytes)) };
-        }
+        self.options.md5_names = hashings.contains(&true);
         Ok(None)
     }
 
-    fn with_names_if_they_fit(&mut self, profile: &Profile, hashed: Vec<u8>) -> Result<Vec<u8>> {
-        self.options.md5_names = false;
-        let named = self.encode_if_it_fits(profile)?;
-        (self.options.md5_names, self.fit.lost_names) = (named.is_none(), named.is_none());
-        Ok(named.unwrap_or(hashed))
-    }
-
     fn cut_to_fit(&mut self) -> Result<Vec<u8>> {
-        let ranking = Ranking::of(self.profile, self.options.md5_names || self.profile.names.hashed().is_some());
+        let ranking = Ranking::of(self.profile, self.has_hashes());
         let Trial { cut, bytes } = match self.search(&ranking)? {
             Some(trial) => trial,
             None => self.smallest(&ranking)?,
@@ -151,6 +157,7 @@ impl Fitter<'_> {
         for _ in 0..MAX_TRIALS {
             let trial = self.trial(ranking, &ranking.select(allowance))?;
             let size = trial.bytes.len() as f64;
+            let enough = if trial.cut.kept < NEARLY_ALL { FULL_ENOUGH } else { FULL_ENOUGH_FOR_NEARLY_ALL };
             if size > max_bytes {
                 bounds.end = allowance;
             } else {
@@ -159,7 +166,7 @@ impl Fitter<'_> {
                     best = Some(trial);
                 }
             }
-            if bounds.end - bounds.start < 1.0 || (FULL_ENOUGH * max_bytes..=max_bytes).contains(&size) {
+            if bounds.end - bounds.start < 1.0 || (enough * max_bytes..=max_bytes).contains(&size) {
                 break;
             }
             let secant = allowance + (goal - size) * (allowance - last.0) / (size - last.1);
@@ -191,23 +198,10 @@ impl Fitter<'_> {
     }
 
     fn encode(&self, profile: &Profile) -> Result<Vec<u8>> {
-        let constraints = Constraints { summary: Some(&self.summary), max_bytes: u64::MAX };
-        Ok(encode_within(profile, &self.options, constraints)?.unwrap_or_default())
+        encode_with_summary(profile, &self.options, Some(&self.summary))
     }
 
-    fn encode_if_it_fits(&self, profile: &Profile) -> Result<Option<Vec<u8>>> {
-        let constraints = Constraints { summary: Some(&self.summary), max_bytes: self.fit.max_bytes };
-        encode_within(profile, &self.options, constraints)
-    }
-
-    fn finish(self, bytes: Vec<u8>) -> (Vec<u8>, Fit) {
-        let is_extensible = self.options.format == Format::ExtBinary;
-        let fit = Fit {
-            bytes: bytes.len() as u64,
-            compressed: is_extensible && self.options.compress,
-            md5_names: is_extensible && (self.options.md5_names || self.profile.names.hashed().is_some()),
-            ..self.fit
-        };
-        (bytes, fit)
+    fn has_hashes(&self) -> bool {
+        self.options.md5_names || self.profile.names.hashed().is_some()
     }
 }

@@ -264,6 +264,7 @@ impl<C: Contents> Tables<C> {
 
     fn metadata(&self, section: &Section) -> Result<Draft<C>> {
         let (mut input, mut draft) = (Cursor(&section.bytes), self.callers.extending());
+        draft.is_metadata = true;
         draft.contents.reach(section::METADATA, input.0.len());
         let start = |input: &mut Cursor, draft: &mut Draft<C>, place| {
             let checksum = if section.has(flag::METADATA_CHECKSUMS) { input.number()? } else { 0 };

@@ -1,15 +1,11 @@
-//! Writes the raw and the extensible binary format.
+//! Writes the raw binary format, and the contents of the extensible one's sections.
 
-use std::io::Write;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::Result;
-use flate2::{Compression, write::ZlibEncoder};
 use rayon::prelude::*;
 
-use super::binary::{EXTENSIBLE_MAGIC, Put, RAW_MAGIC, VERSION, flag, section};
+use super::binary::{Put, RAW_MAGIC, VERSION};
 use super::listing::{self, Step};
-use super::{Constraints, WriteOptions};
 use crate::collections::NodeId;
 use crate::profile::summary::Summary;
 use crate::profile::{Item, Layout, Location, NameId, Profile};
@@ -21,68 +17,7 @@ pub fn write_raw(profile: &Profile, given: Option<&Summary>) -> Vec<u8> {
     listing::join(start, vec![summary(profile, given, false), writer.name_table(false), writer.functions().0])
 }
 
-/// `None` if compression has shown the file to be too large.
-pub fn write_extensible(
-    profile: &Profile,
-    options: &WriteOptions,
-    constraints: Constraints<'_>,
-) -> Result<Option<Vec<u8>>> {
-    let writer = Writer::new(profile, options.vtables);
-    let (traits, contexts) = (profile.traits, profile.layout == Layout::Contexts);
-    let md5 = options.md5_names || profile.names.hashed().is_some();
-    let attributes = contexts || traits.preinlined;
-    let names = writer.name_table(md5);
-    let (summary, ((functions, offsets), metadata)) = rayon::join(
-        || summary(profile, constraints.summary, options.summary_per_context),
-        || (writer.functions(), writer.metadata(traits.probes, attributes)),
-    );
-
-    let when = |condition: bool, flags: u64| if condition { flags } else { 0 };
-    let summary_flags = when(options.partial, flag::SUMMARY_PARTIAL)
-        | when(contexts, flag::SUMMARY_CONTEXTS)
-        | when(traits.flow_sensitive, flag::SUMMARY_FLOW_SENSITIVE)
-        | when(traits.preinlined, flag::SUMMARY_PREINLINED)
-        | when(options.vtables, flag::SUMMARY_VTABLES);
-    let name_flags = when(md5, flag::NAMES_MD5 | flag::NAMES_FIXED_LENGTH)
-        | when(profile.names.any_unique_suffix(writer.names.iter().copied()), flag::NAMES_UNIQUE_SUFFIXES);
-    let metadata_flags = when(traits.probes, flag::METADATA_CHECKSUMS) | when(attributes, flag::METADATA_ATTRIBUTES);
-    let mut sections = [
-        (section::SUMMARY, summary_flags, summary),
-        (section::NAMES, name_flags, names),
-        (section::CONTEXTS, 0, writer.context_table()),
-        (section::FUNCTIONS, 0, functions),
-        (section::SYMBOL_LIST, 0, symbol_list(&options.symbol_list)),
-        (section::OFFSETS, when(contexts, flag::OFFSETS_ORDERED), offsets),
-        (section::METADATA, metadata_flags, metadata),
-    ];
-    if options.compress {
-        let packed_size = AtomicU64::new(0);
-        let has_room = |more: u64| packed_size.fetch_add(more, Relaxed) + more <= constraints.max_bytes;
-        sections.par_iter_mut().try_for_each(|(_, flags, bytes)| -> Result<()> {
-            *flags |= flag::COMPRESSED;
-            *bytes = compress(bytes, has_room)?;
-            Ok(())
-        })?;
-        if !has_room(0) {
-            return Ok(None);
-        }
-    }
-
-    let mut start = EXTENSIBLE_MAGIC.to_vec();
-    start.number(VERSION);
-    start.extend((sections.len() as u64).to_le_bytes());
-    let mut end = (start.len() + sections.len() * size_of::<[u64; 4]>()) as u64;
-    let mut table = sections.each_ref().map(|(kind, flags, bytes)| {
-        end += bytes.len() as u64;
-        [*kind, *flags, end - bytes.len() as u64, bytes.len() as u64]
-    });
-    // Readers go by the table, and need the offsets before the functions.
-    table[3..=5].rotate_right(1);
-    start.extend(table.iter().flatten().flat_map(|word| word.to_le_bytes()));
-    Ok(Some(listing::join(start, sections.into_iter().map(|(_, _, bytes)| bytes).collect())))
-}
-
-fn summary(profile: &Profile, given: Option<&Summary>, per_context: bool) -> Vec<u8> {
+pub fn summary(profile: &Profile, given: Option<&Summary>, per_context: bool) -> Vec<u8> {
     let Summary { sum, max_count, max_head, records, functions, percentiles } = match given {
         // Readers check the number of functions.
         Some(&given) => Summary { functions: given.functions.min(profile.function_count() as u64), ..given },
@@ -95,39 +30,11 @@ fn summary(profile: &Profile, given: Option<&Summary>, per_context: bool) -> Vec
     out
 }
 
-fn symbol_list(symbols: &[Vec<u8>]) -> Vec<u8> {
-    let mut symbols: Vec<_> = symbols.iter().collect();
-    symbols.par_sort_unstable();
-    symbols.dedup();
-    symbols.into_iter().flat_map(|symbol| symbol.iter().copied().chain([0])).collect()
-}
-
-/// `has_room` is told of each piece of output. Once it says no, the result is incomplete.
-fn compress(plain: &[u8], has_room: impl Fn(u64) -> bool) -> Result<Vec<u8>> {
-    const PIECE_SIZE: usize = 1 << 14;
-    let mut out = Vec::new();
-    if !plain.is_empty() {
-        let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
-        for piece in plain.chunks(PIECE_SIZE) {
-            let before = encoder.total_out();
-            encoder.write_all(piece)?;
-            if !has_room(encoder.total_out() - before) {
-                break;
-            }
-        }
-        let packed = encoder.finish()?;
-        out.size(plain.len());
-        out.size(packed.len());
-        out.extend(packed);
-    }
-    Ok(out)
-}
-
-struct Writer<'a> {
-    profile: &'a Profile,
+pub struct Writer<'a> {
+    pub profile: &'a Profile,
     vtables: bool,
     /// The names in use, in order.
-    names: Vec<NameId>,
+    pub names: Vec<NameId>,
     /// By name id, the position in `names`.
     name_positions: Vec<u32>,
     by_name: Vec<NodeId>,
@@ -135,7 +42,7 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn new(profile: &'a Profile, vtables: bool) -> Self {
+    pub fn new(profile: &'a Profile, vtables: bool) -> Self {
         let used: Vec<_> = profile.names.ids().map(|_| AtomicBool::new(false)).collect();
         let is_used = |name: &NameId| used[name.index()].load(Relaxed);
         // Looking first keeps the cores from taking cache lines from each other.
@@ -161,7 +68,7 @@ impl<'a> Writer<'a> {
         Self { profile, vtables, names, name_positions, by_total: listing::by_total(profile, &by_name), by_name }
     }
 
-    fn name_table(&self, md5: bool) -> Vec<u8> {
+    pub fn name_table(&self, md5: bool) -> Vec<u8> {
         let names = &self.profile.names;
         let mut out = Vec::new();
         out.size(self.names.len());
@@ -177,7 +84,7 @@ impl<'a> Writer<'a> {
         out
     }
 
-    fn context_table(&self) -> Vec<u8> {
+    pub fn context_table(&self) -> Vec<u8> {
         let shape = &self.profile.shape;
         let contexts = if self.profile.layout == Layout::Contexts { &self.by_name[..] } else { &[] };
         let mut start = Vec::new();
@@ -199,7 +106,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The functions, and the table of their offsets.
-    fn functions(&self) -> (Vec<u8>, Vec<u8>) {
+    pub fn functions(&self) -> (Vec<u8>, Vec<u8>) {
         let (pieces, sizes): (Vec<_>, Vec<_>) = listing::in_pieces(&self.by_total, |functions| {
             let (mut out, mut targets, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
             for &function in functions {
@@ -255,7 +162,7 @@ impl<'a> Writer<'a> {
         });
     }
 
-    fn metadata(&self, checksums: bool, attributes: bool) -> Vec<u8> {
+    pub fn metadata(&self, checksums: bool, attributes: bool) -> Vec<u8> {
         let profile = self.profile;
         let functions = if checksums || attributes { &self.by_total[..] } else { &[] };
         let pieces = listing::in_pieces(functions, |functions| {

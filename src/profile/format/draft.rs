@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
 use super::Format;
 use crate::collections::Groups;
@@ -45,7 +46,8 @@ impl Extent {
 }
 
 /// Joins drafts into a profile.
-pub fn assemble(Parsed { drafts, layout, traits, names, .. }: Parsed) -> (Profile, Losses) {
+pub fn assemble(Parsed { mut drafts, layout, traits, names, .. }: Parsed) -> (Profile, Losses) {
+    attach_metadata(&mut drafts);
     let (mut first_ids, mut node_count) = (Vec::new(), 1);
     for draft in &drafts {
         first_ids.push(node_count);
@@ -79,6 +81,32 @@ pub fn assemble(Parsed { drafts, layout, traits, names, .. }: Parsed) -> (Profil
     });
     let mut losses = Losses::default();
     (regrouped.into_profile(traits, names, &mut losses), losses)
+}
+
+/// Copies the metadata of each top-level profile into its headers, and drops the metadata if that was all of them.
+///
+/// Writers list the same trees in both sections. Regrouping would join any two, but takes twice as long for it.
+fn attach_metadata(drafts: &mut Vec<Draft>) {
+    let Some(position) = drafts.iter().position(|draft| draft.is_metadata) else { return };
+    let (metadata, functions) = drafts[position..].split_first_mut().expect("it was found");
+    let trees: HashMap<_, _> = metadata.trees().map(|tree| (metadata.places[tree.start], tree)).collect();
+    let attach = |draft: &mut Draft| {
+        let mut attached = Vec::new();
+        for tree in draft.trees().collect::<Vec<_>>() {
+            let twin = trees.get(&draft.places[tree.start]).filter(|&twin| draft.shape(&tree).eq(metadata.shape(twin)));
+            let Some(twin) = twin.filter(|_| !draft.is_metadata) else { continue };
+            for (node, given) in draft.contents.nodes[tree].iter_mut().zip(&metadata.contents.nodes[twin.clone()]) {
+                let Header { checksum, attributes, .. } = given.0.unwrap_or_default();
+                node.0 = node.0.map(|header| Header { checksum, attributes, ..header });
+            }
+            attached.push(twin);
+        }
+        attached
+    };
+    let attached: HashSet<_> = functions.par_iter_mut().flat_map_iter(attach).collect();
+    if attached.iter().map(|tree| tree.len()).sum::<usize>() == metadata.places.len() {
+        drafts.remove(position);
+    }
 }
 
 /// Where a function hangs in the tree.
@@ -116,6 +144,8 @@ pub struct Draft<C = Bodies> {
     pub first_id: u32,
     pub places: Vec<Place>,
     pub contents: C,
+    /// Its bodies have checksums and attributes, and no counts.
+    pub is_metadata: bool,
     /// The positions of the functions being read, outermost first.
     open: Vec<usize>,
     /// The nodes without a body, which contexts share.
@@ -125,7 +155,7 @@ pub struct Draft<C = Bodies> {
 impl<C: Contents> Default for Draft<C> {
     fn default() -> Self {
         let (places, contents, open, callers) = Default::default();
-        Self { first_id: 1, places, contents, open, callers }
+        Self { first_id: 1, places, contents, is_metadata: false, open, callers }
     }
 }
 
@@ -190,6 +220,21 @@ impl<C: Contents> Draft<C> {
         self.callers = HashMap::default();
         self.places.iter_mut().for_each(|place| place.frame.name = ids[place.frame.name.index()]);
         self.contents.rename(ids);
+    }
+
+    /// The positions of each top-level profile with its inlinees.
+    fn trees(&self) -> impl Iterator<Item = Range<usize>> {
+        let mut end = 0;
+        self.places.chunk_by(|_, next| next.parent >= self.first_id).map(move |tree| {
+            end += tree.len();
+            end - tree.len()..end
+        })
+    }
+
+    /// The inlinees of a tree, each with the position of its parent in the tree.
+    fn shape(&self, tree: &Range<usize>) -> impl Iterator<Item = (u32, Frame)> {
+        let top = self.first_id + tree.start as u32;
+        self.places[tree.start + 1..tree.end].iter().map(move |place| (place.parent - top, place.frame))
     }
 
     fn next_id(&self) -> u32 {

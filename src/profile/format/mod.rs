@@ -9,6 +9,7 @@ mod footprint;
 mod gcc;
 mod gcc_instances;
 mod listing;
+mod sections;
 mod tally;
 mod text_reader;
 mod text_writer;
@@ -21,6 +22,7 @@ pub use file::ProfileFile;
 pub use footprint::{Footprint, Part, Section};
 pub use gcc::GcovVersion;
 pub use gcc_instances::{GccDiscriminator, is_gcc_part};
+pub(super) use sections::Sections;
 
 use self::draft::{Contents, Parsed, assemble};
 use super::regroup::spelled_out;
@@ -60,23 +62,15 @@ const MAX_TEXT_DEPTH: usize = 10_000;
 
 /// The contents of a profile file.
 pub fn encode(profile: &Profile, options: &WriteOptions) -> Result<Vec<u8>> {
-    let unconstrained = Constraints { summary: None, max_bytes: u64::MAX };
-    Ok(encode_within(profile, options, unconstrained)?.unwrap_or_default())
+    encode_with_summary(profile, options, None)
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Constraints<'a> {
-    /// Written in place of the profile's own.
-    pub summary: Option<&'a Summary>,
-    pub max_bytes: u64,
-}
-
-/// `None` if the file would be too large. Compression stops as soon as that is clear.
-pub(super) fn encode_within(
+/// A `summary` is written in place of the profile's own.
+pub(super) fn encode_with_summary(
     profile: &Profile,
     options: &WriteOptions,
-    constraints: Constraints<'_>,
-) -> Result<Option<Vec<u8>>> {
+    summary: Option<&Summary>,
+) -> Result<Vec<u8>> {
     let profile = &*spelled_out(profile);
     let remedy = "use --format=extbinary";
     // The compiler would take the hashes for names, and find no function.
@@ -84,7 +78,7 @@ pub(super) fn encode_within(
         options.format == Format::ExtBinary || profile.names.hashed().is_none(),
         "the profile has MD5 hashes in place of names, which only the extensible binary format can hold; {remedy}"
     );
-    let bytes = match options.format {
+    match options.format {
         Format::Text => {
             // The last node is among the deepest.
             let depth = profile.shape.nodes().next_back().map_or(0, |last| profile.shape.ancestry(last).count());
@@ -92,17 +86,16 @@ pub(super) fn encode_within(
                 profile.layout == Layout::Contexts || depth <= MAX_TEXT_DEPTH,
                 "the profile's inlinees are {depth} deep, and text is limited to {MAX_TEXT_DEPTH}; {remedy}"
             );
-            Some(text_writer::write(profile))
+            Ok(text_writer::write(profile))
         }
         Format::Binary => {
             ensure!(!profile.traits.probes, "the raw binary format cannot hold a pseudo-probe profile; {remedy}");
             ensure!(profile.layout == Layout::Nested, "the raw binary format cannot hold contexts; {remedy}");
-            Some(binary_writer::write_raw(profile, constraints.summary))
+            Ok(binary_writer::write_raw(profile, summary))
         }
-        Format::Gcc(version) => Some(gcc::write(profile, version)?),
-        Format::ExtBinary => binary_writer::write_extensible(profile, options, constraints)?,
-    };
-    Ok(bytes.filter(|bytes| bytes.len() as u64 <= constraints.max_bytes))
+        Format::Gcc(version) => gcc::write(profile, version),
+        Format::ExtBinary => Ok(Sections::of(profile, options, summary)?.into_file()),
+    }
 }
 
 /// Reads a profile in any format. Repeated functions and records add up. A symbol list is not kept.
