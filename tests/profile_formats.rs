@@ -1,13 +1,16 @@
 //! Seeded random profiles through every format and step, against llvm-profdata-22 and llvm-profgen-22.
 
 use std::fmt::Write;
+use std::path::PathBuf;
 use std::process::Command;
 
 use fastrand::Rng;
 use profgen::preinline::{self, preinline};
 use profgen::profile::{
-    FinishOptions, Format, Losses, Profile, ThresholdOptions, Thresholds, WriteOptions, decode, encode, finish, read,
+    Budget, FinishOptions, Format, Losses, MergeOptions, Profile, ProfileFile, ThresholdOptions, Thresholds,
+    WeightedInput, WriteOptions, decode, encode, finish, fit, merge_files, read,
 };
+use profgen::report::diff::diff;
 
 const NAMES: [&str; 8] = ["main", "a", "ab", "b.__uniq.12", "_ZN1c1dEv", "e::f", "g@plt", "h"];
 
@@ -329,6 +332,68 @@ fn random_contexts_end_as_in_llvm_profgen() {
             );
             let theirs = String::from_utf8(run(&command, text(&trie).as_bytes())).unwrap();
             assert_eq!(text(&generate(trie.clone(), inliner, options)), theirs, "seed {seed} {flags}");
+        }
+    }
+}
+
+#[test]
+fn every_budget_is_met_or_refused() {
+    let mut cuts = 0;
+    for (kind, profile) in random_profiles(4) {
+        for options in every_encoding(kind) {
+            let whole = encode(&profile, &options).unwrap();
+            for max_bytes in [0, 1, 2, 4, 6, 7, 8].map(|eighths| whole.len() as u64 * eighths / 8) {
+                let (bytes, fit) = fit(&profile, Budget::of(max_bytes), &options).unwrap_or_else(|error| {
+                    // The message names a budget that works.
+                    let message = error.to_string();
+                    let least = message.split(['s', ';']).find_map(|part| part.trim().parse().ok()).expect(&message);
+                    assert!(least > max_bytes, "{message}");
+                    fit(&profile, Budget::of(least), &options).unwrap()
+                });
+                assert!(bytes.len() as u64 == fit.bytes && fit.bytes <= fit.max_bytes, "{kind:?} {fit:?}");
+                assert!(parse(&bytes).has_counts() && fit.counts_kept > 0.0 && fit.counts_kept < 1.0 + 1e-9);
+                assert!(fit.max_bytes < whole.len() as u64 || bytes == whole);
+                if fit.is_cut && max_bytes == whole.len() as u64 / 4 {
+                    assert!(parse(profdata("--extbinary", &bytes)).has_counts());
+                    cuts += 1;
+                }
+            }
+        }
+    }
+    assert!(cuts > 20);
+}
+
+/// Two random profiles of `kind`, as the files `a` and `b`.
+fn two_files(kind: Kind, seed: u64) -> (tempfile::TempDir, [PathBuf; 2]) {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = ["a", "b"].map(|name| folder.path().join(name));
+    for (path, seed) in paths.iter().zip(2 * seed..) {
+        std::fs::write(path, encode(&parse(random_text(kind, seed)), &WriteOptions::default()).unwrap()).unwrap();
+    }
+    (folder, paths)
+}
+
+#[test]
+fn weighted_sums_are_those_of_llvm_profdata() {
+    for (kind, seed) in (0..5).flat_map(|seed| KINDS.map(|kind| (kind, seed))) {
+        let (_folder, [a, b]) = two_files(kind, seed);
+        let inputs = [(&a, 1), (&b, 7)]
+            .map(|(path, weight)| WeightedInput { path: path.clone(), weight: weight.try_into().unwrap() });
+        let ours = merge_files(&inputs, MergeOptions::default()).unwrap().profile;
+        let theirs = profdata(&format!("--extbinary --weighted-input=7,{}", b.display()), &std::fs::read(a).unwrap());
+        assert_eq!(text(&ours), text(&parse(theirs)), "{kind:?} {seed}");
+    }
+}
+
+#[test]
+fn overlaps_are_those_of_llvm_profdata() {
+    for (kind, seed) in (0..5).flat_map(|seed| KINDS.map(|kind| (kind, seed))) {
+        let (_folder, paths) = two_files(kind, seed);
+        let command = format!("llvm-profdata-22 overlap --sample {} {} -o out", paths[0].display(), paths[1].display());
+        let theirs = String::from_utf8(run(&command, b"")).unwrap();
+        let ours = diff(paths.map(|path| ProfileFile::read(&path).unwrap()), 0).unwrap().overlap;
+        for (name, share) in [("profile similarity", ours.similarity), ("sample overlap", ours.sample_overlap)] {
+            assert!(theirs.contains(&format!("{name}: {:.3}%", 100.0 * share)), "{kind:?} {seed} {ours:?} {theirs}");
         }
     }
 }

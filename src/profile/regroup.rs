@@ -85,10 +85,10 @@ where
     });
 
     let losses = Mutex::new(Losses::default());
-    let new_scratch = || (Merger::default(), Vec::new());
-    let bodies = Rows::build(shape.node_count(), new_scratch, |(merger, all), node, entries| {
+    let new_scratch = || (Merger::default(), Vec::new(), Batch::default());
+    let bodies = Rows::build(shape.node_count(), new_scratch, |(merger, all, batch), node, entries| {
         all.clear();
-        members.get(node).iter().for_each(|&member| bodies(member, all));
+        all.extend_from_slice(batch.bodies_of(node, &members, &bodies));
         let checksum = prevailing_checksum(all);
         for body in all.extract_if(.., |body| !fits(body, checksum)) {
             let loss = Losses { checksum_conflicts: 1, conflicting_counts: body.header.total, ..Losses::default() };
@@ -103,6 +103,36 @@ where
         Some(header)
     });
     Regrouped { layout, shape, bodies, losses: losses.into_inner().expect("no holder panics") }
+}
+
+/// The old bodies of some consecutive new nodes. They lie all over memory, and are quicker to fetch together.
+#[derive(Default)]
+struct Batch<'a> {
+    first_node: usize,
+    bodies: Groups<Body<'a>>,
+}
+
+impl<'a> Batch<'a> {
+    fn bodies_of<M: Copy>(
+        &mut self,
+        node: usize,
+        members: &Groups<M>,
+        bodies: impl Fn(M, &mut Vec<Body<'a>>),
+    ) -> &[Body<'a>] {
+        if !(self.first_node..self.first_node + self.bodies.len()).contains(&node) {
+            self.first_node = node;
+            self.bodies.clear();
+            for next in node..members.len().min((node + 1).next_multiple_of(PREFETCH_BATCH)) {
+                self.bodies.push_with(|all| members.get(next).iter().for_each(|&member| bodies(member, all)));
+                if self.bodies.item_count() >= PREFETCH_BATCH {
+                    break;
+                }
+            }
+            let first_bodies = self.bodies.items_mut().iter().take(2 * PREFETCH_BATCH);
+            prefetch(first_bodies.filter_map(|body| Some(body.entries.first()?.count)));
+        }
+        self.bodies.get(node - self.first_node)
+    }
 }
 
 impl Regrouped {

@@ -63,6 +63,11 @@ impl Overlap {
                 sums[1] += (a / top[0]).min(b / top[1]);
                 sums[2] += a.min(b);
             }
+            // llvm-profdata takes a function that ran in only one profile to be half alike.
+            let is_listed = [0, 1].iter().all(|&at| sides[at].profile.has_body(pair.nodes[at]));
+            if is_listed && top.contains(&0.0) {
+                sums[1] = 0.5;
+            }
             let shares = [top[0] / all[0], top[1] / all[1]];
             [sums[0], sums[1] * (1.0 - (shares[0] - shares[1]).abs()) * shares[0].midpoint(shares[1]), sums[2]]
         };
@@ -89,9 +94,9 @@ fn pairs(sides: [&Side<'_>; 2], names: &Names) -> Vec<Pair> {
     let mut pairs = vec![Pair { nodes: [NodeId::ROOT; 2], top: 0 }];
     let (mut next, mut children) = (0, [Vec::new(), Vec::new()]);
     while let Some(&Pair { nodes, top }) = pairs.get(next) {
+        let is_top = next == 0 || layout == Layout::Contexts;
         for ((children, side), node) in children.iter_mut().zip(sides).zip(nodes) {
-            let counted =
-                |&(_, child): &(_, NodeId)| layout == Layout::Contexts || side.counts.inclusive[child.index()] > 0;
+            let counted = |&(_, child): &(_, NodeId)| is_top || side.counts.inclusive[child.index()] > 0;
             let keyed = |(frame, child)| (order(Frame { name: side.name(child), ..frame }), child);
             children.clear();
             children.extend(side.profile.callees(node).filter(counted).map(keyed));
@@ -101,7 +106,6 @@ fn pairs(sides: [&Side<'_>; 2], names: &Names) -> Vec<Pair> {
         for &(key, child) in &children[0] {
             while others.next_if(|other| other.0 < key).is_some() {}
             if let Some(&(_, other)) = others.next_if(|other| other.0 == key) {
-                let is_top = next == 0 || layout == Layout::Contexts;
                 pairs.push(Pair { nodes: [child, other], top: if is_top { pairs.len() } else { top } });
             }
         }

@@ -11,6 +11,8 @@ mod spe_builder;
 
 mod against_llvm;
 mod binaries;
+mod budget;
+mod comparing;
 mod compatibility;
 mod compiler;
 mod contexts;

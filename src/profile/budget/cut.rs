@@ -139,11 +139,13 @@ fn coarsen(profile: &mut Profile, price: f64, rounds: bool) {
     let is_worthwhile = |entry: &&Entry| !is_target(entry) || entry.count as f64 >= TARGET_BYTES * price;
     let coarse = |(): &mut (), node, entries: &mut Vec<Entry>| {
         let Body { header, entries: exact } = profile.body(NodeId::new(node))?;
-        for (position, place) in exact.chunk_by(|a, b| a.location == b.location).enumerate() {
+        let places = exact.chunk_by(|a, b| a.location == b.location);
+        let hottest_block = places.clone().filter(|place| place.len() == 1).map(|place| place[0].count).max();
+        for (position, place) in places.enumerate() {
             let left = place.iter().filter(is_worthwhile);
             // With no targets, a call probe only repeats its block's count. But the first record is the entry count.
             let is_bare_call = profile.traits.probes && place.len() > 1 && !left.clone().any(is_target);
-            if !is_bare_call || position == 0 {
+            if !is_bare_call || position == 0 || Some(place[0].count) > hottest_block {
                 entries.extend(left.map(|entry| Entry { count: round(entry.count), ..*entry }));
             }
         }
@@ -165,7 +167,8 @@ fn coarsen(profile: &mut Profile, price: f64, rounds: bool) {
 ///
 /// An error of `e` misleads by about `e² / count`, as sampling noise does. The step makes that the price of a byte.
 pub(super) fn rounded(count: u64, price: f64) -> u64 {
-    let step = (count as f64 * price).sqrt() as u64;
+    // One step for each octave keeps counts in their order.
+    let step = ((1u64 << count.checked_ilog2().unwrap_or(0)) as f64 * price).sqrt() as u64;
     let spare_bits = (u64::BITS - count.leading_zeros()).saturating_sub(MIN_BITS);
     let bits = step.checked_ilog2().unwrap_or(0).min(spare_bits);
     count.saturating_add(1 << bits >> 1) >> bits << bits

@@ -1,0 +1,172 @@
+//! `profgen diff`, `check` and `merge`. Their sums are compared with llvm-profdata's in `profile_formats.rs`.
+
+use serde_json::{Value, json};
+
+use crate::support::{BY_LINE, BY_PROBE, Case, FLAT, RAW};
+
+const JOB: &str = "--binary app --perf perf.data";
+const BEFORE: &str =
+    "_Z3runv:900:1\n 1: 500\n 2: 100 step:100\n 3: wrap:300\n  1: 300\nstep:50:1\n 1: 50\nold:50:1\n 1: 50\n";
+const AFTER: &str = "_Z3runv:1400:1\n 1: 400\n 2: step:1000\n  1: 1000\nwrap:400:1\n 1: 400\nnew:200:1\n 1: 200\n";
+
+/// What a command prints with `--json`, whatever its verdict.
+fn json_of(case: &Case, arguments: &str) -> Value {
+    serde_json::from_str(&case.run(&format!("profgen {arguments} --json || true"))).unwrap()
+}
+
+fn with_two_profiles() -> Case {
+    let case = Case::new(BY_LINE);
+    case.write("a", BEFORE);
+    case.write("b", AFTER);
+    case
+}
+
+#[test]
+fn diff_tells_each_sort_of_change() {
+    let case = with_two_profiles();
+    let diff = json_of(&case, "diff a b");
+    let names =
+        |sort: &str| diff[sort]["top"].as_array().unwrap().iter().map(|it| it["name"].clone()).collect::<Value>();
+    assert_eq!(
+        ["hotter", "colder", "appeared", "vanished"].map(names),
+        [json!(["step"]), json!(["run()", "wrap"]), json!(["new"]), json!(["old"])]
+    );
+    assert_eq!(diff["newly_inlined"]["top"], json!([{ "caller": "run()", "callee": "step", "share": 0.5 }]));
+    assert_eq!(diff["no_longer_inlined"]["top"], json!([{ "caller": "run()", "callee": "wrap", "share": 0.3 }]));
+    assert_eq!((&diff["overlap"], &diff["function_overlap"]), (&json!(0.2), &json!(0.45)));
+    assert_eq!((&diff["before"]["bytes"], &diff["after"]["bytes"]), (&json!(BEFORE.len()), &json!(AFTER.len())));
+    assert!(case.run("profgen diff a b").contains("60.00% ->  20.00%  run()"));
+}
+
+#[test]
+fn diff_thresholds_set_the_exit_status() {
+    let case = with_two_profiles();
+    case.run("profgen diff a b --min-overlap 20 --max-growth 0; profgen diff a a --min-overlap 100%");
+    case.assert_error("profgen diff a b --min-overlap 21", &["overlap is 20.000%"]);
+    case.assert_error("profgen diff b a --max-growth 1", &["grew"]);
+    case.assert_error("profgen diff a b --min-overlap 21 | true", &["overlap"]);
+    case.assert_error("profgen diff a app", &["app", "not an LLVM sample profile"]);
+}
+
+#[test]
+fn diff_sees_through_hashes_weights_and_nesting() {
+    let case = Case::new(BY_PROBE);
+    case.run(&format!("profgen {JOB} {RAW} -o raw; profgen merge raw --nest -o nested; profgen {JOB} {FLAT} -o flat"));
+    case.run("profgen merge --weighted-input 5,flat --use-md5 -o hashed");
+    for pair in ["raw nested", "flat hashed"] {
+        let diff = json_of(&case, &format!("diff {pair}"));
+        assert_eq!((&diff["overlap"], &diff["hotter"]["total"]), (&json!(1.0), &json!(0)), "{pair}");
+    }
+    assert!(case.run("profgen diff hashed nested --top -1").contains("shared into from_left"));
+    case.write("lines", BEFORE);
+    case.assert_error("profgen diff flat lines", &["by probe", "by line"]);
+}
+
+cases! { fresh_profile_passes:
+    fresh_by_line(BY_LINE, "");
+    fresh_by_probe(BY_PROBE, "");
+    fresh_contexts(BY_PROBE, RAW);
+    fresh_hashes(BY_LINE, "--use-md5");
+}
+
+fn fresh_profile_passes(build: &str, options: &str) {
+    let case = Case::new(build);
+    case.run(&format!("profgen {JOB} {options}; profgen check app.prof --binary app --min-density 1 --max-stale 0"));
+}
+
+#[test]
+fn check_names_functions_that_are_gone_or_rewritten() {
+    let case = Case::new(BY_PROBE);
+    let edit = "s/descend/climb/; s/^  if (left) {/  if (x == 7) return sink++;\\n&/";
+    case.run(&format!("profgen {JOB} {FLAT}; sed -i '{edit}' calls.c; $CC $PROBE calls.c -o new"));
+    case.assert_error("profgen check app.prof --binary new --min-density 1", &["stale"]);
+    case.run("profgen check app.prof --binary new --min-density 1 --max-stale 100");
+    let staleness = &json_of(&case, "check app.prof --binary new")["staleness"];
+    let worst =
+        staleness["worst"]["top"].as_array().unwrap().iter().map(|it| format!("{} {}", it["name"], it["cause"]));
+    let mut worst: Vec<_> = worst.collect();
+    worst.sort();
+    assert_eq!(worst, [r#""descend" "gone""#, r#""shared" "checksum_changed""#]);
+    let (profile, body) = (case.load("app.prof"), crate::support::Aspect::Body);
+    let gone = profile.sum_in("descend", body) as f64 / profile.sum(body) as f64;
+    assert!((staleness["gone"].as_f64().unwrap() - gone).abs() < 1e-9);
+
+    let moved =
+        case.run("cp calls.c moved.c; $CC $PROBE moved.c -o moved; profgen check app.prof --binary moved || true");
+    assert!(moved.contains("suffix changed    mix(unsigned int)"), "{moved}");
+
+    case.run("profgen --binary app --perf perf.data --ignore-stack-samples -o old; $CC $LINE calls.c -o by_line");
+    assert!(case.run("profgen check old --binary by_line || true").contains("-fpseudo-probe-for-profiling"));
+    case.assert_error("strip by_line; profgen check old --binary by_line", &["stripped"]);
+}
+
+cases! { rust_hashes_are_noticed:
+    legacy_rust_names("");
+    v0_rust_names("-Csymbol-mangling-version=v0");
+}
+
+fn rust_hashes_are_noticed(flags: &str) {
+    let rustc = format!("rustc --edition=2024 -O -g -Cpanic=abort {flags} collatz.rs");
+    let case = Case::new(&format!("{rustc} -o app; {rustc} -Cmetadata=other -o new"));
+    case.run(&format!("profgen {JOB} {FLAT}; profgen check app.prof --binary app --min-density 1 --max-stale 0"));
+    let check = json_of(&case, "check app.prof --binary new");
+    assert!(check["passed"] == false && check["staleness"]["rust_hash_changed"].as_f64().unwrap() > 0.9, "{check}");
+}
+
+#[test]
+fn check_refuses_thin_and_malformed_profiles() {
+    let case = with_two_profiles();
+    case.run("profgen check a");
+    case.assert_error("profgen check a --min-density 51", &["too thin"]);
+    assert_eq!(json_of(&case, "check a --min-density 51")["sparse"]["total"], 2);
+    for (text, fault) in [
+        ("", "no counts"),
+        ("f:99:1\n 70000: 99\n", "above 65535, in f"),
+        ("f:99:1\n 1: 99\n !CFGChecksum: 1\nf:98:1\n 1: 98\n !CFGChecksum: 2\n", "different checksums"),
+        ("f:99:1\n 1: 99\n !CFGChecksum: 1\ng:98:1\n 1: 98\n", "no checksum, in g"),
+    ] {
+        case.write("bad", text);
+        case.assert_error("profgen check bad", &["malformed"]);
+        assert!(json_of(&case, "check bad")["faults"][0].as_str().unwrap().contains(fault), "{text}");
+    }
+    case.assert_error("profgen merge a -o c; truncate -s -5 c; profgen check c", &["cut short"]);
+}
+
+#[test]
+fn merge_takes_a_list_and_may_update_an_input() {
+    let case = with_two_profiles();
+    case.write("list", "\u{feff}# last week\r\n3,a\r\n\r\n b\r\n");
+    case.run("llvm-profdata-22 merge --sample --text --weighted-input=3,a b -o expected");
+    case.assert_error("profgen merge -f list -o list", &["overwritten"]);
+    case.assert_error("profgen merge --weighted-input 0,a -o c", &["at least 1"]);
+    case.run("profgen merge -f list --format text -o b; cmp b expected");
+}
+
+#[test]
+fn merge_keeps_what_the_format_can_hold_and_says_what_it_cannot() {
+    let case = Case::new(BY_LINE);
+    case.run(&format!("profgen {JOB} --populate-profile-symbol-list; profgen merge app.prof -o - | cmp app.prof"));
+    let messages = case.messages("profgen merge app.prof --format binary -o raw");
+    assert!(messages.contains("symbol list") && messages.contains("pre-inliner's decisions"), "{messages}");
+    case.run("llvm-profdata-22 merge --sample --extbinary --gen-partial-profile raw -o partial");
+    assert!(
+        case.run("profgen merge partial -o c; llvm-profdata-22 show --sample --show-sec-info-only c")
+            .contains("partial")
+    );
+    assert_eq!(json_of(&case, "merge app.prof raw -o c")["caveats"], json!(["partly_preinlined"]));
+}
+
+#[test]
+fn merge_names_conflicting_checksums_and_refuses_other_kinds() {
+    let case = with_two_profiles();
+    case.write("old", "_Z1fv:50:1\n 1: 50\n !CFGChecksum: 1\n");
+    case.write("new", "_Z1fv:30:1\n 1: 30\n !CFGChecksum: 2\n");
+    let messages = case.messages("profgen merge old --weighted-input 2,new --format text -o c");
+    assert!(messages.contains("left out 50 counts") && messages.contains("f(): 60 with checksum 2"), "{messages}");
+    assert_eq!(case.read("c"), b"_Z1fv:60:2\n 1: 60\n !CFGChecksum: 2\n");
+    case.assert_error("profgen merge old new --strict -o d", &["checksum", "f()"]);
+    case.assert_error("profgen merge old a -o d", &["old and a", "pseudo-probe and line"]);
+    case.write("contexts", "[f:1 @ g]:5:1\n 1: 5\n");
+    case.assert_error("profgen merge a contexts -o d", &["--nest"]);
+    assert!(!case.path("d").exists());
+}
