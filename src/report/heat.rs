@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::Groups;
-use crate::context::{self, Bound, Input};
+use crate::context::{self, Bound, Bounds, Input};
 use crate::counts::Edge;
 use crate::flow::graph::{Block, Graph, Graphs};
 use crate::profile::Profile;
@@ -37,7 +37,10 @@ impl BlockCount {
 enum Source {
     /// From each address up to the next, the count; `None` where it is unknown.
     Counts(Vec<(CodeAddress, Option<u64>)>),
-    Profile(Vec<Bound>),
+    Profile {
+        marks: Vec<Bound>,
+        described: Vec<CodeAddress>,
+    },
 }
 
 impl<'b, 'a> Heat<'b, 'a> {
@@ -60,8 +63,8 @@ impl<'b, 'a> Heat<'b, 'a> {
 
     /// Fails if the profile is not of this binary.
     pub fn of_profile(binary: &'b Binary<'a>, profile: &Profile) -> Result<Self> {
-        let bounds = context::bounds_in_code(binary, profile)?;
-        Ok(Self::new(binary, bounds.functions, Source::Profile(bounds.marks)))
+        let Bounds { functions, described, marks } = context::bounds_in_code(binary, profile)?;
+        Ok(Self::new(binary, functions, Source::Profile { marks, described }))
     }
 
     fn new(binary: &'b Binary<'a>, ran: Vec<CodeAddress>, source: Source) -> Self {
@@ -78,9 +81,12 @@ impl<'b, 'a> Heat<'b, 'a> {
         let seen: Vec<_> = rest.take_while(|seen| seen.0 == entry).map(|seen| seen.1).collect();
         let graph = self.graphs.build(entry, &seen);
         let counts = match &self.source {
+            Source::Profile { described, .. } if described.binary_search(&entry).is_err() => {
+                vec![BlockCount::Unknown; graph.blocks.len()]
+            }
             _ if seen.is_empty() => vec![BlockCount::Known(0); graph.blocks.len()],
             Source::Counts(steps) => graph.blocks.iter().map(|block| highest_step(steps, block)).collect(),
-            Source::Profile(bounds) => lowest_bounds(bounds, &graph),
+            Source::Profile { marks, .. } => lowest_bounds(marks, &graph),
         };
         (graph, counts)
     }

@@ -77,6 +77,24 @@ fn planted(flags: &str, options: &str, source: &str, bytes: u64, saving: u64) {
     }
 }
 
+cases! { undescribed:
+    hot_code_without_lines_is_not_cold("$LINE");
+    hot_code_without_probes_is_not_cold("$PROBE");
+}
+
+/// A profile has no counts for such code, however often it ran.
+fn undescribed(flags: &str) {
+    let case = Case::new(&format!(
+        "{PLANTED}$CC -g0 -Dmain=unused -c planted.c
+         echo 'void first(void); int main(void) {{ for (int i = 0; i < 300000; i++) first(); }}' > caller.c
+         $CC {flags} caller.c planted.o -o app"
+    ));
+    case.run("profgen --binary app --perf perf.data");
+    let lists = |source, function| outline(&case, source).to_string().contains(&format!("\"{function}\""));
+    assert!(!lists("app.prof", "first") && !lists("app.prof", "second"));
+    assert!(!lists("--perf perf.data", "first") && lists("--perf perf.data", "second"));
+}
+
 /// The compiler also moves calls and returns, and pays for saving the link register. These repeats are followed by a
 /// call to a different function each time, so neither matters.
 #[test]

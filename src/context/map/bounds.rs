@@ -20,6 +20,8 @@ const MIN_MATCHED_SHARE: f64 = 0.5;
 pub struct Bounds {
     /// The starts of the functions and their parts that the profile has counts for, in address order.
     pub functions: Vec<CodeAddress>,
+    /// The sorted starts of all that a profile of this kind could have counts for. It is silent on the others.
+    pub described: Vec<CodeAddress>,
     /// In address order.
     pub marks: Vec<Bound>,
 }
@@ -37,13 +39,18 @@ pub fn bounds_in_code(binary: &Binary<'_>, profile: &Profile) -> Result<Bounds> 
     let mut functions = copies_of(code, |stem| records.called.contains(&Guid::of(stem)));
     functions.dedup();
     let touched = functions.iter().map(|&start| (start, Touch::Executed)).collect();
-    let portions = if profile.traits.probes {
+    let (portions, described) = if profile.traits.probes {
         let section = binary.probe_section()?.context("the profile is by pseudo probe, and the binary has none")?;
         let selection = Selection::new(binary, touched, Detail::Ranges, true)?;
-        by_probe::portions(code, &selection, section, &section.records()?)?
+        let descriptors = section.descriptors()?;
+        let described = copies_of(code, |stem| descriptors.contains_key(&Guid::of(stem)));
+        (by_probe::portions(code, &selection, section, &section.records()?)?, described)
     } else {
         let keying = Keying { flow_sensitive: binary.has_flow_sensitive_discriminators(), duplication_factors: true };
-        by_line::portions(&Selection::new(binary, touched, Detail::Lines, false)?, keying)
+        let all = binary.functions_at(&copies_of(code, |_| true), Detail::Ranges)?.functions;
+        let mut described: Vec<_> = all.iter().flat_map(|function| &function.ranges).map(|range| range.start).collect();
+        described.sort_unstable();
+        (by_line::portions(&Selection::new(binary, touched, Detail::Lines, false)?, keying), described)
     };
     let (marks, owners): (Vec<_>, Vec<_>) = portions.par_iter().map(|portion| records.bounds(portion)).unzip();
 
@@ -61,7 +68,7 @@ pub fn bounds_in_code(binary: &Binary<'_>, profile: &Profile) -> Result<Bounds> 
     );
     let mut marks = marks.concat();
     marks.par_sort_by_key(|mark| mark.address);
-    Ok(Bounds { functions, marks })
+    Ok(Bounds { functions, described, marks })
 }
 
 /// A function with one checksum, in the contexts that a [`Caller`] picks.
