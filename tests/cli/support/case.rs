@@ -88,7 +88,8 @@ impl Case {
     pub fn can_use_perf(&self) -> bool {
         let works = shell(self.folder.path(), "perf record -q -N -o probe.data -- true").status.success();
         if !works {
-            writeln!(std::io::stderr(), "skipped: `perf record` does not work here").unwrap();
+            // The test harness would swallow `eprintln!`.
+            _ = writeln!(std::io::stderr(), "skipped: `perf record` does not work here");
         }
         works
     }
