@@ -284,3 +284,10 @@ fn inspection_counts_the_objects_of_all_events() {
     ]);
     assert_eq!(json["objects"], expected);
 }
+
+#[test]
+fn a_sample_without_branches_may_lack_its_hardware_index() {
+    let event = Event { branch_type: BRANCH_ANY | BRANCH_HW_INDEX, ..Event::new("cycles", BRANCH_STACK) };
+    let file = Recording::new(&[event]).raw(9, MISC_USER, &words(&[100, 0x1234, pair(1, 1), 5, 0])).file();
+    assert_eq!(read(PerfData, &file).ips(), [0x1234]);
+}

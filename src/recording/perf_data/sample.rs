@@ -65,7 +65,8 @@ pub(super) fn decode_alone<'a>(
     }
     if event.has(field::BRANCH_STACK) {
         let count = fields.u64()?;
-        fields.skip_words(event.has_branch_index.into())?;
+        // A kernel that has no branches for a sample may leave out the index too.
+        fields.skip_words(event.has_branch_index.into()).or((count == 0).then_some(()))?;
         let entries = fields.slice(count)?;
         if event.info.has_branch_stacks {
             sample.branches = taken_branches(entries, scratch);

@@ -97,3 +97,11 @@ impl Findings {
         }
     }
 }
+
+#[test]
+fn a_filter_on_data_sources_is_noticed() {
+    let mut attribute = [0; 144];
+    assert_eq!(kind_of(&attribute), EventKind::Operations);
+    attribute[136] = 1;
+    assert_eq!(kind_of(&attribute), EventKind::FilteredOperations);
+}
