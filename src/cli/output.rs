@@ -172,5 +172,10 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
-    anyhow!("cannot write {}: {}; make room or choose another path", path.display(), error.kind())
+    let name = if path == "-" { "standard output".into() } else { path.to_string_lossy() };
+    let remedy = match error.kind() {
+        io::ErrorKind::BrokenPipe => "check the program that reads it",
+        _ => "make room or choose another path",
+    };
+    anyhow!("cannot write {name}: {}; {remedy}", error.kind())
 }
