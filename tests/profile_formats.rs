@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use fastrand::Rng;
-use profgen::preinline::{self, preinline};
+use profgen::preinline::{self, Benefit, Facts, Growth, Llvm, Nested, NoInlining, Replay, preinline};
 use profgen::profile::{
     Budget, FinishOptions, Format, Losses, MergeOptions, Profile, ProfileFile, ThresholdOptions, Thresholds,
     WeightedInput, WriteOptions, decode, encode, finish, fit, merge_files, read,
@@ -115,7 +115,16 @@ fn profdata(options: &str, input: &[u8]) -> Vec<u8> {
 fn generate(profile: Profile, inliner: Option<preinline::Options>, options: FinishOptions) -> Profile {
     let thresholds = Thresholds::of(&profile, &ThresholdOptions::default());
     let profile = match inliner {
-        Some(inliner) => preinline(profile, &[], &thresholds, &preinline::Options { byte_sizes: false, ..inliner }).0,
+        Some(inliner) => {
+            preinline(
+                profile,
+                &Facts::default(),
+                thresholds,
+                &preinline::Options { byte_sizes: false, ..inliner },
+                false,
+            )
+            .profile
+        }
         None => profile,
     };
     let (profile, losses) = finish(profile, &thresholds, &options);
@@ -257,7 +266,8 @@ fn damage_never_panics_and_cuts_are_noticed() {
                 damaged[rng.usize(..reach)] = rng.u8(..);
                 if let Ok((profile, _)) = decode(&damaged) {
                     let thresholds = Thresholds::of(&profile, &ThresholdOptions::default());
-                    let profile = preinline(profile, &[], &thresholds, &preinline::Options::default()).0;
+                    let profile =
+                        preinline(profile, &Facts::default(), thresholds, &preinline::Options::default(), true).profile;
                     let profile = finish(profile, &thresholds, &FinishOptions::default()).0;
                     parse(encode(&profile, &WriteOptions::default()).unwrap());
                 }
@@ -276,7 +286,7 @@ fn a_profile_may_be_100_000_deep() {
     // With a body in every caller, all are inlined into the first.
     let header = chain.body(chain.shape.nodes().last().unwrap()).map(|body| body.header);
     chain.shape.nodes().for_each(|node| *chain.bodies.header_mut(node.index()) = header);
-    let inliner = preinline::Options::default();
+    let inliner = preinline::Options::new(Llvm::default());
     let nested = generate(chain, Some(inliner), FinishOptions::default());
     for format in [Format::Binary, Format::ExtBinary] {
         let again = parse(encode(&nested, &as_format(format)).unwrap());
@@ -287,30 +297,51 @@ fn a_profile_may_be_100_000_deep() {
 #[test]
 fn the_preinliner_loses_no_count() {
     let by_function = FinishOptions { merge_cold_contexts: Some(true), nest: false, ..FinishOptions::default() };
-    let flatten = |profile| text(&finish(profile, &Thresholds { hot: u64::MAX, cold: 0, top: 0 }, &by_function).0);
+    let flatten =
+        |profile| text(&finish(profile, &Thresholds { hot: u64::MAX, ..Thresholds::default() }, &by_function).0);
     for seed in 0..300 {
-        let trie = parse(random_text(Kind::RecursiveContexts, seed));
+        let mut trie = parse(random_text(Kind::RecursiveContexts, seed));
+        for node in trie.shape.nodes().skip(seed as usize % 3).step_by(2) {
+            trie.bodies.header_mut(node.index()).iter_mut().for_each(|header| header.attributes.0 = 1);
+        }
         let thresholds = Thresholds::of(&trie, &ThresholdOptions::default());
-        let options = preinline::Options { limit_min: 0, growth_limit: seed as u32 % 9, ..Default::default() };
-        let (result, statistics, losses) = preinline(trie.clone(), &[], &thresholds, &options);
-        assert_eq!(losses, Losses::default());
-        assert_eq!(statistics.inlined as usize, text(&result).matches("!Attributes: 2").count());
-        assert_eq!(flatten(result), flatten(trie), "seed {seed}");
+        let growth = Growth { factor: seed as u32 % 9, min: 0, ..Growth::default() };
+        let options = match seed % 5 {
+            0 => preinline::Options::new(Benefit { max_inlinings: seed as u32 % 7, ..Benefit::default() }),
+            1 => preinline::Options::new(Nested { max_cost: seed as u32 % 11, ..Nested::default() }),
+            2 => preinline::Options::new(NoInlining),
+            _ => preinline::Options::new(Llvm { growth, ..Llvm::default() }),
+        };
+        let [plain, explained] =
+            [false, true].map(|explain| preinline(trie.clone(), &Facts::default(), thresholds, &options, explain));
+        assert_eq!(plain.losses, Losses::default());
+        assert_eq!(
+            plain.statistics.inlined as usize,
+            ["2", "3"]
+                .map(|bits| text(&plain.profile).matches(&format!("!Attributes: {bits}")).count())
+                .iter()
+                .sum::<usize>()
+        );
+        assert_eq!((text(&plain.profile), &plain.statistics), (text(&explained.profile), &explained.statistics));
+        let calls = explained.decisions.unwrap().turns.into_iter().flat_map(|turn| turn.calls);
+        assert_eq!(calls.filter(|call| call.verdict.inline).count() as u64, plain.statistics.inlined);
+        assert_eq!(flatten(plain.profile), flatten(trie), "seed {seed}");
     }
 }
 
 #[test]
 fn random_contexts_end_as_in_llvm_profgen() {
-    let inliner = preinline::Options::default();
+    let inliner = preinline::Options::new(Llvm::default());
+    let growth = Growth { factor: 2, min: 9, ..Growth::default() };
     let plain = FinishOptions { nest: false, ..FinishOptions::default() };
     let cases = [
-        ("", Some(inliner), plain),
+        ("", Some(inliner.clone()), plain),
         ("--sort-profiled-scc-member=0", Some(preinline::Options { sort_scc_members: false, ..inliner }), plain),
-        ("--csspgo-replay-preinline", Some(preinline::Options { replay: true, ..inliner }), plain),
+        ("--csspgo-replay-preinline", Some(preinline::Options::new(Replay::default())), plain),
         (
             "--sample-profile-hot-inline-threshold=1 --sample-profile-inline-limit-min=9 \
              --sample-profile-inline-growth-limit=2",
-            Some(preinline::Options { hot_threshold: 1, limit_min: 9, growth_limit: 2, ..inliner }),
+            Some(preinline::Options::new(Llvm { hot_threshold: 1, growth, ..Llvm::default() })),
             plain,
         ),
         ("--csspgo-preinliner=0", None, plain),
@@ -325,7 +356,7 @@ fn random_contexts_end_as_in_llvm_profgen() {
         for node in trie.shape.nodes().step_by(2) {
             trie.bodies.header_mut(node.index()).iter_mut().for_each(|header| header.attributes.0 = 1);
         }
-        for (flags, inliner, options) in cases {
+        for (flags, inliner, options) in cases.clone() {
             let command = format!(
                 "llvm-profgen-22 --binary /bin/true --llvm-sample-profile in -o out --format=text \
                  --use-context-cost-for-preinliner=0 --gen-cs-nested-profile=0 {flags}"

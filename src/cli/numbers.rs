@@ -22,6 +22,11 @@ pub fn positive(text: &str) -> Result<NonZeroUsize, String> {
     integer(text, 1..=u32::MAX.into()).map(|number| NonZeroUsize::new(number as usize).expect("at least 1"))
 }
 
+pub fn amount(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && number.is_sign_positive());
+    number.ok_or("expected a number that is not negative")
+}
+
 pub fn threads(text: &str) -> Result<usize, String> {
     integer(text, 1..=MAX_THREADS).map(|number| number as usize)
 }

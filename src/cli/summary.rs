@@ -91,10 +91,11 @@ fn facts(binary: &BinaryReport) -> Vec<String> {
         };
         lines.push(field("contexts", &format!("{before} before {step}, {after} after{cut}")));
     }
-    lines.extend(binary.preinliner.map(|statistics| {
-        let stopped = statistics.stopped_by_minimum + statistics.stopped_by_maximum + statistics.stopped_by_growth;
+    lines.extend(binary.preinliner.as_ref().map(|statistics| {
+        let stopped = statistics.stopped.values().sum();
         let (inlined, refused) = (counted(statistics.inlined, "call"), Count(statistics.refused));
-        field("inlined", &format!("{inlined}; {refused} refused; {} at a size limit", counted(stopped, "function")))
+        let (policy, stopped) = (&statistics.policy, counted(stopped, "function"));
+        field("inlined", &format!("{inlined} by the {policy} policy; {refused} refused; {stopped} at a limit"))
     }));
     let trimmed = binary.losses.trimmed_functions;
     let counts = counted(binary.losses.trimmed_counts, "count");

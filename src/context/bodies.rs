@@ -7,12 +7,14 @@
 //! | A flat total | instruction counts times bytes, with inlinees | probe counts, with inlinees |
 //! | A context's total | instruction counts | block probe counts and calls |
 
+use foldhash::HashSet;
+
 use super::collect::Fact;
 use super::map::{CodeMap, MarkKind};
 use super::routes::Routes;
 use super::{Options, Reader};
 use crate::collections::{Forest, Groups, Member, NodeId, Rows, coalesce, raise};
-use crate::profile::{Attributes, Entry, Frame, Header, Item, Layout, Location, settle};
+use crate::profile::{Attributes, Entry, Frame, Header, Item, Layout, Location, NameId, settle};
 
 type Bodies = Rows<Option<Header>, Entry>;
 
@@ -40,13 +42,13 @@ pub(super) fn build(
 ) -> Bodies {
     let will_nest_lines = map.is_for_preinliner && !map.by_probe;
     let builder = Builder { map, routes, is_flat: layout == Layout::Nested, has_unknown_code };
-    let mut bodies = Rows::build(shape.node_count(), Vec::new, |changes, node, entries| {
+    let mut bodies = Rows::build(shape.node_count(), Scratch::default, |scratch, node, entries| {
         let node = NodeId::new(node);
         let mut own = facts.of(node).peekable();
         if node == NodeId::ROOT || (own.peek().is_none() && !builder.is_flat) {
             return None;
         }
-        let mut header = builder.body(own, changes, entries);
+        let mut header = builder.body(own, scratch, entries);
         if will_nest_lines {
             attribute_to_calls(entries);
         }
@@ -70,7 +72,7 @@ pub(super) fn build(
             }
         }
     } else if !map.by_probe {
-        bodies = with_inferred_calls(shape, &bodies, options);
+        bodies = with_inferred_calls(shape, &bodies, options, map.lines_add_up.then(|| map.inlined_calls()).as_ref());
     }
     bodies
 }
@@ -85,16 +87,24 @@ struct Builder<'b> {
 /// At this mark, a run starts or ends.
 type Change = (u32, bool, u64);
 
+#[derive(Default)]
+struct Scratch {
+    changes: Vec<Change>,
+    /// The counts of the instructions that stand for their lines.
+    leading: Vec<(Location, u64)>,
+}
+
 impl Builder<'_> {
-    fn body(&self, facts: impl Iterator<Item = Fact>, changes: &mut Vec<Change>, entries: &mut Vec<Entry>) -> Header {
+    fn body(&self, facts: impl Iterator<Item = Fact>, scratch: &mut Scratch, entries: &mut Vec<Entry>) -> Header {
         let map = self.map;
         let mut header = Header::default();
         let mut was_inlined = false;
-        changes.clear();
+        scratch.changes.clear();
+        scratch.leading.clear();
         for fact in facts {
             match fact {
                 Fact::Run { first, length, count } => {
-                    changes.extend([(first, true, count), (first + u32::from(length), false, count)]);
+                    scratch.changes.extend([(first, true, count), (first + u32::from(length), false, count)]);
                     was_inlined |= map.scopes[map.marks[first as usize].scope as usize].is_inlined;
                 }
                 Fact::Head { count } => raise(&mut header.head, count),
@@ -129,7 +139,7 @@ impl Builder<'_> {
         }
 
         let first_of_runs = entries.len();
-        self.count_marks(changes, &mut header, entries);
+        self.count_marks(scratch, &mut header, entries);
         if !map.by_probe {
             coalesce(
                 entries,
@@ -138,16 +148,36 @@ impl Builder<'_> {
                 |most, record| most.count = most.count.max(record.count),
             );
         }
-        if map.by_probe || first_of_runs > 0 {
+        if map.lines_add_up {
+            follow_leading(&mut entries[first_of_runs..], &mut scratch.leading);
+        }
+        let is_settled = !map.by_probe && first_of_runs == 0;
+        let before_zeros = entries.len();
+        self.add_zeros(&scratch.changes, entries);
+        if !is_settled || entries.len() > before_zeros {
             settle(entries);
         }
         header
     }
 
+    /// A scope ran in this context, so those of its probes or lines that have no count did not.
+    fn add_zeros(&self, changes: &[Change], entries: &mut Vec<Entry>) {
+        if self.is_flat || self.has_unknown_code || self.map.zero_sets.is_empty() {
+            return;
+        }
+        let mut last = None;
+        for scope in changes.iter().filter(|change| change.1).map(|change| self.map.marks[change.0 as usize].scope) {
+            if last.replace(scope) != Some(scope) {
+                let location = self.map.zero_sets.get(scope as usize)[0];
+                entries.push(Entry { location, item: Item::Zeros(scope), count: 0 });
+            }
+        }
+    }
+
     /// Sweeps over the runs, so that each mark is visited once, with the sum of the runs that cover it.
-    fn count_marks(&self, changes: &mut [Change], header: &mut Header, entries: &mut Vec<Entry>) {
+    fn count_marks(&self, Scratch { changes, leading }: &mut Scratch, header: &mut Header, entries: &mut Vec<Entry>) {
         changes.sort_unstable_by_key(|&(mark, ..)| mark);
-        let (mut open, mut sum, mut zeroed_scope) = (0i64, 0u128, None);
+        let (mut open, mut sum) = (0i64, 0u128);
         let first_of_runs = entries.len();
         for pair in changes.windows(2) {
             let [(start, opens, count), (end, ..)] = [pair[0], pair[1]];
@@ -163,9 +193,10 @@ impl Builder<'_> {
             for mark in &self.map.marks[start as usize..end as usize] {
                 let record = Entry { location: mark.location, item: Item::Record, count };
                 match mark.kind {
-                    MarkKind::Instruction { bytes, duplication_factor } => {
+                    MarkKind::Instruction { bytes, duplication_factor, leads } => {
                         raise(&mut header.total, if self.is_flat { count.saturating_mul(bytes.into()) } else { count });
                         let count = count.saturating_mul(duplication_factor.into());
+                        leading.extend(leads.then_some((mark.location, count)));
                         match entries[first_of_runs..].last_mut().filter(|last| last.location == mark.location) {
                             Some(last) => last.count = last.count.max(count),
                             None => entries.push(Entry { count, ..record }),
@@ -176,14 +207,6 @@ impl Builder<'_> {
                         raise(&mut header.total, count);
                         raise(&mut header.head, if kind == MarkKind::EntryProbe { count } else { 0 });
                         entries.push(record);
-                        // The scope ran in this context, so those of its probes that have no count did not.
-                        if !self.is_flat
-                            && !self.has_unknown_code
-                            && zeroed_scope.replace(mark.scope) != Some(mark.scope)
-                        {
-                            let location = self.map.zero_sets.get(mark.scope as usize)[0];
-                            entries.push(Entry { location, item: Item::Zeros(mark.scope), count: 0 });
-                        }
                     }
                 }
             }
@@ -197,7 +220,14 @@ fn call(location: Location, target: Item, executions: u64, count: u64) -> [Entry
 }
 
 /// By line, an inlined call leaves no branch. Its caller gets a call as frequent as the callee's first line.
-fn with_inferred_calls(shape: &Forest<Frame>, bodies: &Bodies, options: &Options) -> Bodies {
+///
+/// Without the `inlined_calls` of the binary, any context whose entry was not sampled is taken for one.
+fn with_inferred_calls(
+    shape: &Forest<Frame>,
+    bodies: &Bodies,
+    options: &Options,
+    inlined_calls: Option<&HashSet<(NameId, Frame)>>,
+) -> Bodies {
     // Callees first, since an inferred call can be its caller's first line.
     let mut inferred: Vec<Option<u64>> = vec![None; shape.node_count()];
     let calls_in = |node, inferred: &[Option<u64>], found: &mut dyn FnMut(Frame, u64)| {
@@ -210,7 +240,11 @@ fn with_inferred_calls(shape: &Forest<Frame>, bodies: &Bodies, options: &Options
         if header.is_some_and(|header| header.head > 0) {
             continue;
         }
-        let mut first = bodies.items(node.index()).first().map(|record| (record.location, record.count));
+        let mut first = bodies
+            .items(node.index())
+            .iter()
+            .find(|entry| entry.item == Item::Record)
+            .map(|record| (record.location, record.count));
         let mut total = header.map(|header| header.total);
         calls_in(node, &inferred, &mut |Frame { site, .. }, count| {
             raise(total.get_or_insert(0), count);
@@ -220,7 +254,14 @@ fn with_inferred_calls(shape: &Forest<Frame>, bodies: &Bodies, options: &Options
                 _ => first = Some((site, count)),
             }
         });
-        inferred[node.index()] = total.map(|total| first.map_or(1, |(_, count)| count.max(u64::from(total > 0))));
+        // A function that only passes a call on has no instruction, and so no header that could say.
+        let is_inlined = |calls: &HashSet<_>| match header {
+            Some(header) => header.attributes.contains(Attributes::WAS_INLINED),
+            None => calls.contains(&(shape.label(shape.parent(node)).name, shape.label(node))),
+        };
+        inferred[node.index()] = total
+            .filter(|_| inlined_calls.is_none_or(is_inlined))
+            .map(|total| first.map_or(1, |(_, count)| count.max(u64::from(total > 0))));
     }
 
     Rows::build(
@@ -236,6 +277,9 @@ fn with_inferred_calls(shape: &Forest<Frame>, bodies: &Bodies, options: &Options
             });
             if entries.len() > own {
                 settle(entries);
+            }
+            if inlined_calls.is_some() && inferred[node].is_some() {
+                header.as_mut()?.attributes.insert(Attributes::WAS_INLINED);
             }
             total_from_records(header.as_mut()?, entries, options);
             cover_targets(entries);
@@ -259,10 +303,27 @@ fn cover_targets(entries: &mut [Entry]) {
 fn attribute_to_calls(entries: &mut [Entry]) {
     for at_location in entries.chunk_by_mut(|a, b| a.location == b.location) {
         let (count, calls) = (at_location[0].count, sum_of(at_location, |item| matches!(item, Item::Call(_))));
-        if calls > 0 && count.saturating_sub(calls) <= 3 * count.isqrt() {
+        if calls > 0 && is_noise(count, calls) {
             at_location[0].count = calls;
         }
     }
+}
+
+/// Lowers each line's count to that of its leading instruction, unless this context clearly ran another copy of it.
+fn follow_leading(records: &mut [Entry], leading: &mut [(Location, u64)]) {
+    leading.sort_unstable();
+    for record in records {
+        let up_to_line = &leading[..leading.partition_point(|&(location, _)| location <= record.location)];
+        let count = up_to_line.last().filter(|line| line.0 == record.location).map_or(0, |line| line.1);
+        if is_noise(record.count, count) {
+            record.count = count;
+        }
+    }
+}
+
+/// Whether `count` exceeds `other` by no more than sampling explains.
+fn is_noise(count: u64, other: u64) -> bool {
+    count.saturating_sub(other) <= 3 * count.isqrt()
 }
 
 fn total_from_records(header: &mut Header, entries: &[Entry], options: &Options) {

@@ -77,7 +77,7 @@ fn base(discriminator: u32) -> u32 {
     }
 }
 
-fn is_probe(discriminator: u32) -> bool {
+pub fn is_probe(discriminator: u32) -> bool {
     discriminator & 7 == 7 && discriminator != 7
 }
 

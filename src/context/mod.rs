@@ -18,7 +18,7 @@ mod walk;
 
 use anyhow::Result;
 
-pub use map::{Bound, Bounds, CodeMap, Coverage, Gap, bounds_in_code, function_names, sizes_for};
+pub use map::{Bound, Bounds, CodeMap, Coverage, Gap, bounds_in_code, call_sites, facts, facts_for, function_names};
 
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::Forest;
@@ -90,6 +90,9 @@ pub struct Input<'a> {
     pub vtable_loads: Vec<VtableLoad<'a>>,
     /// The contexts will be pre-inlined, so they end where the compiler cannot or should not inline.
     pub is_for_preinliner: bool,
+    /// Contexts by line add up to what a flat profile says: lines that did not run have a zero, each line is counted
+    /// by one instruction, and only an inlined call is inferred from its callee's counts. llvm-profgen's do not.
+    pub lines_add_up: bool,
     /// The calls, in address order, whose callees' counts are top-level.
     pub cut_calls: Vec<CodeAddress>,
 }

@@ -17,7 +17,7 @@ use crate::binary::{Binary, DebugOptions};
 use crate::context::{self, Input, NamedContext, unsymbolized};
 use crate::counts::{self, CountOptions, Method, Total, partial};
 use crate::flow;
-use crate::preinline::{self, Instance};
+use crate::preinline::{self, Facts, Policy};
 use crate::profile::{self, FinishOptions, Layout, Profile, ThresholdOptions, Thresholds};
 use crate::recording::{ReadOptions, Source};
 use crate::storage::Storage;
@@ -56,6 +56,8 @@ pub struct Job {
     pub density_cutoff: u32,
     /// Fill [`Generated::functions`].
     pub list_functions: bool,
+    /// Fill [`BinaryReport::decisions`].
+    pub explain: bool,
     /// Make one profile for all binaries, instead of one for each.
     pub merge: bool,
     /// Fill [`BinaryReport::stages`] with sizes in this encoding.
@@ -83,6 +85,7 @@ impl Default for Job {
             finish: FinishOptions::default(),
             density_cutoff: 990_000,
             list_functions: false,
+            explain: false,
             merge: false,
             measure_stages: None,
         }
@@ -126,16 +129,21 @@ pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Re
             }
             run.infer_counts(index, &mut input);
             input.is_for_preinliner = job.preinliner.is_some() && input.named_contexts.is_empty();
+            let policy = job.preinliner.as_ref().map(|options| &*options.policy);
+            input.lines_add_up = input.is_for_preinliner && policy.is_some_and(Policy::follows_compiler);
             if input.is_for_preinliner && input.layout(&job.context) == Layout::Contexts {
                 (input.counts, input.cut_calls) =
                     run.phases.time("merge counts", || counts::cut_recursion(input.counts));
                 run.report.binaries[index].cut_calls = input.cut_calls.len();
             }
             let mut map = run.symbolize(index, &input)?;
-            let sizes = std::mem::take(&mut map.sizes);
+            let facts = policy.filter(|_| input.layout(&job.context) == Layout::Contexts).map(|policy| {
+                run.phases
+                    .time("symbolize", || context::facts(&run.binaries[index].code, &mut map, &input.counts, policy))
+            });
             let raw =
                 run.phases.time("build contexts", || context::build(&run.binaries[index], map, input, &job.context));
-            profiles.push(run.refine(index, raw, sizes)?);
+            profiles.push(run.refine(index, raw, facts.unwrap_or_default())?);
         }
     }
     if job.merge && profiles.len() > 1 {
@@ -265,6 +273,7 @@ impl<'a> Run<'a> {
                 vtable_loads,
                 has_unknown_code: false,
                 is_for_preinliner: false,
+                lines_add_up: false,
                 cut_calls: Vec::new(),
             })
         };
@@ -303,15 +312,15 @@ impl<'a> Run<'a> {
         ensure!(raw.has_counts(), "the profile {} has no counts; make it again from a recording", path.display());
         self.report.binaries[0].losses += losses;
         let needs_sizes =
-            raw.layout == Layout::Contexts && self.job.preinliner.is_some_and(|options| options.byte_sizes);
-        let sizes = needs_sizes.then(|| self.phases.time("symbolize", || context::sizes_for(&self.binaries[0], &raw)));
-        let sizes = sizes.transpose()?;
-        sizes.iter().try_for_each(|sizes| checks::require_sizes(&self.binaries[0], path, &raw, sizes))?;
-        self.refine(0, raw, sizes.unwrap_or_default())
+            raw.layout == Layout::Contexts && self.job.preinliner.as_ref().is_some_and(|options| options.byte_sizes);
+        let facts = needs_sizes.then(|| self.phases.time("symbolize", || context::facts_for(&self.binaries[0], &raw)));
+        let facts = facts.transpose()?;
+        facts.iter().try_for_each(|facts| checks::require_sizes(&self.binaries[0], path, &raw, &facts.instances))?;
+        self.refine(0, raw, facts.unwrap_or_default())
     }
 
     /// Pre-inlines, trims and nests.
-    fn refine(&mut self, index: usize, mut profile: Profile, sizes: Vec<Instance>) -> Result<Generated> {
+    fn refine(&mut self, index: usize, mut profile: Profile, facts: Facts) -> Result<Generated> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
         let has_contexts = profile.layout == Layout::Contexts;
         report.mode = Some(Mode::of(&profile));
@@ -326,11 +335,12 @@ impl<'a> Run<'a> {
             report.contexts_before = has_contexts.then(|| profile.context_count());
             Thresholds::of(&profile, &job.thresholds)
         });
-        if let Some(options) = job.preinliner.filter(|_| has_contexts) {
-            let (preinlined, statistics, losses) =
-                self.phases.time("pre-inline", move || preinline::preinline(profile, &sizes, &thresholds, &options));
-            (profile, report.preinliner) = (preinlined, Some(statistics));
-            report.losses += losses;
+        if let Some(options) = job.preinliner.as_ref().filter(|_| has_contexts) {
+            let preinline = move || preinline::preinline(profile, &facts, thresholds, options, job.explain);
+            let result = self.phases.time("pre-inline", preinline);
+            (profile, report.preinliner, report.decisions) =
+                (result.profile, Some(result.statistics), result.decisions);
+            report.losses += result.losses;
         }
         if report.preinliner.is_some() {
             report.stages.extend(measure("after pre-inlining", &profile)?);

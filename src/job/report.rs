@@ -10,7 +10,7 @@ use crate::binary::{Binary, Compilers};
 use crate::context::Coverage;
 use crate::counts::Account;
 use crate::hex::Hex;
-use crate::preinline::Statistics;
+use crate::preinline::{Decisions, Statistics};
 use crate::profile::{GcovVersion, Layout, Losses, Profile};
 use crate::recording::Overview;
 
@@ -49,6 +49,8 @@ pub struct BinaryReport {
     /// The recursive calls that end contexts, because there were too many to keep.
     pub cut_calls: usize,
     pub preinliner: Option<Statistics>,
+    /// If the job asked to explain, and the pre-inliner ran.
+    pub decisions: Option<Decisions>,
     pub losses: Losses,
     /// The mean count of a record, in the sparsest of the hot functions.
     pub density: f64,

@@ -20,7 +20,7 @@ impl Stage {
         finish: &FinishOptions,
         options: &WriteOptions,
     ) -> Result<Self> {
-        let nothing_is_cold = Thresholds { hot: 0, cold: 0, top: 0 };
+        let nothing_is_cold = Thresholds::default();
         let stage = Self::finished(name, &profile::finish(profile.clone(), &nothing_is_cold, finish).0, options)?;
         Ok(Self { contexts: profile.context_count(), ..stage })
     }

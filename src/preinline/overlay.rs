@@ -182,10 +182,13 @@ impl<'a> Overlay<'a> {
         self[child].next_sibling = std::mem::replace(&mut self[parent].first_child, child);
     }
 
-    /// Keeps `context` below its caller.
-    pub fn inline(&mut self, context: ContextId) {
+    /// Keeps `context` below its caller. If it `is_copied`, nesting adds it to its function's top-level profile too.
+    pub fn inline(&mut self, context: ContextId, is_copied: bool) {
         self[context].state = State::Settled;
         self[context].attributes.insert(Attributes::SHOULD_INLINE);
+        if is_copied {
+            self[context].attributes.insert(Attributes::COPIED_TO_BASE);
+        }
     }
 
     /// The contexts that could be inlined into `caller`.
@@ -193,12 +196,18 @@ impl<'a> Overlay<'a> {
         pending_children(&self.contexts, caller).filter(|&child| self[child].has_body()).collect()
     }
 
+    /// The sampled calls of `caller` that lead to no context with a body, and their counts.
+    pub fn calls_without_context(&self, caller: ContextId) -> Vec<(Frame, u64)> {
+        let children = pending_children(&self.contexts, caller).map(|child| self[child]);
+        children.filter(|child| !child.has_body() && child.calls > 0).map(|child| (child.frame, child.calls)).collect()
+    }
+
     pub fn frame(&self, context: ContextId) -> Frame {
         self[context].frame
     }
 
-    pub fn attributes(&self, context: ContextId) -> Attributes {
-        self[context].attributes
+    pub fn was_inlined(&self, context: ContextId) -> bool {
+        self[context].attributes.contains(Attributes::WAS_INLINED)
     }
 
     /// How often `context` was called, by its caller's account or by its own, whichever is higher.
@@ -223,10 +232,11 @@ impl<'a> Overlay<'a> {
         first.map_or(0, |first| first.count).max(ran.into())
     }
 
-    pub fn record_count(&self, context: ContextId) -> u64 {
+    pub fn records(&self, context: ContextId) -> Vec<Entry> {
         let mut merged = Vec::new();
         Merger::default().merge(&self.bodies(context).collect::<Vec<_>>(), &self.trie.zero_sets, &mut merged);
-        merged.iter().filter(|entry| entry.item == Item::Record).count() as u64
+        merged.retain(|entry| entry.item == Item::Record);
+        merged
     }
 
     /// The bodies that were merged into `context`, each with the attributes of the whole.

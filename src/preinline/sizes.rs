@@ -3,6 +3,7 @@
 //! The copies form a trie that is keyed from the inside out: the function, then the call that it is inlined at, then
 //! the call that the caller is inlined at. Few of its paths are ever asked for, so a node is split only when entered.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -30,6 +31,8 @@ pub struct Sizes<'a> {
     /// The nodes of the first level.
     functions: HashMap<u64, u32>,
     nodes: Vec<Node>,
+    /// Of each function that has a copy out of line.
+    whole: OnceCell<HashMap<Guid, u64>>,
 }
 
 /// An instance on its way outwards through its callers.
@@ -57,7 +60,8 @@ impl<'a> Sizes<'a> {
         };
         let mut climbers: Vec<_> = instances.iter().zip(0..).filter_map(start).collect();
         climbers.par_sort_unstable_by_key(|climber| climber.key);
-        let mut sizes = Self { instances, climbers, functions: HashMap::default(), nodes: Vec::new() };
+        let mut sizes =
+            Self { instances, climbers, functions: HashMap::default(), nodes: Vec::new(), whole: OnceCell::new() };
         let first_level = sizes.add_nodes(0..sizes.climbers.len());
         sizes.functions = first_level.map(|node| (sizes.nodes[node].key, node as u32)).collect();
         sizes
@@ -87,6 +91,21 @@ impl<'a> Sizes<'a> {
             bytes = self.nodes[node].bytes;
         }
         bytes.map(u64::from)
+    }
+
+    /// The size of the largest copy of `function` that is out of line, with all that is inlined into it.
+    pub fn with_inlinees(&self, function: Guid) -> Option<u64> {
+        let add_up = || {
+            let mut whole = HashMap::default();
+            // An instance that is out of line is followed by its inlinees.
+            for copy in self.instances.chunk_by(|_, next| next.parent.is_some()) {
+                let bytes = copy.iter().filter_map(|instance| instance.bytes).map(u64::from).sum();
+                let largest = whole.entry(copy[0].function).or_default();
+                *largest = u64::max(*largest, bytes);
+            }
+            whole
+        };
+        self.whole.get_or_init(add_up).get(&function).copied()
     }
 
     fn children(&mut self, node: usize) -> Range<usize> {

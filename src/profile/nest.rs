@@ -9,12 +9,13 @@ pub fn nested(profile: Profile) -> Profile {
     if profile.layout == Layout::Contexts { nest(profile, false, &mut Losses::default()) } else { profile }
 }
 
-/// Nests each context in its caller. One whose caller has no body joins its function's top-level profile, and with
-/// `copy_to_base` every other does so as well. `trie` must have no [`Item::Zeros`].
+/// Nests each context in its caller. One whose caller has no body joins its function's top-level profile, as does one
+/// marked [`Attributes::COPIED_TO_BASE`], and with `copy_to_base` every one. `trie` must have no [`Item::Zeros`].
 pub fn nest(trie: Profile, copy_to_base: bool, losses: &mut Losses) -> Profile {
     let bodies = bodies_with_inlinees(&trie);
+    let is_copied = |body: Body| copy_to_base || body.header.attributes.contains(Attributes::COPIED_TO_BASE);
     let outermost = post_order(&trie)
-        .filter(|&node| trie.has_body(node) && (copy_to_base || !trie.has_body(trie.shape.parent(node))));
+        .filter(|&node| trie.body(node).is_some_and(|body| is_copied(body) || !trie.has_body(trie.shape.parent(node))));
     let body =
         |node: NodeId| Some(Body { header: (*bodies.header(node.index()))?, entries: bodies.items(node.index()) });
     let mut nested = regroup(Plan {
@@ -27,8 +28,12 @@ pub fn nest(trie: Profile, copy_to_base: bool, losses: &mut Losses) -> Profile {
     })
     .into_profile(trie.traits, trie.names, losses);
 
-    for node in nested.shape.nodes().filter(|&node| nested.shape.parent(node) != NodeId::ROOT) {
+    for node in nested.shape.nodes() {
         let Some(header) = nested.bodies.header_mut(node.index()) else { continue };
+        if nested.shape.parent(node) == NodeId::ROOT {
+            header.attributes.0 &= !Attributes::COPIED_TO_BASE.0;
+            continue;
+        }
         // No format has room for an inlinee's head.
         header.head = 0;
         if copy_to_base {

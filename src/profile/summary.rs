@@ -31,12 +31,14 @@ impl Default for ThresholdOptions {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Thresholds {
     pub hot: u64,
     pub cold: u64,
     /// The least count among the hottest records that hold a tenth of all counts.
     pub top: u64,
+    /// Of all records.
+    pub sum: u64,
 }
 
 impl Thresholds {
@@ -55,6 +57,7 @@ impl Thresholds {
             hot: options.hot_count.unwrap_or_else(|| summary.count_at(options.hot_cutoff)),
             cold: options.cold_count.unwrap_or_else(|| summary.count_at(options.cold_cutoff)),
             top: summary.count_at(TOP_CUTOFF),
+            sum: summary.sum,
         }
     }
 }

@@ -12,7 +12,7 @@ pub fn text(profile: &Profile) -> String {
     String::from_utf8(encode(profile, &options).unwrap()).unwrap()
 }
 
-const NOTHING_COLD: Thresholds = Thresholds { hot: 0, cold: 0, top: 0 };
+const NOTHING_COLD: Thresholds = Thresholds { hot: 0, cold: 0, top: 0, sum: 0 };
 
 #[test]
 fn nesting_keeps_the_other_targets_of_a_record() {
@@ -51,7 +51,7 @@ fn trimming_judges_a_function_with_its_inlinees() {
 fn flat_profiles_lose_cold_and_ambiguous_functions() {
     let flat = parse("a:9:1\n 1: b:1\n  1: 1\n 2: __tls_init:2\n  1: b:2\nb:4:1\n 1: 4\n__cxx_global_var_init.1:9:1\n");
     let options = FinishOptions { trim_cold: true, mark_all_preinlined: true, ..FinishOptions::default() };
-    let (trimmed, losses) = finish(flat, &Thresholds { hot: 100, cold: 5, top: 100 }, &options);
+    let (trimmed, losses) = finish(flat, &Thresholds { hot: 100, cold: 5, ..NOTHING_COLD }, &options);
     assert_eq!(text(&trimmed), "a:9:1\n 1: b:1\n  1: 1\n  !Attributes: 2\n !Attributes: 2\n");
     assert_eq!((losses.trimmed_functions, losses.trimmed_counts), (1, 4));
 }
@@ -108,7 +108,7 @@ fn huge_counts_and_cutoffs_do_not_overflow() {
     let profile = parse(&format!("f:{max}:{max}\n 1: {max}\n 2: {max}\n 3: {}\n", max / 1000).repeat(2));
     assert!(text(&profile).starts_with(&format!("f:{max}:{max}\n 1: {max}\n")));
     let thresholds = Thresholds::of(&profile, &ThresholdOptions { cold_cutoff: 2_000_000, ..Default::default() });
-    assert_eq!(thresholds, Thresholds { hot: max, cold: max / 1000 * 2, top: max });
+    assert_eq!(thresholds, Thresholds { hot: max, cold: max / 1000 * 2, top: max, sum: max });
 }
 
 #[test]

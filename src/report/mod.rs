@@ -5,6 +5,7 @@ mod code;
 mod counts;
 pub mod diff;
 pub mod disassembly;
+pub mod explain;
 pub mod graph;
 pub mod heat;
 pub mod outline;

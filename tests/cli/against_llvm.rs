@@ -25,7 +25,7 @@ cases! { flat:
 fn flat(build: &str) {
     let case = Case::new(build);
     let recording = case.recording.without_stacks();
-    case.ours(&recording, "").assert_same(&case.llvms(&recording, ""));
+    case.ours(&recording, "--inline-policy=llvm").assert_same(&case.llvms(&recording, ""));
 }
 
 // The line builds have no discriminators, with which llvm-profgen counts calls twice.
@@ -83,8 +83,8 @@ fn preinliner(build: &str, options: &str) {
 }
 
 #[test]
-fn the_whole_pipeline_with_default_options() {
+fn the_whole_pipeline_with_llvms_defaults() {
     let case = Case::new("$CC $PROBE one_line.c -o app");
     let recording = case.code().plain_samples(&case.recording);
-    case.ours(&recording, "").assert_same(&case.llvms(&recording, ""));
+    case.ours(&recording, "--inline-policy=llvm").assert_same(&case.llvms(&recording, ""));
 }

@@ -2,8 +2,7 @@
 
 use crate::support::{Case, FLAT};
 
-/// Those called directly: clang gives no entry count to an indirect callee whose profile is nested in its caller's.
-const HOT: &[&str] = &["shared", "from_left", "pick", "descend"];
+const HOT: &[&str] = &["shared", "from_left", "from_right", "pick", "descend"];
 const FS: &str = "$LINE -mllvm -enable-fs-discriminator";
 /// A profile that makes the compiler move a part of `shared` to `shared.cold`.
 const SPLIT: &str = r"printf 'shared:90000:900\n 1: 900\n 2: 9000\n 3: 9000\n 5: 0\n 6: 0\n 8: 900\n' > old.prof
@@ -137,4 +136,10 @@ fn rustc_applies_the_counts() {
     case.run("profgen --binary app --perf perf.data");
     let code = case.run(&format!("{rustc} -Zprofile-sample-use=app.prof --emit=llvm-ir -o -"));
     assert!(entry_count(&code, "7collatz5steps(") > 10, "{}", case.load("app.prof").text);
+}
+
+#[test]
+fn before_a_thin_link_a_function_has_the_counts_that_another_unit_inlines() {
+    let flags = "$PROBE -flto=thin";
+    check_profile(&build_two_units(flags), "", &format!("{flags} -DSECOND second.c"), &["second"]);
 }

@@ -34,8 +34,8 @@ cases! { spelled:
 fn spelled(arguments: &str) {
     let case = Case::new(BY_PROBE);
     case.write("arguments", "--binary app\n--perfdata 'perf.data'\n-o \"out\"\n");
-    case.run("perf script --show-mmap-events -F ip,brstack > script; profgen --binary app --perf perf.data");
-    case.run(&format!("llvm-profgen-22 {arguments}; rm out; profgen {arguments}"));
+    case.run("perf script --show-mmap-events -F ip,brstack > script; profgen --binary app --perf perf.data --inline-policy=llvm");
+    case.run(&format!("llvm-profgen-22 {arguments}; rm out; profgen {arguments} --inline-policy=llvm"));
     assert!(case.read("out") == case.read("app.prof"));
 }
 
@@ -209,5 +209,8 @@ fn a_negative_cold_threshold_inlines_no_cold_call() {
     let case = Case::new(BY_PROBE);
     let options = "--profile-summary-cold-count=0xffffffff --sample-profile-cold-inline-threshold=-1";
     let decided = &case.stats(&format!("--binary app --perf perf.data {options}"))["binaries"][0]["preinliner"];
-    assert!(decided["inlined"] == 0 && decided["cold"] != 0 && decided["cold"] == decided["refused"], "{decided}");
+    assert!(
+        decided["inlined"] == 0 && decided["refused"] != 0 && decided["reasons"]["cold"] == decided["refused"],
+        "{decided}"
+    );
 }

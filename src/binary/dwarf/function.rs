@@ -81,7 +81,8 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         if name.is_empty() || (is_minimal && self.detail == Detail::Lines) {
             return Ok(None);
         }
-        let scopes = vec![Scope { name, declaration_line, parent: None, call_line: 0, call_discriminator: 0 }];
+        let scopes =
+            vec![Scope { name, declaration_line, parent: None, call_file: 0, call_line: 0, call_discriminator: 0 }];
         let is_coroutine_part = name.len() < part_name.len();
         let mut function = Function {
             ranges,
@@ -152,6 +153,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
                 name: suffix::without_coroutine_part(name),
                 declaration_line,
                 parent: Some(parent),
+                call_file: number(gimli::DW_AT_call_file),
                 call_line: number(gimli::DW_AT_call_line),
                 call_discriminator: number(DW_AT_GNU_DISCRIMINATOR),
             });

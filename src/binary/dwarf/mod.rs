@@ -75,6 +75,8 @@ pub struct Scope<'a> {
     pub declaration_line: u32,
     /// The scope that this one was inlined into, and where.
     pub parent: Option<u32>,
+    /// An index into the files of the unit.
+    pub call_file: u32,
     pub call_line: u32,
     pub call_discriminator: u32,
 }

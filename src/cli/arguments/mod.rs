@@ -1,18 +1,19 @@
 //! The one definition of the command line. Options that llvm-profgen has too go by its names.
 
+mod job;
 mod options;
+mod policies;
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, Parser, ValueEnum, value_parser};
 use profgen::job::Job;
-use profgen::preinline;
-use profgen::profile::{GcovVersion, ThresholdOptions};
+use profgen::profile::GcovVersion;
 
+pub use self::job::{Sources, Stages};
 use super::commands::Command;
-use super::numbers::{count, limit, positive, signed, size, size_limit, threads, unsigned};
+use super::numbers::{size, threads, unsigned};
 
 /// Turns Linux perf recordings into sample profiles for clang, rustc and GCC.
 #[derive(Parser)]
@@ -30,15 +31,8 @@ use super::numbers::{count, limit, positive, signed, size, size_limit, threads, 
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
-    /// The recorded executable, shared library, kernel or module; can be repeated
-    #[arg(long, value_name = "FILE", required = true)]
-    binary: Vec<PathBuf>,
-    /// A recording from `perf record`, or - for standard input; can be repeated
-    #[arg(long, aliases = ["perfdata", "pd"], value_name = "FILE")]
-    perf: Vec<PathBuf>,
-    /// Text from `perf script --show-mmap-events -F ip,brstack`; can be repeated
-    #[arg(long, alias = "ps", value_name = "FILE")]
-    perfscript: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: Sources,
     /// The profile, a directory for one profile per binary, or - [default: BINARY.prof]
     #[arg(short, long, alias = "o", value_name = "PATH")]
     pub output: Option<PathBuf>,
@@ -51,12 +45,6 @@ pub struct Arguments {
     /// With --format=gcc: 1 up to GCC 11, 2 for 12 to 15, 3 from 16 [default: that of the GCC that built the binary]
     #[arg(long, alias = "gcov_version", value_name = "N", value_parser = gcov_version)]
     pub gcov_version: Option<GcovVersion>,
-    /// The file with the debug info of a stripped binary
-    #[arg(long, value_name = "FILE")]
-    debug_binary: Option<PathBuf>,
-    /// Use this event instead of the most suitable one
-    #[arg(long, value_name = "NAME")]
-    event: Option<String>,
     /// Write where the samples went, and the time of each phase, as JSON
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
@@ -77,20 +65,11 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", help_heading = "Fleets")]
     #[arg(conflicts_with_all = ["output", "skip_symbolization", "unsymbolized_profile", "llvm_sample_profile"])]
     pub save_counts: Option<PathBuf>,
-    /// Add partial counts from --save-counts; can be repeated
-    #[arg(long, value_name = "FILE", help_heading = "Fleets")]
-    counts: Vec<PathBuf>,
 
     #[command(flatten)]
-    input: InputOptions,
+    stages: Stages,
     #[command(flatten)]
     pub output_options: OutputOptions,
-    #[command(flatten)]
-    contexts: ContextOptions,
-    #[command(flatten)]
-    preinliner: PreinlinerOptions,
-    #[command(flatten)]
-    trimming: TrimmingOptions,
     #[command(flatten)]
     pub messages: MessageOptions,
     #[command(flatten)]
@@ -98,7 +77,7 @@ pub struct Arguments {
 }
 
 /// Options under a heading are for experts, and a switch also takes `=0` or `=1`.
-fn with_llvm_habits(argument: Arg) -> Arg {
+pub fn with_llvm_habits(argument: Arg) -> Arg {
     let is_expert = argument.get_help_heading().is_some();
     let argument = argument.hide_short_help(is_expert);
     if !is_expert || argument.get_value_parser().type_id() != value_parser!(bool).type_id() {
@@ -129,44 +108,6 @@ fn gcov_version(text: &str) -> Result<GcovVersion, &'static str> {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Input")]
-struct InputOptions {
-    /// Read what --skip-symbolization wrote, instead of recordings
-    #[arg(long, alias = "up", value_name = "FILE")]
-    unsymbolized_profile: Option<PathBuf>,
-    /// Pre-inline and trim an existing profile, instead of reading recordings
-    #[arg(long, value_name = "FILE", conflicts_with = "skip_symbolization")]
-    llvm_sample_profile: Option<PathBuf>,
-    /// Add vtable counts from the text of `perf report -D`; flat line profiles only
-    #[arg(long, value_name = "FILE")]
-    data_access_perftrace: Option<PathBuf>,
-    /// The split-DWARF package [default: BINARY.dwp]
-    #[arg(long, value_name = "FILE")]
-    dwp: Option<PathBuf>,
-    /// Look for debug files here too, by build id and by name; can be repeated
-    #[arg(long, value_name = "DIRECTORY")]
-    debug_dir: Vec<PathBuf>,
-    /// Use only this process
-    #[arg(long, value_parser = unsigned)]
-    pid: Option<u32>,
-    /// The binary is a Linux kernel, even if its addresses do not say so
-    #[arg(long)]
-    kernel: bool,
-    /// Make a flat profile even from call stacks
-    #[arg(long)]
-    ignore_stack_samples: bool,
-    /// Make a context-sensitive profile from the call stacks of timer samples [default: if most samples have one, and not for Rust]
-    #[arg(long)]
-    timer_contexts: Option<bool>,
-    /// Use lines even if the binary has pseudo probes
-    #[arg(long)]
-    use_dwarf_correlation: bool,
-    /// With probes, take functions without debug info from the symbol table
-    #[arg(long, default_value = "1")]
-    load_function_from_symbol: bool,
-}
-
-#[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputOptions {
     /// Write hashes in place of names; with =0, not even for --max-size (extbinary)
@@ -182,7 +123,7 @@ pub struct OutputOptions {
     #[arg(long)]
     extbinary_write_vtable_type_prof: bool,
     /// Write ranges and branches as text, instead of a profile
-    #[arg(long)]
+    #[arg(long, conflicts_with = "llvm_sample_profile")]
     pub skip_symbolization: bool,
     /// Unsymbolized addresses count from the first executable segment
     #[arg(long, default_value = "1")]
@@ -205,96 +146,6 @@ pub struct OutputOptions {
     /// With =0, the summary of un-nested contexts counts each separately
     #[arg(long, default_value = "1")]
     profile_summary_contextless: bool,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Contexts")]
-struct ContextOptions {
-    /// The longest repeated sequence of frames to fold; -1 for any
-    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
-    compress_recursion: usize,
-    /// The callers to keep in a context; -1 for all
-    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
-    csprof_max_context_depth: usize,
-    /// With probes, the callers to keep before inlined ones are added; -1 for all
-    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
-    csprof_max_unsymbolized_context_depth: usize,
-    /// Restore the frames that tail calls removed [default: 1, but 0 for line contexts that are not pre-inlined]
-    #[arg(long)]
-    infer_missing_frames: Option<bool>,
-    /// The longest chain of tail calls to restore; -1 for any
-    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
-    max_search_depth: usize,
-    /// Write contexts as nested inlinees; with =0, as [a:1 @ b]
-    #[arg(long, default_value = "1")]
-    gen_cs_nested_profile: bool,
-    /// Also add each nested context to its function's top-level profile
-    #[arg(long)]
-    generate_merged_base_profiles: bool,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Pre-inliner")]
-struct PreinlinerOptions {
-    /// Run the pre-inliner
-    #[arg(long, default_value = "1")]
-    csspgo_preinliner: bool,
-    /// Measure functions in bytes of code per context; with =0, in records
-    #[arg(long, default_value = "1")]
-    use_context_cost_for_preinliner: bool,
-    /// Inline what the recorded binary had inlined
-    #[arg(long)]
-    csspgo_replay_preinline: bool,
-    /// Scales the threshold of a call that the recorded binary had inlined
-    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().previous_inlining_multiplier)]
-    #[arg(value_parser = unsigned)]
-    csspgo_preinliner_multiplier_for_previous_inlining: u32,
-    /// A hundredth of the size up to which the hottest calls are inlined
-    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().hot_threshold, value_parser = signed)]
-    sample_profile_hot_inline_threshold: i32,
-    /// The size below which cold calls are inlined
-    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().cold_threshold)]
-    #[arg(value_parser = signed)]
-    sample_profile_cold_inline_threshold: i32,
-    /// A function stops inlining at this multiple of its size
-    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().growth_limit)]
-    #[arg(value_parser = size_limit)]
-    sample_profile_inline_growth_limit: u32,
-    /// The lowest size at which a function stops inlining
-    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().limit_min, value_parser = size_limit)]
-    sample_profile_inline_limit_min: u32,
-    /// The highest size at which a function stops inlining
-    #[arg(long, value_name = "N", default_value_t = preinline::Options::default().limit_max, value_parser = size_limit)]
-    sample_profile_inline_limit_max: u32,
-    /// Order mutually recursive functions by the weights of their calls
-    #[arg(long, default_value = "1")]
-    sort_profiled_scc_member: bool,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Trimming")]
-struct TrimmingOptions {
-    /// Drop cold functions and contexts
-    #[arg(long)]
-    trim_cold_profile: bool,
-    /// Merge contexts that are not hot [default: only without the pre-inliner]
-    #[arg(long)]
-    csprof_merge_cold_context: Option<bool>,
-    /// The frames that a merged cold context keeps
-    #[arg(long, value_name = "N", default_value = "1", value_parser = positive)]
-    csprof_max_cold_context_depth: NonZeroUsize,
-    /// Hot records make up this share of all counts, in millionths
-    #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().hot_cutoff, value_parser = unsigned)]
-    profile_summary_cutoff_hot: u32,
-    /// Records that are not cold make up this share of all counts, in millionths
-    #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().cold_cutoff, value_parser = unsigned)]
-    profile_summary_cutoff_cold: u32,
-    /// The count from which a record is hot, instead of a share
-    #[arg(long, value_name = "N", value_parser = count)]
-    profile_summary_hot_count: Option<u64>,
-    /// The count up to which a record is cold, instead of a share
-    #[arg(long, value_name = "N", value_parser = count)]
-    profile_summary_cold_count: Option<u64>,
 }
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 mod check;
 mod completions;
 mod diff;
+mod explain;
 mod graph;
 mod heat;
 mod inspect;
@@ -23,6 +24,8 @@ use super::units::printable;
 pub enum Command {
     /// Show what a recording holds, and the command that makes a profile of it
     Inspect(inspect::Arguments),
+    /// Show what the pre-inliner decides for a function, and why
+    Explain(Box<explain::Arguments>),
     /// Show what the bytes of a profile are spent on, as text, JSON or a web page
     Report(report::Arguments),
     /// Check that a profile is well-formed, dense enough and not stale
@@ -45,6 +48,7 @@ impl Command {
     pub fn run(&self) -> Result<()> {
         match self {
             Self::Inspect(arguments) => inspect::run(arguments),
+            Self::Explain(arguments) => explain::run(arguments),
             Self::Graph(arguments) => graph::run(arguments),
             Self::Outline(arguments) => outline::run(arguments),
             Self::Report(arguments) => report::run(arguments),

@@ -5,11 +5,27 @@ use rayon::prelude::*;
 use super::selection::Selection;
 use super::{Mark, MarkKind, Portion, Scope};
 use crate::binary::{self, Code, Flow, Function, suffix};
+use crate::collections::Groups;
 use crate::context::discriminator::{GccKeying, Keying};
 use crate::profile::{GcovVersion, Location, is_gcc_part};
 
 pub(super) fn portions<'a>(selection: &Selection<'a>, keying: Keying) -> Vec<Portion<'a>> {
     selection.functions.par_iter().map(|function| portion(function, keying)).collect()
+}
+
+pub(super) fn add_zero_sets(portions: &mut [Portion<'_>]) {
+    portions.par_iter_mut().for_each(|portion| portion.zero_sets = lines_by_scope(portion));
+}
+
+/// Those of a scope's instructions and of its inlined calls, sorted.
+fn lines_by_scope(portion: &Portion<'_>) -> Groups<Location> {
+    let own = portion.marks.iter().map(|(_, mark)| (mark.scope as usize, mark.location));
+    let calls = portion.scopes.iter().filter_map(|scope| Some((scope.parent? as usize, scope.site)));
+    let mut lines: Vec<_> = own.chain(calls).collect();
+    lines.dedup();
+    lines.sort_unstable();
+    lines.dedup();
+    Groups::collect(portion.scopes.len(), lines.iter().copied())
 }
 
 fn portion<'a>(function: &Function<'a>, keying: Keying) -> Portion<'a> {
@@ -25,7 +41,7 @@ fn portion<'a>(function: &Function<'a>, keying: Keying) -> Portion<'a> {
         let declaration_line = function.scopes[instruction.scope as usize].declaration_line;
         let location = keying.location(instruction.line, declaration_line, instruction.discriminator);
         let duplication_factor = keying.duplication_factor(instruction.discriminator);
-        let kind = MarkKind::Instruction { bytes: instruction.length, duplication_factor };
+        let kind = MarkKind::Instruction { bytes: instruction.length, duplication_factor, leads: false };
         (instruction.address, Mark { scope: instruction.scope, location, kind })
     });
     // Resuming a coroutine is no call to it, and must not raise its entry count.
@@ -89,7 +105,7 @@ fn portion_for_gcc<'a>(code: &Code<'a>, function: &Function<'a>, keying: GccKeyi
             decoded.is_some_and(|decoded| matches!(decoded.flow, Flow::IndirectCall | Flow::IndirectJump));
         let location = keying.location(line, declaration_line, instruction.discriminator, is_indirect);
         let duplication_factor = keying.duplication_factor(instruction.discriminator);
-        let kind = MarkKind::Instruction { bytes: instruction.length, duplication_factor };
+        let kind = MarkKind::Instruction { bytes: instruction.length, duplication_factor, leads: false };
         (instruction.address, Mark { scope: owners[instruction.scope as usize], location, kind })
     });
     let mut marks: Vec<_> = marks.collect();

@@ -5,9 +5,8 @@
 
 use bstr::ByteSlice;
 
-use super::selection::Selection;
-use super::{CodeMap, Extent};
 use crate::binary::{Code, CompileUnit, Function, Toolchain};
+use crate::preinline::{View, Views};
 use crate::profile::NameId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,7 +17,7 @@ struct Home {
 }
 
 /// The default allows everything.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(in crate::context) struct Inlinable {
     /// By name; `None` if unknown.
     homes: Vec<Option<Home>>,
@@ -27,10 +26,14 @@ pub(in crate::context) struct Inlinable {
 }
 
 impl Inlinable {
-    pub(super) fn of(code: &Code<'_>, selection: &Selection<'_>, map: &CodeMap) -> Self {
-        let mut inlinable = Self { homes: vec![None; map.names.count()], with_lto: Vec::new() };
-        for (&(_, function), &Extent { function: name, .. }) in selection.ranges.iter().zip(&map.extents) {
-            let function = &selection.functions[function];
+    /// The names of `functions` are among the first `name_count`.
+    pub(super) fn of<'f>(
+        code: &Code<'_>,
+        functions: impl Iterator<Item = (&'f Function<'f>, NameId)>,
+        name_count: usize,
+    ) -> Self {
+        let mut inlinable = Self { homes: vec![None; name_count], with_lto: Vec::new() };
+        for (function, name) in functions {
             let Some(unit) = function.unit else { continue };
             let home = inlinable.homes[name.index()].get_or_insert(Home { unit, is_shared: false });
             home.is_shared |= home.unit != unit || may_have_copies(code, function, unit);
@@ -44,14 +47,29 @@ impl Inlinable {
         inlinable
     }
 
+    pub(super) fn into_views(self) -> Views {
+        Box::new(move |caller, callee| self.view(caller, callee))
+    }
+
     #[inline]
     pub fn allows(&self, caller: NameId, callee: NameId) -> bool {
+        self.view(caller, callee) != View::Never
+    }
+
+    #[inline]
+    fn view(&self, caller: NameId, callee: NameId) -> View {
         let home = |name: NameId| self.homes.get(name.index()).copied().flatten();
-        let (Some(caller), Some(callee)) = (home(caller), home(callee)) else { return true };
+        let (Some(caller), Some(callee)) = (home(caller), home(callee)) else { return View::Always };
         let has_lto = |home: Home| {
             home.unit.toolchain != Toolchain::RustStandardLibrary && self.with_lto.contains(&home.unit.toolchain)
         };
-        caller.unit == callee.unit || callee.is_shared || (has_lto(caller) && has_lto(callee))
+        if caller.unit == callee.unit || callee.is_shared {
+            View::Always
+        } else if has_lto(caller) && has_lto(callee) {
+            View::AtLink
+        } else {
+            View::Never
+        }
     }
 }
 

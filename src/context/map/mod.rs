@@ -7,19 +7,25 @@ mod assemble;
 mod bounds;
 mod by_line;
 mod by_probe;
+mod call_sites;
 mod coverage;
+mod facts;
 mod inlinable;
+mod leading;
 mod selection;
 mod sizes;
 
 use std::ops::Range;
 
 use anyhow::Result;
+use foldhash::HashSet;
 
 pub use bounds::{Bound, Bounds, bounds_in_code};
+pub use call_sites::call_sites;
 pub use coverage::{Coverage, Gap};
+pub use facts::facts;
 pub use selection::function_names;
-pub use sizes::sizes_for;
+pub use sizes::facts_for;
 
 use super::discriminator::Keying;
 use super::{Input, Options, Reader};
@@ -27,7 +33,7 @@ use crate::binary::{Binary, CodeAddress, Detail};
 use crate::collections::Groups;
 use crate::counts::VtableLoad;
 use crate::preinline::Instance;
-use crate::profile::{Layout, Location, NameId, Names};
+use crate::profile::{Frame, Layout, Location, NameId, Names};
 use inlinable::Inlinable;
 use selection::Selection;
 
@@ -39,9 +45,11 @@ pub struct CodeMap {
     pub(super) flow_sensitive: bool,
     pub coverage: Coverage,
     /// The sizes of the functions in each place that they were inlined. Empty for a flat profile.
-    pub sizes: Vec<Instance>,
+    sizes: Vec<Instance>,
     /// The profile has contexts, which will be pre-inlined.
     pub(super) is_for_preinliner: bool,
+    /// See [`Input::lines_add_up`].
+    pub(super) lines_add_up: bool,
     pub(super) inlinable: Inlinable,
     pub(super) names: Names,
     /// The ids of the names in the input's named contexts, in order.
@@ -50,7 +58,7 @@ pub struct CodeMap {
     pub(super) vtables: Vec<(Location, NameId)>,
     /// Those of one function are adjacent, in preorder.
     pub(super) scopes: Vec<Scope>,
-    /// With probes: by scope, the locations of all its probes.
+    /// By scope, the locations of all its probes or lines. Empty if contexts get no zeros.
     pub(super) zero_sets: Groups<Location>,
     /// With probes: by name.
     pub(super) checksums: Vec<u64>,
@@ -87,6 +95,8 @@ pub(super) enum MarkKind {
     Instruction {
         bytes: u8,
         duplication_factor: u16,
+        /// It stands for its line; see [`leading`].
+        leads: bool,
     },
     /// The block probe with index 1.
     EntryProbe,
@@ -112,7 +122,7 @@ struct Portion<'a> {
     scopes: Vec<Scope<&'a [u8]>>,
     /// In address order.
     marks: Vec<(CodeAddress, Mark)>,
-    /// With probes: by scope.
+    /// By scope, or empty.
     zero_sets: Groups<Location>,
     checksums: Vec<u64>,
     callee: Option<&'a [u8]>,
@@ -173,20 +183,29 @@ fn build_with<'a>(
 
     let context_names = input.named_contexts.iter().flatten().map(|&(_, name)| name);
     let input_names: Vec<_> = context_names.chain(input.vtable_loads.iter().map(|load| load.vtable)).collect();
-    let portions = portions?;
+    let mut portions = portions?;
+    let lines_add_up = has_contexts && probes.is_none() && input.lines_add_up;
+    if lines_add_up {
+        by_line::add_zero_sets(&mut portions);
+    }
     let (mut map, coverage) = rayon::join(
         || assemble::assemble(&selection, &portions, &input_names),
         || Coverage::of(&binary.code, &input.counts, &selection, &portions),
     );
     map.is_for_preinliner = has_contexts && input.is_for_preinliner;
     if map.is_for_preinliner {
-        map.inlinable = Inlinable::of(&binary.code, &selection, &map);
+        let functions = selection.ranges.iter().map(|&(_, function)| &selection.functions[function]);
+        let names = map.extents.iter().map(|extent| extent.function);
+        map.inlinable = Inlinable::of(&binary.code, functions.zip(names), map.names.count());
+    }
+    if lines_add_up {
+        leading::mark_leading(&binary.code, &mut map, &input.counts);
     }
     let vtable_names = map.input_names.split_off(input_names.len() - input.vtable_loads.len());
     let location =
         |load: &VtableLoad<'_>| map.call_mark(load.instruction).map(|mark| map.marks[mark as usize].location);
     let vtables = input.vtable_loads.iter().map(|load| location(load).unwrap_or_default()).zip(vtable_names).collect();
-    Ok(CodeMap { by_probe: probes.is_some(), flow_sensitive, coverage, sizes, vtables, ..map })
+    Ok(CodeMap { by_probe: probes.is_some(), flow_sensitive, lines_add_up, coverage, sizes, vtables, ..map })
 }
 
 impl CodeMap {
@@ -200,6 +219,12 @@ impl CodeMap {
     pub(super) fn call_mark(&self, address: CodeAddress) -> Option<u32> {
         let is_call = |kind| matches!(kind, MarkKind::Instruction { .. } | MarkKind::CallProbe);
         self.marks_in(address, address).find(|&mark| is_call(self.marks[mark as usize].kind))
+    }
+
+    /// Each with its caller.
+    pub(super) fn inlined_calls(&self) -> HashSet<(NameId, Frame)> {
+        let call = |&Scope { name, site, parent, .. }| Some((self.scopes[parent? as usize].name, Frame { site, name }));
+        self.scopes.iter().filter_map(call).collect()
     }
 
     pub(super) fn extent_at(&self, address: CodeAddress) -> Option<&Extent> {

@@ -66,6 +66,12 @@ impl<'a> Selection<'a> {
         Self::new(binary, touched, detail, from_symbols)
     }
 
+    /// All copies and parts of the functions whose source names are wanted.
+    pub fn of_names(binary: &Binary<'a>, is_wanted: impl Fn(&[u8]) -> bool + Sync, detail: Detail) -> Result<Self> {
+        let touched = copies_of(&binary.code, is_wanted).into_iter().map(|start| (start, Touch::Caller));
+        Self::new(binary, touched.collect(), detail, false)
+    }
+
     pub fn new(
         binary: &Binary<'a>,
         mut touched: Vec<(CodeAddress, Touch)>,
@@ -166,7 +172,14 @@ fn function_from_symbol<'a>(code: &Code<'a>, address: CodeAddress) -> Option<Fun
         is_coroutine_part: false,
         unit: None,
         inlines_across_units: false,
-        scopes: vec![Scope { name, declaration_line: 0, parent: None, call_line: 0, call_discriminator: 0 }],
+        scopes: vec![Scope {
+            name,
+            declaration_line: 0,
+            parent: None,
+            call_file: 0,
+            call_line: 0,
+            call_discriminator: 0,
+        }],
         instructions: Vec::new(),
     })
 }

@@ -1,0 +1,189 @@
+//! The arguments that say what to read and how to work on it, whatever becomes of the result.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Args;
+use profgen::binary::DebugOptions;
+use profgen::context;
+use profgen::job::Job;
+use profgen::profile::{FinishOptions, ThresholdOptions};
+use profgen::recording::Source;
+
+use super::policies::Preinliner;
+use crate::cli::numbers::{count, limit, positive, unsigned};
+
+#[derive(Args)]
+pub struct Sources {
+    /// The recorded executable, shared library, kernel or module; can be repeated
+    #[arg(long, value_name = "FILE", required = true)]
+    binary: Vec<PathBuf>,
+    /// A recording from `perf record`, or - for standard input; can be repeated
+    #[arg(long, aliases = ["perfdata", "pd"], value_name = "FILE")]
+    perf: Vec<PathBuf>,
+    /// Text from `perf script --show-mmap-events -F ip,brstack`; can be repeated
+    #[arg(long, alias = "ps", value_name = "FILE")]
+    perfscript: Vec<PathBuf>,
+    /// The file with the debug info of a stripped binary
+    #[arg(long, value_name = "FILE")]
+    debug_binary: Option<PathBuf>,
+    /// Use this event instead of the most suitable one
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Stages {
+    /// Add partial counts from --save-counts; can be repeated
+    #[arg(long, value_name = "FILE", help_heading = "Fleets")]
+    counts: Vec<PathBuf>,
+    #[command(flatten)]
+    input: InputOptions,
+    #[command(flatten)]
+    contexts: ContextOptions,
+    #[command(flatten)]
+    preinliner: Preinliner,
+    #[command(flatten)]
+    trimming: TrimmingOptions,
+}
+
+impl Sources {
+    pub fn job(&self, Stages { counts, input, contexts, preinliner, trimming }: &Stages) -> Job {
+        let recordings = self.perf.iter().cloned().map(Source::PerfData);
+        Job {
+            binaries: self.binary.clone(),
+            recordings: recordings.chain(self.perfscript.iter().cloned().map(Source::PerfScript)).collect(),
+            partial_counts: counts.clone(),
+            unsymbolized_profile: input.unsymbolized_profile.clone(),
+            sample_profile: input.llvm_sample_profile.clone(),
+            data_access_trace: input.data_access_perftrace.clone(),
+            event: self.event.clone(),
+            pid: input.pid,
+            is_kernel: input.kernel,
+            timer_contexts: input.timer_contexts,
+            debug: DebugOptions {
+                debug_binary: self.debug_binary.clone(),
+                dwp: input.dwp.clone(),
+                directories: input.debug_dir.clone(),
+                ..DebugOptions::default()
+            },
+            context: context::Options {
+                ignore_stacks: input.ignore_stack_samples,
+                ignore_probes: input.use_dwarf_correlation,
+                functions_from_symbols: input.load_function_from_symbol,
+                max_recursion_length: contexts.compress_recursion,
+                max_context_depth: contexts.csprof_max_context_depth,
+                max_stack_depth: contexts.csprof_max_unsymbolized_context_depth,
+                restore_tail_calls: contexts.infer_missing_frames,
+                max_tail_calls: contexts.max_search_depth,
+                ..context::Options::default()
+            },
+            thresholds: ThresholdOptions {
+                hot_cutoff: trimming.profile_summary_cutoff_hot,
+                cold_cutoff: trimming.profile_summary_cutoff_cold,
+                hot_count: trimming.profile_summary_hot_count,
+                cold_count: trimming.profile_summary_cold_count,
+            },
+            preinliner: preinliner.0.clone(),
+            finish: FinishOptions {
+                trim_cold: trimming.trim_cold_profile,
+                merge_cold_contexts: trimming.csprof_merge_cold_context,
+                max_cold_context_depth: trimming.csprof_max_cold_context_depth.get(),
+                nest: contexts.gen_cs_nested_profile,
+                merged_base_profiles: contexts.generate_merged_base_profiles,
+                ..FinishOptions::default()
+            },
+            ..Job::default()
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+struct InputOptions {
+    /// Read what --skip-symbolization wrote, instead of recordings
+    #[arg(long, alias = "up", value_name = "FILE")]
+    unsymbolized_profile: Option<PathBuf>,
+    /// Pre-inline and trim an existing profile, instead of reading recordings
+    #[arg(long, value_name = "FILE")]
+    llvm_sample_profile: Option<PathBuf>,
+    /// Add vtable counts from the text of `perf report -D`; flat line profiles only
+    #[arg(long, value_name = "FILE")]
+    data_access_perftrace: Option<PathBuf>,
+    /// The split-DWARF package [default: BINARY.dwp]
+    #[arg(long, value_name = "FILE")]
+    dwp: Option<PathBuf>,
+    /// Look for debug files here too, by build id and by name; can be repeated
+    #[arg(long, value_name = "DIRECTORY")]
+    debug_dir: Vec<PathBuf>,
+    /// Use only this process
+    #[arg(long, value_parser = unsigned)]
+    pid: Option<u32>,
+    /// The binary is a Linux kernel, even if its addresses do not say so
+    #[arg(long)]
+    kernel: bool,
+    /// Make a flat profile even from call stacks
+    #[arg(long)]
+    ignore_stack_samples: bool,
+    /// Make a context-sensitive profile from the call stacks of timer samples [default: if most samples have one, and not for Rust]
+    #[arg(long)]
+    timer_contexts: Option<bool>,
+    /// Use lines even if the binary has pseudo probes
+    #[arg(long)]
+    use_dwarf_correlation: bool,
+    /// With probes, take functions without debug info from the symbol table
+    #[arg(long, default_value = "1")]
+    load_function_from_symbol: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Contexts")]
+struct ContextOptions {
+    /// The longest repeated sequence of frames to fold; -1 for any
+    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
+    compress_recursion: usize,
+    /// The callers to keep in a context; -1 for all
+    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
+    csprof_max_context_depth: usize,
+    /// With probes, the callers to keep before inlined ones are added; -1 for all
+    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
+    csprof_max_unsymbolized_context_depth: usize,
+    /// Restore the frames that tail calls removed [default: 1, but 0 for line contexts that are not pre-inlined]
+    #[arg(long)]
+    infer_missing_frames: Option<bool>,
+    /// The longest chain of tail calls to restore; -1 for any
+    #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
+    max_search_depth: usize,
+    /// Write contexts as nested inlinees; with =0, as [a:1 @ b]
+    #[arg(long, default_value = "1")]
+    gen_cs_nested_profile: bool,
+    /// Also add each nested context to its function's top-level profile
+    #[arg(long)]
+    generate_merged_base_profiles: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Trimming")]
+struct TrimmingOptions {
+    /// Drop cold functions and contexts
+    #[arg(long)]
+    trim_cold_profile: bool,
+    /// Merge contexts that are not hot [default: only without the pre-inliner]
+    #[arg(long)]
+    csprof_merge_cold_context: Option<bool>,
+    /// The frames that a merged cold context keeps
+    #[arg(long, value_name = "N", default_value = "1", value_parser = positive)]
+    csprof_max_cold_context_depth: NonZeroUsize,
+    /// Hot records make up this share of all counts, in millionths
+    #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().hot_cutoff, value_parser = unsigned)]
+    profile_summary_cutoff_hot: u32,
+    /// Records that are not cold make up this share of all counts, in millionths
+    #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().cold_cutoff, value_parser = unsigned)]
+    profile_summary_cutoff_cold: u32,
+    /// The count from which a record is hot, instead of a share
+    #[arg(long, value_name = "N", value_parser = count)]
+    profile_summary_hot_count: Option<u64>,
+    /// The count up to which a record is cold, instead of a share
+    #[arg(long, value_name = "N", value_parser = count)]
+    profile_summary_cold_count: Option<u64>,
+}

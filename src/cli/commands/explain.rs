@@ -1,0 +1,125 @@
+//! `profgen explain`: what the pre-inliner decides for a function, and why.
+
+use anyhow::Result;
+use profgen::job::Observer;
+use profgen::report::explain::{self, Call, Explanation, Function};
+
+use super::heat::or_all;
+use crate::cli::arguments::{Sources, Stages, with_llvm_habits};
+use crate::cli::units::{Count, counted};
+
+/// Beyond this, a call's level is written as a number.
+const MAX_INDENT: usize = 24;
+
+#[derive(clap::Args)]
+#[command(args_override_self = true, allow_negative_numbers = true, mut_args(with_llvm_habits))]
+pub struct Arguments {
+    /// A symbol or a readable name, or a part of one
+    function: String,
+    #[command(flatten)]
+    sources: Sources,
+    /// The most functions to explain, and to name at each limit; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    limit: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    stages: Stages,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (job, limit) = (arguments.sources.job(&arguments.stages), or_all(arguments.limit));
+    let explanation = explain::explain(&job, &arguments.function, limit, Observer::default())?;
+    super::print(arguments.json, &explanation, |explanation| describe(explanation, limit))
+}
+
+fn describe(explanation: &Explanation, limit: usize) -> Vec<String> {
+    let Explanation { policy, hot_count, cold_count, omitted, .. } = explanation;
+    let mut lines = vec![format!(
+        "The {policy} policy; counts are hot from {} and cold up to {}.",
+        Count(*hot_count),
+        Count(*cold_count)
+    )];
+    explanation.functions.iter().for_each(|function| describe_function(function, &mut lines));
+    if *omitted > 0 {
+        lines.extend([
+            String::new(),
+            format!("{} more match; give more of the name, or --limit.", Count(*omitted as u64)),
+        ]);
+    }
+
+    lines.push(String::new());
+    lines.extend(explanation.stopped.is_empty().then(|| "No function stopped at a limit.".to_owned()));
+    for (reason, functions) in &explanation.stopped {
+        lines.push(format!("{} stopped at the {}:", counted(functions.len() as u64, "function"), reason.name));
+        lines.extend(functions.iter().take(limit).map(|function| format!("  {}", function.name)));
+        lines.extend((functions.len() > limit).then(|| format!("  and {} more", functions.len() - limit)));
+    }
+    lines.extend(
+        (!explanation.reasons.is_empty()).then(|| [String::new(), "Reasons:".to_owned()]).into_iter().flatten(),
+    );
+    lines.extend(explanation.reasons.iter().map(|(reason, meaning)| format!("  {:<20}{meaning}", reason.name)));
+    lines
+}
+
+fn describe_function(Function { name, tree, candidacies }: &Function, lines: &mut Vec<String>) {
+    lines.extend([String::new(), name.name.clone()]);
+    lines.extend((name.symbol != name.name).then(|| format!("  symbol {}", name.symbol)));
+    match tree {
+        Some(tree) => {
+            let budget =
+                tree.host.budget.map(|budget| format!(" of a budget of {}", Count(budget))).unwrap_or_default();
+            let stop = tree.stopped_by.map(|limit| format!("; stopped at the {}", limit.name)).unwrap_or_default();
+            let (entries, size, used) = (counted(tree.entries, "time"), Count(tree.host.size), Count(tree.host.used));
+            lines.push(format!("  entered {entries}; size {size}, after inlining {used}{budget}{stop}"));
+            let callee = |call: &Call| match call.level {
+                level @ ..=MAX_INDENT => format!("{}{}", "  ".repeat(level), call.callee.name),
+                level => format!("{}[{level}] {}", "  ".repeat(MAX_INDENT), call.callee.name),
+            };
+            table("its calls", tree.calls.iter().map(|call| (call, callee(call))), lines);
+        }
+        None => lines.push("  has no profile of its own: it is inlined wherever it ran".to_owned()),
+    }
+    let caller = |candidacy: &explain::Candidacy| match candidacy.call.level {
+        0 => candidacy.host.name.clone(),
+        _ => format!("{}, inlined in {}", candidacy.call.caller.name, candidacy.host.name),
+    };
+    table("calls to it, from", candidacies.iter().map(|candidacy| (&candidacy.call, caller(candidacy))), lines);
+}
+
+/// The name goes last, since it can be very long.
+fn table<'a>(title: &str, calls: impl ExactSizeIterator<Item = (&'a Call, String)>, lines: &mut Vec<String>) {
+    let row = |[verdict, reason, count, size, bar, left, name]: [&str; 7]| {
+        format!("  {verdict:<7} {reason:<18} {count:>11} {size:>9} {bar:>12} {left:>11}  {name}")
+    };
+    if calls.len() > 0 {
+        lines.extend([String::new(), row(["verdict", "reason", "count", "size", "limit/score", "budget left", title])]);
+    }
+    for (Call { candidate, verdict, budget_left, place, site, .. }, name) in calls {
+        let number = |number: Option<u64>| number.map_or("-".to_owned(), |number| Count(number).to_string());
+        let size = match (candidate.size, candidate.executed_size) {
+            (size, executed) if size == executed => size.to_string(),
+            (size, executed) => format!("{executed}/{size}"),
+        };
+        let score = verdict.score.filter(|_| verdict.threshold.is_none()).map(|score| format!("{score:.2e}"));
+        let place = place.as_deref().map_or_else(|| format!("site {site}"), shortened);
+        lines.push(row([
+            if verdict.inline { "inline" } else { "refuse" },
+            verdict.reason.name,
+            &number(Some(candidate.count)),
+            &size,
+            &score.unwrap_or_else(|| number(verdict.threshold)),
+            &number(*budget_left),
+            &format!("{name}  at {place}"),
+        ]));
+    }
+}
+
+/// Of an absolute path, the file and its folder.
+fn shortened(place: &str) -> String {
+    match place.rmatch_indices('/').nth(1) {
+        Some((slash, _)) if place.starts_with('/') && slash > 0 => format!("...{}", &place[slash..]),
+        _ => place.to_owned(),
+    }
+}

@@ -1,0 +1,50 @@
+//! Chooses for each line the instruction that stands for it in every context.
+//!
+//! A line's count is the largest of its instructions'. In a context with few samples that is whichever was sampled, so
+//! a line with code on both sides of a call would count twice once the contexts are added up.
+
+use rayon::prelude::*;
+
+use super::{CodeMap, Extent, MarkKind};
+use crate::binary::Code;
+use crate::counts::{Counts, Edge};
+
+/// A call leads if it ran this nearly as often as the hottest instruction. Its line then agrees with its targets.
+const CALL_SHARE: f64 = 0.8;
+
+pub(super) fn mark_leading(code: &Code<'_>, map: &mut CodeMap, counts: &Counts) {
+    let flat = counts.flat();
+    let leaders: Vec<_> =
+        map.extents.par_iter().map(|extent| leaders_in(code, map, extent, &counts.edges, flat)).collect();
+    for mark in leaders.into_iter().flatten() {
+        if let MarkKind::Instruction { leads, .. } = &mut map.marks[mark].kind {
+            *leads = true;
+        }
+    }
+}
+
+fn leaders_in(code: &Code<'_>, map: &CodeMap, extent: &Extent, edges: &[Edge], flat: &[u64]) -> Vec<usize> {
+    let start = extent.marks.start as usize;
+    let addresses = &map.addresses[start..extent.marks.end as usize];
+    let starts_before =
+        |bound| edges.partition_point(|edge| matches!(*edge, Edge::Range { first, .. } if first < bound));
+    let mut changes = vec![0.0; addresses.len() + 1];
+    for edge in starts_before(extent.range.start)..starts_before(extent.range.end) {
+        let [first, last] = edges[edge].ends();
+        changes[addresses.partition_point(|&address| address < first)] += flat[edge] as f64;
+        changes[addresses.partition_point(|&address| address <= last)] -= flat[edge] as f64;
+    }
+
+    let (mut count, mut executed) = (0.0, Vec::new());
+    for (position, (change, &address)) in changes.iter().zip(addresses).enumerate() {
+        count += change;
+        let mark = map.marks[start + position];
+        if let (MarkKind::Instruction { duplication_factor, .. }, true) = (mark.kind, count > 0.0) {
+            let is_call = code.instruction_at(address).is_some_and(|instruction| instruction.flow.is_call());
+            let weight = count * f64::from(duplication_factor) / if is_call { CALL_SHARE } else { 1.0 };
+            executed.push((mark.scope, mark.location, weight.to_bits(), start + position));
+        }
+    }
+    executed.sort_unstable();
+    executed.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|line| line[line.len() - 1].3).collect()
+}

@@ -1,0 +1,39 @@
+//! What the pre-inliner is told of the recorded binary.
+
+use foldhash::{HashMap, HashSet};
+
+use super::Instance;
+use crate::profile::{Location, NameId};
+
+/// When the compiler of a caller has the body of a callee in view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    Always,
+    /// Only at link time, after the callee's own unit was optimized once.
+    AtLink,
+    Never,
+}
+
+/// Of a caller and a callee.
+pub type Views = Box<dyn Fn(NameId, NameId) -> View + Send + Sync>;
+
+/// Names are those of the trie. The default knows nothing.
+#[derive(Default)]
+pub struct Facts {
+    pub instances: Vec<Instance>,
+    /// The bytes of each function, in ascending order.
+    pub function_sizes: Vec<u32>,
+    pub views: Option<Views>,
+    /// The sampled calls through a pointer, by the function that makes them.
+    pub indirect_calls: HashSet<(NameId, Location)>,
+    /// The functions that ran, but not up to any way out.
+    pub never_returning: HashSet<NameId>,
+    /// The part of a function's bytes that each of its lines or blocks has.
+    pub byte_shares: HashMap<(NameId, Location), f32>,
+}
+
+impl Facts {
+    pub(super) fn view(&self, caller: NameId, callee: NameId) -> View {
+        self.views.as_ref().map_or(View::Always, |views| views(caller, callee))
+    }
+}

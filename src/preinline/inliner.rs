@@ -1,0 +1,261 @@
+//! The decision loop that all policies share.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::compiler::{self, Call};
+use super::overlay::{ContextId, Overlay};
+use super::{Candidate, Decision, Facts, Host, Policy, Priority, Program, Sizes, Statistics, Turn, Verdict};
+use crate::collections::{Groups, NodeId};
+use crate::guid::Guid;
+use crate::profile::regroup::{Plan, Regrouped, regroup};
+use crate::profile::{Frame, Layout, Location, NameId, Profile};
+
+pub struct Inliner<'a> {
+    trie: &'a Profile,
+    guids: &'a [Guid],
+    overlay: Overlay<'a>,
+    sizes: Sizes<'a>,
+    facts: &'a Facts,
+    policy: &'a dyn Policy,
+    program: Program<'a>,
+    kept: Vec<Kept>,
+    statistics: Statistics,
+    /// `None` unless somebody asked.
+    turns: Option<Vec<Turn>>,
+}
+
+/// A context of the result: a top-level function, or one that is inlined.
+#[derive(Clone, Copy)]
+struct Kept {
+    /// A position in [`Inliner::kept`].
+    caller: Option<usize>,
+    frame: Frame,
+    context: ContextId,
+}
+
+/// What the calls of a kept context inherit from it.
+#[derive(Clone, Copy, Default)]
+struct Chain {
+    depth: u32,
+    cost: u64,
+    /// A position in [`Turn::calls`].
+    decision: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Queued {
+    callee: Kept,
+    candidate: Candidate,
+    callers_decision: Option<usize>,
+    foregone: Option<Verdict>,
+    is_copied: bool,
+}
+
+/// The greatest goes first. The fields are in order of weight.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    /// These hold up no other call, and what they call competes from the start.
+    is_foregone: bool,
+    priority: Priority,
+    function: Guid,
+    /// The caller, numbered in the order of inlining, and the site in it.
+    call: Reverse<(usize, Location)>,
+}
+
+/// The candidates of one function.
+#[derive(Default)]
+struct Queue {
+    /// Positions in `all`.
+    ranked: BinaryHeap<(Rank, usize)>,
+    all: Vec<Queued>,
+}
+
+impl<'a> Inliner<'a> {
+    pub fn new(
+        trie: &'a Profile,
+        overlay: Overlay<'a>,
+        sizes: Sizes<'a>,
+        facts: &'a Facts,
+        policy: &'a dyn Policy,
+        program: Program<'a>,
+        explain: bool,
+    ) -> Self {
+        let statistics = Statistics { policy: policy.name().to_owned(), ..Statistics::default() };
+        let (guids, turns) = (trie.names.guids(), explain.then(Vec::new));
+        Self { trie, guids, overlay, sizes, facts, policy, program, kept: Vec::new(), statistics, turns }
+    }
+
+    /// Gathers the `contexts` of `function`, and judges its best candidate until there is none.
+    pub fn take_turn(&mut self, function: NameId, contexts: &[NodeId]) {
+        let Some(context) = self.overlay.promote(function, contexts) else { return };
+        let top = Kept { caller: None, frame: Frame::top_level(function), context };
+        let entries = self.overlay.call_count(context);
+        let mut turn = Turn { function, entries, host: Host::default(), stopped_by: None, calls: Vec::new() };
+        let mut queue = Queue::default();
+        self.keep(top, Chain::default(), &mut turn, &mut queue);
+        if !queue.all.is_empty() || self.turns.is_some() {
+            let size = self.size(top, false);
+            turn.host = Host { size, used: size, budget: self.policy.budget(size, &self.program), inlinings: 0 };
+        }
+        while let Some((_, position)) = queue.ranked.pop() {
+            let Queued { callee, candidate, callers_decision, foregone, is_copied } = queue.all[position];
+            let verdict = self.judge(&candidate, foregone, &mut turn);
+            let decision = self.record(&mut turn, callers_decision, callee.frame, candidate, verdict);
+            if verdict.inline {
+                let is_chosen = foregone.is_none();
+                turn.host.used = turn.host.used.saturating_add(verdict.cost);
+                turn.host.inlinings += u32::from(is_chosen);
+                self.overlay.inline(callee.context, is_copied);
+                let depth = candidate.depth - u32::from(!is_chosen);
+                let chain = Chain { depth, cost: candidate.chain_cost.saturating_add(verdict.cost), decision };
+                self.keep(callee, chain, &mut turn, &mut queue);
+            }
+        }
+        if let Some(limit) = turn.stopped_by {
+            *self.statistics.stopped.entry(limit).or_default() += 1;
+        }
+        if let Some(turns) = &mut self.turns {
+            turns.push(turn);
+        }
+    }
+
+    fn judge(&mut self, candidate: &Candidate, foregone: Option<Verdict>, turn: &mut Turn) -> Verdict {
+        if foregone.is_none()
+            && let Some(limit) = turn.stopped_by.or_else(|| self.policy.limit_reached(&turn.host))
+        {
+            turn.stopped_by = Some(limit);
+            return Verdict::refuse(limit);
+        }
+        let verdict = foregone.unwrap_or_else(|| self.policy.judge(candidate, &turn.host, &self.program));
+        self.statistics.count(&verdict);
+        verdict
+    }
+
+    /// Returns the decision's position, if decisions are recorded.
+    fn record(
+        &self,
+        turn: &mut Turn,
+        caller: Option<usize>,
+        frame: Frame,
+        candidate: Candidate,
+        verdict: Verdict,
+    ) -> Option<usize> {
+        self.turns.as_ref()?;
+        let budget_left = turn.host.budget.map(|budget| budget.saturating_sub(turn.host.used));
+        turn.calls.push(Decision { caller, frame, candidate, budget_left, verdict });
+        Some(turn.calls.len() - 1)
+    }
+
+    /// Adds `caller` to the result, and its callees to the queue.
+    fn keep(&mut self, caller: Kept, chain: Chain, turn: &mut Turn, queue: &mut Queue) {
+        let position = self.kept.len();
+        self.kept.push(caller);
+        let (host, entries) = (turn.function, turn.entries.max(1));
+        let call_to = |callee| Call { host, caller: caller.frame.name, callee };
+        let called = |count| Candidate {
+            count,
+            frequency: count as f64 / entries as f64,
+            depth: chain.depth + 1,
+            chain_cost: chain.cost,
+            returns: true,
+            ..Candidate::default()
+        };
+        for context in self.overlay.callees(caller.context) {
+            let callee = Kept { caller: Some(position), frame: self.overlay.frame(context), context };
+            let candidate = self.measure(callee, called(self.overlay.call_count(context)));
+            let foregone = compiler::foregone_verdict(call_to(callee.frame), candidate.was_inlined, self.facts)
+                .filter(|_| self.policy.follows_compiler());
+            let is_copied = self.policy.follows_compiler() && compiler::needs_copy(call_to(callee.frame), self.facts);
+            let rank = Rank {
+                is_foregone: foregone.is_some(),
+                priority: self.policy.priority(&candidate),
+                function: self.guids[callee.frame.name.index()],
+                call: Reverse((position, callee.frame.site)),
+            };
+            queue.ranked.push((rank, queue.all.len()));
+            queue.all.push(Queued { callee, candidate, callers_decision: chain.decision, foregone, is_copied });
+        }
+        if self.turns.is_some() {
+            for (frame, count) in self.overlay.calls_without_context(caller.context) {
+                let verdict = compiler::verdict_without_context(call_to(frame), self.facts);
+                let size = self.sizes.with_inlinees(self.guids[frame.name.index()]).unwrap_or(0);
+                self.record(
+                    turn,
+                    chain.decision,
+                    frame,
+                    Candidate { size, executed_size: size, ..called(count) },
+                    verdict,
+                );
+            }
+        }
+    }
+
+    /// Adds what the binary says of `callee`.
+    fn measure(&mut self, callee: Kept, candidate: Candidate) -> Candidate {
+        let was_inlined = self.overlay.was_inlined(callee.context);
+        let size = self.size(callee, was_inlined);
+        if !self.policy.weighs_executed_code() || was_inlined {
+            return Candidate { size, executed_size: size, was_inlined, ..candidate };
+        }
+        let returns = !self.facts.never_returning.contains(&callee.frame.name);
+        Candidate { size, executed_size: self.executed_size(callee).min(size), was_inlined, returns, ..candidate }
+    }
+
+    fn size(&mut self, context: Kept, was_inlined: bool) -> u64 {
+        let brings_inlinees = self.policy.follows_compiler() && !was_inlined;
+        let whole = brings_inlinees.then(|| self.sizes.with_inlinees(self.guids[context.frame.name.index()]));
+        whole.flatten().unwrap_or_else(|| {
+            let path = std::iter::successors(Some(context), |inner| Some(self.kept[inner.caller?]));
+            let bytes = self.sizes.of(path.map(|kept| (self.guids[kept.frame.name.index()], kept.frame.site)));
+            bytes.unwrap_or_else(|| self.overlay.records(context.context).len() as u64)
+        })
+    }
+
+    /// The bytes that ran in `callee` and in what the recorded binary has inlined into it.
+    fn executed_size(&mut self, callee: Kept) -> u64 {
+        // The inlinees are kept for the while, so that each has the size of its own copy.
+        let first = self.kept.len();
+        self.kept.push(Kept { caller: None, ..callee });
+        let (mut next, mut bytes) = (first, 0.0);
+        while let Some(&part) = self.kept.get(next) {
+            bytes += self.size(part, true) as f64 * self.executed_share(part);
+            for context in self.overlay.callees(part.context) {
+                if self.overlay.was_inlined(context) {
+                    self.kept.push(Kept { caller: Some(next), frame: self.overlay.frame(context), context });
+                }
+            }
+            next += 1;
+        }
+        self.kept.truncate(first);
+        bytes.round() as u64
+    }
+
+    /// Without the binary's shares, each record stands for as many bytes as any other.
+    fn executed_share(&self, part: Kept) -> f64 {
+        let records = self.overlay.records(part.context);
+        let executed = records.iter().filter(|record| record.count > 0);
+        if self.facts.byte_shares.is_empty() {
+            return executed.count() as f64 / records.len().max(1) as f64;
+        }
+        let shares = executed.filter_map(|record| self.facts.byte_shares.get(&(part.frame.name, record.location)));
+        shares.map(|&share| f64::from(share)).sum()
+    }
+
+    pub fn finish(self) -> (Regrouped, Statistics, Option<Vec<Turn>>) {
+        let Self { trie, overlay, kept, .. } = &self;
+        // Group 0 is the top level.
+        let callers = kept.iter().enumerate().map(|(at, kept)| (kept.caller.map_or(0, |caller| caller + 1), at));
+        let callees = Groups::collect(kept.len() + 1, callers);
+        let callees = |group| callees.get(group).iter().map(|&position| (kept[position].frame, position));
+        let regrouped = regroup(Plan {
+            layout: Layout::Contexts,
+            names: &trie.names,
+            zero_sets: &trie.zero_sets,
+            top_level: callees(0).collect(),
+            children: |position: usize, found: &mut Vec<_>| found.extend(callees(position + 1)),
+            bodies: |position: usize, found: &mut Vec<_>| found.extend(overlay.bodies(kept[position].context)),
+        });
+        (regrouped, self.statistics, self.turns)
+    }
+}

@@ -1,0 +1,89 @@
+//! Which policy the options select, and what the compiler gets from each.
+
+use crate::support::{Aspect, BY_LINE, BY_PROBE, Case, FLAT, RAW};
+
+const APP: &str = "--binary app --perf perf.data";
+/// Without `noinline`, and with no inlining in the recorded build, so that every call is the policy's to decide.
+const FREE: &str =
+    "sed 's/__attribute__((noinline))//' calls.c > free.c; $CC $PROBE -mllvm -inline-threshold=-9999 free.c";
+
+#[test]
+fn options_select_the_policy() {
+    let case = Case::new(BY_PROBE);
+    case.run(&format!("profgen {APP} {RAW} -o raw.prof"));
+    for (arguments, policy) in [
+        (APP.to_owned(), "nested"),
+        (format!("{APP} --nested-max-depth 1"), "nested"),
+        (format!("{APP} --inline-policy benefit --benefit-max-size 9"), "benefit"),
+        (format!("{APP} --inline-policy=none"), "none"),
+        (format!("{APP} --inline-policy=replay --sample-profile-inline-limit-max=9"), "replay"),
+        (format!("{APP} --csspgo-replay-preinline"), "replay"),
+        (format!("{APP} --csspgo-preinliner"), "llvm"),
+        (format!("{APP} --sample-profile-hot-inline-threshold=1500"), "llvm"),
+        ("--binary app --llvm-sample-profile raw.prof".to_owned(), "llvm"),
+        ("--binary app --llvm-sample-profile raw.prof --inline-policy=nested".to_owned(), "nested"),
+    ] {
+        assert_eq!(case.stats(&arguments)["binaries"][0]["preinliner"]["policy"], policy, "{arguments}");
+    }
+}
+
+#[test]
+fn an_option_that_the_policy_would_ignore_is_an_error() {
+    let case = Case::new(BY_PROBE);
+    for (policy, option) in [
+        ("", "--benefit-max-size"),
+        ("--inline-policy=llvm", "--nested-max-cost"),
+        ("--inline-policy=benefit", "--sample-profile-inline-limit-max"),
+        ("--inline-policy=replay", "--sample-profile-hot-inline-threshold"),
+        ("--inline-policy=none", "--sort-profiled-scc-member"),
+        ("--sample-profile-inline-limit-min=1", "--nested-max-depth"),
+    ] {
+        case.assert_error(&format!("profgen {APP} {policy} {option}=1"), &[option, "ignore", "--inline-policy"]);
+    }
+    case.assert_error(&format!("profgen {APP} --inline-policy=nested --csspgo-preinliner=0"), &["only one"]);
+    case.assert_error(&format!("profgen {APP} --nested-min-share=nan"), &["--nested-min-share"]);
+}
+
+#[test]
+fn every_policy_keeps_each_blocks_count() {
+    let case = Case::new(BY_PROBE);
+    for policy in ["nested", "benefit", "llvm", "replay", "none"] {
+        let profile = case.clean(&format!("--inline-policy={policy}"));
+        case.assert_blocks_sum_to(&profile, &case.clean(FLAT));
+        assert_eq!(profile.call_paths().iter().any(|path| path.contains(' ')), policy != "none", "{policy}");
+    }
+}
+
+#[test]
+fn contexts_by_line_add_up_to_the_flat_profile() {
+    let case = Case::new(BY_LINE);
+    // Few samples, so that most contexts see only a part of each line.
+    let [sparse, ..] = case.recording.split::<8>();
+    let (contexts, flat) = (case.ours(&sparse, "--nested-max-cost=0"), case.ours(&sparse, FLAT));
+    for function in ["shared", "descend", "from_left", "tiny"] {
+        assert_eq!(contexts.calls_to(function), flat.calls_to(function), "{function}");
+        let [ours, expected] = [&contexts, &flat].map(|profile| profile.sum_in(function, Aspect::Body) as f64);
+        assert!((ours / expected - 1.0).abs() < 0.05, "{function}: {ours} against {expected}");
+    }
+    // The line that calls `never_runs`.
+    let never = contexts.of(Aspect::Body).find(|(key, _)| key.scope == "main" && key.place.starts_with("15"));
+    assert_eq!(never.map(|(_, count)| count), Some(0), "{}", contexts.text);
+}
+
+cases! { honoured:
+    clang_inlines_all_that_nested_keeps("nested");
+    clang_inlines_all_that_benefit_keeps("benefit");
+}
+
+fn honoured(policy: &str) {
+    let case = Case::new(&format!("{FREE} -o app"));
+    case.run(&format!("profgen {APP} --inline-policy={policy}"));
+    let remarks = case.messages(&format!("{FREE} -fprofile-sample-use=app.prof -Rpass=sample-profile-inline -c"));
+    let paths = case.load("app.prof").call_paths();
+    let kept: Vec<_> =
+        paths.iter().filter_map(|path| Some((path.split_once(' ')?.0, path.rsplit_once(' ')?.1))).collect();
+    assert!(kept.len() >= 3, "{paths:?}");
+    for (host, callee) in kept {
+        assert!(remarks.contains(&format!("'{callee}' inlined into '{host}'")), "{callee} in {host}:\n{remarks}");
+    }
+}
