@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{BY_LINE, Case};
+use crate::support::{BY_LINE, BY_PROBE, Case};
 
 const CHROMIUM: &str = "chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
     --disable-component-update --disable-sync --user-data-dir=$(mktemp -d -p .) --window-size=1300,900 \
@@ -134,4 +134,25 @@ fn names_stay_text_and_the_page_is_dark_on_request() {
         let seen = browse(&case, &format!("--blink-settings=preferredColorScheme={scheme}"), look);
         assert_eq!(seen, json!({"rows": names, "title": "<img src=y>.prof", "loads": 0, "is_dark": is_dark}));
     }
+}
+
+#[test]
+fn the_main_job_shows_its_decisions() {
+    let case = Case::new(BY_PROBE);
+    let stats = case.stats("--binary app --perf perf.data --report page.html");
+    let preinliner = &stats["binaries"][0]["preinliner"];
+    let look = r##"
+        const seen = { stages: texts("#job tbody td:first-child").slice(0, 3) };
+        for (const outcome of ["refused", "inlined"]) {
+            type("#decisions select", outcome);
+            seen[outcome] = parseInt(one("#decisions [role=status]").textContent);
+        }
+        one("#decisions td button").click();
+        seen.detail = one("#decisions .detail").textContent;
+        return seen;"##;
+    let seen = browse(&case, "", look);
+    assert_eq!(seen["stages"], json!(["as sampled", "after pre-inlining", "after trimming"]));
+    assert_eq!((&seen["inlined"], &seen["refused"]), (&preinliner["inlined"], &preinliner["refused"]));
+    let detail = seen["detail"].as_str().unwrap();
+    assert!(detail.contains("was inlined into") && detail.contains("because "), "{detail}");
 }

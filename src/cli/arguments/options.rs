@@ -7,6 +7,7 @@ use profgen::profile::{FinishOptions, Format, WriteOptions};
 use profgen::report::disassembly;
 
 use super::{Arguments, FormatName, ListingOptions};
+use crate::cli::commands::report::shows_decisions;
 use crate::cli::output::names_folder;
 
 impl ListingOptions {
@@ -38,6 +39,7 @@ impl Arguments {
                 ..job.context
             },
             finish: FinishOptions { mark_all_preinlined: output.mark_all_context_preinlined, ..job.finish },
+            explain: self.report.iter().any(|path| shows_decisions(path)),
             measure_stages: (!self.report.is_empty()).then(|| self.encoding()),
             density_cutoff: self.messages.profile_density_cutoff_hot,
             merge: !self.output.as_deref().is_some_and(names_folder),

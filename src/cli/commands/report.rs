@@ -97,6 +97,11 @@ pub fn check_job(arguments: &arguments::Arguments, profiles: usize) -> Result<()
     Ok(())
 }
 
+/// Whether the report at `path` shows the pre-inliner's decisions.
+pub fn shows_decisions(path: &Path) -> bool {
+    Form::of(path) == Form::Html
+}
+
 /// The contents of each file that `--report` names.
 pub(in crate::cli) fn of_job(paths: &[PathBuf], profile: &Written<'_>, job: &Report) -> Result<Vec<Vec<u8>>> {
     let render = |path: &PathBuf| {
@@ -138,7 +143,9 @@ impl Subject<'_> {
             }
             Form::Html => {
                 let title = &self.path.file_name().unwrap_or_default().to_string_lossy();
-                page::html(&Page { title, footprint: &self.measured.footprint, report: &report })?
+                let binaries = self.job.iter().flat_map(|job| &job.binaries);
+                let decisions = &binaries.filter_map(|binary| binary.decisions.as_ref()).collect::<Vec<_>>();
+                page::html(&Page { title, footprint: &self.measured.footprint, report: &report, decisions })?
             }
         };
         Ok(text.into_bytes())

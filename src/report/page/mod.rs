@@ -3,23 +3,28 @@
 //! The page is `page.html` with its style, its scripts and its data, which the scripts turn into elements. Long lists
 //! are given column by column, and refer to names by their position.
 
+mod decisions;
+
 use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use self::decisions::DecisionColumns;
 use super::size::SizeReport;
 use super::size::names::{label, shorten};
 use super::size::stacks::{NAME_WIDTH, stacks};
 use super::size::sums::{Hotness, NameSums, Sums};
 use crate::demangle::demangle;
+use crate::preinline::Decisions;
 use crate::profile::Footprint;
 
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 8] = [
     include_str!("common.js"),
     include_str!("tables.js"),
     include_str!("overview.js"),
     include_str!("flame.js"),
     include_str!("budgets.js"),
+    include_str!("decisions.js"),
     include_str!("functions.js"),
     include_str!("main.js"),
 ];
@@ -29,11 +34,14 @@ pub struct Page<'a> {
     pub footprint: &'a Footprint,
     /// With its `what_if`, the page has the curve of size against counts kept. Its lists of functions are not used.
     pub report: &'a SizeReport,
+    /// For each binary, if the job that made the profile recorded them.
+    pub decisions: &'a [&'a Decisions],
 }
 
 pub fn html(page: &Page<'_>) -> Result<String> {
     let footprint = page.footprint;
-    let symbols: Vec<_> = footprint.names.ids().map(|name| footprint.names.text(name)).collect();
+    let mut symbols: Vec<_> = footprint.names.ids().map(|name| footprint.names.text(name)).collect();
+    let decisions = DecisionColumns::of(page.decisions, &mut symbols);
     let (names, stacks) = rayon::join(|| NameColumns::of(&symbols), || StackColumns::of(footprint));
     let data = Data {
         title: page.title,
@@ -41,6 +49,7 @@ pub fn html(page: &Page<'_>) -> Result<String> {
         report: page.report,
         names,
         stacks,
+        decisions,
         functions: FunctionColumns::of(&Sums::of(footprint).names),
     };
     // In a script element only `<` can begin markup, and in JSON it occurs only within strings.
@@ -55,6 +64,7 @@ struct Data<'a> {
     report: &'a SizeReport,
     names: NameColumns,
     stacks: StackColumns,
+    decisions: Option<DecisionColumns>,
     functions: FunctionColumns,
 }
 
