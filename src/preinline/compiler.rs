@@ -46,7 +46,10 @@ pub fn verdict_without_context(call: Call, facts: &Facts) -> Verdict {
 /// Whether an inlined context must count for its function's own profile too. A ThinLTO build first optimizes each unit
 /// alone, and would do so as if these calls never happened.
 pub fn needs_copy(call: Call, facts: &Facts) -> bool {
-    facts.view(call.host, call.callee.name) == View::AtLink && facts.view(call.caller, call.callee.name) == View::AtLink
+    match facts.view(call.caller, call.callee.name) {
+        View::Unknown => facts.view(call.host, call.callee.name) == View::AtLink,
+        view => view == View::AtLink,
+    }
 }
 
 fn is_out_of_view(call: Call, facts: &Facts) -> bool {

@@ -12,6 +12,8 @@ pub enum View {
     /// Only at link time, after the callee's own unit was optimized once.
     AtLink,
     Never,
+    /// One of the two has no copy of its own in the binary.
+    Unknown,
 }
 
 /// Of a caller and a callee.
@@ -34,6 +36,6 @@ pub struct Facts {
 
 impl Facts {
     pub(super) fn view(&self, caller: NameId, callee: NameId) -> View {
-        self.views.as_ref().map_or(View::Always, |views| views(caller, callee))
+        self.views.as_ref().map_or(View::Unknown, |views| views(caller, callee))
     }
 }

@@ -1,5 +1,6 @@
 //! Function names, interned.
 
+use std::cmp::Ordering;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
@@ -100,6 +101,22 @@ impl Names {
 
     pub fn count(&self) -> usize {
         self.text.len()
+    }
+
+    pub fn find(&self, name: &[u8]) -> Option<NameId> {
+        if self.hashed.is_some() {
+            return self.guids().binary_search(&Guid::of(name)).ok().map(NameId::new);
+        }
+        let (mut low, mut high) = (0, self.count());
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.text.get(middle).cmp(name) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Equal => return Some(NameId::new(middle)),
+                Ordering::Greater => high = middle,
+            }
+        }
+        None
     }
 
     pub fn text(&self, name: NameId) -> &[u8] {

@@ -1,5 +1,6 @@
 //! Decodes one function: its inlined calls, and the scope and line of each instruction.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -81,17 +82,17 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         if name.is_empty() || (is_minimal && self.detail == Detail::Lines) {
             return Ok(None);
         }
-        let scopes =
-            vec![Scope { name, declaration_line, parent: None, call_file: 0, call_line: 0, call_discriminator: 0 }];
+        let scopes = vec![Scope {
+            name,
+            declaration_line,
+            parent: None,
+            foreign_unit: None,
+            call_file: 0,
+            call_line: 0,
+            call_discriminator: 0,
+        }];
         let is_coroutine_part = name.len() < part_name.len();
-        let mut function = Function {
-            ranges,
-            is_coroutine_part,
-            unit: Some(unit),
-            inlines_across_units: false,
-            scopes,
-            instructions: Vec::new(),
-        };
+        let mut function = Function { ranges, is_coroutine_part, unit: Some(unit), scopes, instructions: Vec::new() };
         if self.detail >= Detail::Scopes {
             function.instructions = self.instructions(&function.ranges, declaration_line);
             self.read_inlined_calls(offset, &mut function)?;
@@ -140,9 +141,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
                 continue;
             };
             read_entry(self.unit, stop.offset, self.code, &mut entry, &mut ranges)?;
-            let Origin { name, declaration_line, .. } = self.origin_of(&entry)?;
-            function.inlines_across_units |=
-                matches!(entry.attr_value(gimli::DW_AT_abstract_origin), Some(AttributeValue::DebugInfoRef(_)));
+            let (Origin { name, declaration_line, .. }, foreign_unit) = self.origin_of(&entry)?;
             if name.is_empty() {
                 continue;
             }
@@ -153,6 +152,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
                 name: suffix::without_coroutine_part(name),
                 declaration_line,
                 parent: Some(parent),
+                foreign_unit,
                 call_file: number(gimli::DW_AT_call_file),
                 call_line: number(gimli::DW_AT_call_line),
                 call_discriminator: number(DW_AT_GNU_DISCRIMINATOR),
@@ -168,19 +168,25 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         Ok(())
     }
 
-    fn origin_of(&mut self, inlined_call: &DebuggingInformationEntry<Reader<'a>>) -> Result<Origin<'a>> {
+    /// With its [`Scope::foreign_unit`].
+    fn origin_of(
+        &mut self,
+        inlined_call: &DebuggingInformationEntry<Reader<'a>>,
+    ) -> Result<(Origin<'a>, Option<NonZeroU32>)> {
         let reference = inlined_call.attr_value(gimli::DW_AT_abstract_origin);
         let Some((unit, offset)) =
             reference.map(|reference| origin::follow(self.unit, reference)).transpose()?.flatten()
         else {
-            return origin::read(self.unit, inlined_call.offset);
+            return Ok((origin::read(self.unit, inlined_call.offset)?, None));
         };
+        let is_foreign = matches!(reference, Some(AttributeValue::DebugInfoRef(_)));
+        let foreign_unit = is_foreign.then(|| NonZeroU32::MIN.saturating_add(unit.unit.header.offset().0 as u32));
         let key = (std::ptr::from_ref(unit.unit).addr(), offset);
         if let Some(known) = self.origins.get(&key) {
-            return Ok(*known);
+            return Ok((*known, foreign_unit));
         }
         let origin = origin::read(unit, offset)?;
         self.origins.insert(key, origin);
-        Ok(origin)
+        Ok((origin, foreign_unit))
     }
 }

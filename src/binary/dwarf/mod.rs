@@ -12,6 +12,7 @@ mod skim;
 mod split;
 mod units;
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -50,8 +51,6 @@ pub struct Function<'a> {
     pub is_coroutine_part: bool,
     /// `None` if it is known only from its symbol.
     pub unit: Option<CompileUnit>,
-    /// Whether a function of another unit was inlined into it, which takes LTO.
-    pub inlines_across_units: bool,
     /// The function itself, then what was inlined into it, in preorder.
     pub scopes: Vec<Scope<'a>>,
     /// In address order.
@@ -75,6 +74,8 @@ pub struct Scope<'a> {
     pub declaration_line: u32,
     /// The scope that this one was inlined into, and where.
     pub parent: Option<u32>,
+    /// A number for the unit that describes it, if that is not its host's.
+    pub foreign_unit: Option<NonZeroU32>,
     /// An index into the files of the unit.
     pub call_file: u32,
     pub call_line: u32,

@@ -4,10 +4,11 @@
 //! lost, and the hottest functions can end up with no profile at all.
 
 use bstr::ByteSlice;
+use foldhash::HashSet;
 
 use crate::binary::{Code, CompileUnit, Function, Toolchain};
 use crate::preinline::{View, Views};
-use crate::profile::NameId;
+use crate::profile::{NameId, Names};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Home {
@@ -23,24 +24,29 @@ pub(in crate::context) struct Inlinable {
     homes: Vec<Option<Home>>,
     /// The toolchains that optimized across units.
     with_lto: Vec<Toolchain>,
+    /// Callers, and the callees that were inlined into them from other units.
+    crossings: HashSet<(NameId, NameId)>,
 }
 
 impl Inlinable {
-    /// The names of `functions` are among the first `name_count`.
-    pub(super) fn of<'f>(
-        code: &Code<'_>,
-        functions: impl Iterator<Item = (&'f Function<'f>, NameId)>,
-        name_count: usize,
-    ) -> Self {
-        let mut inlinable = Self { homes: vec![None; name_count], with_lto: Vec::new() };
-        for (function, name) in functions {
+    pub(super) fn of(code: &Code<'_>, functions: &[Function<'_>], names: &Names) -> Self {
+        let mut inlinable = Self { homes: vec![None; names.count()], ..Self::default() };
+        for function in functions {
+            let Some(name) = names.find(function.name()) else { continue };
             let Some(unit) = function.unit else { continue };
             let home = inlinable.homes[name.index()].get_or_insert(Home { unit, is_shared: false });
             home.is_shared |= home.unit != unit || may_have_copies(code, function, unit);
+            let calls =
+                function.scopes.iter().filter_map(|scope| Some((&function.scopes[scope.parent? as usize], scope)));
+            let mut crossing = calls.filter(|(caller, callee)| caller.foreign_unit != callee.foreign_unit).peekable();
+            let inlines_across_units = crossing.peek().is_some();
+            inlinable
+                .crossings
+                .extend(crossing.filter_map(|(caller, callee)| names.find(caller.name).zip(names.find(callee.name))));
             // ThinLTO renames the local functions that it shows to other units.
             let is_promoted =
                 || code.symbols.names_at(function.ranges[0].start).any(|name| name.contains_str(".llvm."));
-            if !inlinable.with_lto.contains(&unit.toolchain) && (function.inlines_across_units || is_promoted()) {
+            if !inlinable.with_lto.contains(&unit.toolchain) && (inlines_across_units || is_promoted()) {
                 inlinable.with_lto.push(unit.toolchain);
             }
         }
@@ -48,7 +54,11 @@ impl Inlinable {
     }
 
     pub(super) fn into_views(self) -> Views {
-        Box::new(move |caller, callee| self.view(caller, callee))
+        Box::new(
+            move |caller, callee| {
+                if self.crossings.contains(&(caller, callee)) { View::AtLink } else { self.view(caller, callee) }
+            },
+        )
     }
 
     #[inline]
@@ -59,7 +69,7 @@ impl Inlinable {
     #[inline]
     fn view(&self, caller: NameId, callee: NameId) -> View {
         let home = |name: NameId| self.homes.get(name.index()).copied().flatten();
-        let (Some(caller), Some(callee)) = (home(caller), home(callee)) else { return View::Always };
+        let (Some(caller), Some(callee)) = (home(caller), home(callee)) else { return View::Unknown };
         let has_lto = |home: Home| {
             home.unit.toolchain != Toolchain::RustStandardLibrary && self.with_lto.contains(&home.unit.toolchain)
         };

@@ -194,9 +194,7 @@ fn build_with<'a>(
     );
     map.is_for_preinliner = has_contexts && input.is_for_preinliner;
     if map.is_for_preinliner {
-        let functions = selection.ranges.iter().map(|&(_, function)| &selection.functions[function]);
-        let names = map.extents.iter().map(|extent| extent.function);
-        map.inlinable = Inlinable::of(&binary.code, functions.zip(names), map.names.count());
+        map.inlinable = Inlinable::of(&binary.code, &selection.functions, &map.names);
     }
     if lines_add_up {
         leading::mark_leading(&binary.code, &mut map, &input.counts);

@@ -171,11 +171,12 @@ fn function_from_symbol<'a>(code: &Code<'a>, address: CodeAddress) -> Option<Fun
         ranges: vec![start..CodeAddress(start.0.saturating_add(symbol.function_size))],
         is_coroutine_part: false,
         unit: None,
-        inlines_across_units: false,
+
         scopes: vec![Scope {
             name,
             declaration_line: 0,
             parent: None,
+            foreign_unit: None,
             call_file: 0,
             call_line: 0,
             call_discriminator: 0,

@@ -1,7 +1,7 @@
 //! How many bytes each function has in each place that it was inlined, for the pre-inliner.
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::assemble::NamesByPlace;
@@ -21,18 +21,16 @@ pub fn facts_for(binary: &Binary<'_>, profile: &Profile) -> Result<Facts> {
     let mut is_named = vec![false; guids.len()];
     profile.shape.nodes().for_each(|node| is_named[profile.shape.label(node).name.index()] = true);
     let named = profile.names.ids().filter(|name| is_named[name.index()]);
-    let named: HashMap<_, _> = named.map(|name| (guids[name.index()], name)).collect();
+    let named: HashSet<_> = named.map(|name| guids[name.index()]).collect();
     let section = binary.probe_section()?.filter(|_| profile.traits.probes);
-    let select = || Selection::of_names(binary, |stem| named.contains_key(&Guid::of(stem)), Detail::Scopes);
+    let select = || Selection::of_names(binary, |stem| named.contains(&Guid::of(stem)), Detail::Scopes);
     let (selection, records) = rayon::join(select, || section.map(|section| section.records()).transpose());
     let keying = Keying { flow_sensitive: binary.has_flow_sensitive_discriminators(), duplication_factors: false };
     let selection = selection?;
-    let functions = selection.functions.iter();
-    let functions = functions.filter_map(|function| Some((function, *named.get(&Guid::of(function.name()))?)));
     Ok(Facts {
         instances: instances(code, &selection, keying, section.zip(records?.as_deref())),
         function_sizes: function_sizes(code),
-        views: Some(Inlinable::of(code, functions, guids.len()).into_views()),
+        views: Some(Inlinable::of(code, &selection.functions, &profile.names).into_views()),
         ..Facts::default()
     })
 }
