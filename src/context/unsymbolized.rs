@@ -27,6 +27,8 @@ use crate::profile::{Layout, Location};
 /// How LLVM writes an address outside the binary, before the base is subtracted.
 const OUTSIDE: u64 = 1;
 const FRAME_SEPARATOR: &str = " @ ";
+/// Of the names in all contexts. Each context spells out its callers, and the text is made in memory.
+const MAX_CONTEXT_BYTES: u64 = 4 << 30;
 
 /// What is subtracted from addresses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -101,6 +103,19 @@ fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options
         Fact::Branch { edge, count } => Some((input.counts.edges[edge as usize], count)),
         _ => None,
     };
+
+    let mut sizes = vec![0];
+    for node in shape.nodes() {
+        sizes.push(sizes[shape.parent(node).index()] + map.names.text(shape.label(node).name).len() as u64);
+    }
+    let size: u64 = shape.nodes().filter(|&node| facts.of(node).next().is_some()).map(|node| sizes[node.index()]).sum();
+    ensure!(
+        size <= MAX_CONTEXT_BYTES,
+        "the contexts would take {} GiB as text, over the limit of {} GiB; use --save-counts in place of \
+         --skip-symbolization, or shorten them with --csprof-max-context-depth",
+        size >> 30,
+        MAX_CONTEXT_BYTES >> 30
+    );
 
     let (mut blocks, mut context, mut lengths) = (Blocks::new(), Vec::new(), Vec::new());
     for (node, depth) in shape.depth_first(NodeId::ROOT) {
