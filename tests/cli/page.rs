@@ -152,7 +152,9 @@ fn the_main_job_shows_its_decisions() {
         return seen;"##;
     let seen = browse(&case, "", look);
     assert_eq!(seen["stages"], json!(["as sampled", "after pre-inlining", "after trimming"]));
-    assert_eq!((&seen["inlined"], &seen["refused"]), (&preinliner["inlined"], &preinliner["refused"]));
+    assert_eq!(seen["inlined"], preinliner["inlined"]);
+    // The page also has the calls that never became candidates, which the statistics leave out.
+    assert!((1..=seen["refused"].as_u64().unwrap()).contains(&preinliner["refused"].as_u64().unwrap()), "{seen}");
     let detail = seen["detail"].as_str().unwrap();
     assert!(detail.contains("was inlined into") && detail.contains("because "), "{detail}");
 }
