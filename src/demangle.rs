@@ -15,8 +15,25 @@ pub fn demangle(symbol: &[u8]) -> Cow<'_, str> {
     is_mangled.then(|| rust().or_else(cpp)).flatten().map_or(text, Cow::Owned)
 }
 
+/// The newer mangling has a prefix of its own. The older is C++'s, ending in `17h`, sixteen digits of a hash, and `E`.
+pub fn is_rust(name: &[u8]) -> bool {
+    let ending = name[..name.find(".llvm.").unwrap_or(name.len())].last_chunk::<20>();
+    name.starts_with(b"_R") || (name.starts_with(b"_ZN") && ending.is_some_and(|ending| ending.starts_with(b"17h")))
+}
+
 #[cfg(test)]
 mod tests {
+    use super::is_rust;
+
+    #[test]
+    fn both_rust_manglings_differ_from_that_of_cxx() {
+        assert!(is_rust(b"_RNvCs1234_5crate4main"));
+        assert!(is_rust(b"_ZN5crate4main17h0123456789abcdefE"));
+        assert!(is_rust(b"_ZN5crate4main17h0123456789abcdefE.llvm.42"));
+        assert!(!is_rust(b"_ZN4wasm6Module11getFunctionENS_4NameE"));
+        assert!(!is_rust(b"main"));
+    }
+
     #[test]
     fn names_become_readable() {
         for (symbol, readable) in [

@@ -20,6 +20,9 @@ const MAX_LISTED: usize = 3;
 /// The last rustc whose `profile-sample-use` is unstable.
 const LAST_UNSTABLE_RUSTC: u32 = 95;
 
+const SLOW_RUSTC: &str = "note: without a symbol list, rustc can inline recursive destructors for hours; \
+    build with -Ccodegen-units=1 and no ThinLTO, or with -Cllvm-args=-profile-sample-accurate";
+
 pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], ignored: &[String]) {
     let is_detailed = arguments.messages.show_detailed_warning;
     let mut lines = option_warnings(arguments, ignored);
@@ -42,6 +45,9 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], igno
             let (path, bytes) = (file.path, file.bytes.len());
             let name = if path == "-" { "standard output".into() } else { path.to_string_lossy() };
             lines.extend(file.fit.iter().flat_map(budget::describe));
+            let has_symbol_list =
+                arguments.format == FormatName::Extbinary && !file.fit.is_some_and(|fit| fit.dropped_symbol_list);
+            lines.extend((binary.is_mostly_rust && !has_symbol_list).then(|| SLOW_RUSTC.to_owned()));
             lines.push(field("wrote", &format!("{name} ({})", counted(bytes as u64, "byte"))));
             lines.extend(
                 binary

@@ -6,9 +6,10 @@
 use super::function::Function;
 use super::output::Estimate;
 use super::samples::Samples;
-use crate::binary::{Code, CodeAddress, suffix};
+use crate::binary::{Code, CodeAddress};
 use crate::collections::{ForestBuilder, NodeId, coalesce};
 use crate::counts::{Counts, Edge};
+use crate::demangle::is_rust;
 
 /// A context with fewer is merged into the empty one.
 const MIN_SAMPLES: f64 = 8.0;
@@ -25,15 +26,9 @@ pub(super) fn are_worthwhile(code: &Code<'_>, samples: &Samples) -> bool {
         let total = function.total();
         all += total;
         stacked += function.callers.iter().map(|caller| caller.1).sum::<f64>();
-        in_rust += if code.symbols.names_at(function.entry).any(is_rust_symbol) { total } else { 0.0 };
+        in_rust += if code.symbols.names_at(function.entry).any(is_rust) { total } else { 0.0 };
     }
     2.0 * stacked > all && 2.0 * in_rust < all
-}
-
-/// The newer mangling has a prefix of its own. The older is C++'s, ending in `17h`, sixteen digits of a hash, and `E`.
-fn is_rust_symbol(name: &[u8]) -> bool {
-    let ending = suffix::canonical(name).last_chunk::<20>();
-    name.starts_with(b"_R") || (name.starts_with(b"_ZN") && ending.is_some_and(|ending| ending.starts_with(b"17h")))
 }
 
 pub(super) struct Contexts {
@@ -99,19 +94,5 @@ impl Contexts {
                 add(NodeId::ROOT, number, left);
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_rust_symbol;
-
-    #[test]
-    fn both_rust_manglings_differ_from_that_of_cxx() {
-        assert!(is_rust_symbol(b"_RNvCs1234_5crate4main"));
-        assert!(is_rust_symbol(b"_ZN5crate4main17h0123456789abcdefE"));
-        assert!(is_rust_symbol(b"_ZN5crate4main17h0123456789abcdefE.llvm.42"));
-        assert!(!is_rust_symbol(b"_ZN4wasm6Module11getFunctionENS_4NameE"));
-        assert!(!is_rust_symbol(b"main"));
     }
 }

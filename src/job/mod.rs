@@ -1,6 +1,7 @@
 //! Runs the stages in order: recordings and binaries in, profiles and a report out.
 
 mod checks;
+mod drop_glue;
 mod phases;
 mod report;
 mod stages;
@@ -54,7 +55,7 @@ pub struct Job {
     pub finish: FinishOptions,
     /// The share of counts, in millionths, that the reported density covers.
     pub density_cutoff: u32,
-    /// Fill [`Generated::functions`].
+    /// Put all functions in [`Generated::functions`].
     pub list_functions: bool,
     /// Fill [`BinaryReport::decisions`].
     pub explain: bool,
@@ -109,7 +110,8 @@ impl Job {
 
 pub struct Generated {
     pub profile: Profile,
-    /// The names of all functions in the binary, sampled or not, if the job asked for them.
+    /// For [`WriteOptions::symbol_list`](profile::WriteOptions::symbol_list): all functions of the binary if the job
+    /// asked for them. Otherwise, for Rust, the destructors that never ran, without which rustc can take hours.
     pub functions: Vec<Vec<u8>>,
     /// The positions in [`Job::binaries`] of those that it covers.
     pub binaries: Vec<usize>,
@@ -354,9 +356,13 @@ impl<'a> Run<'a> {
             let last = job.measure_stages.as_ref().map(|options| Stage::finished("after trimming", &profile, options));
             report.stages.extend(last.transpose()?);
             report.density = profile::density(&profile, job.density_cutoff);
-            let functions =
-                job.list_functions.then(|| context::function_names(binary, profile.traits.probes, &job.context));
-            Ok(Generated { functions: functions.transpose()?.unwrap_or_default(), profile, binaries: vec![index] })
+            report.is_mostly_rust = drop_glue::is_mostly_rust(&profile);
+            let functions = match (job.list_functions, report.is_mostly_rust) {
+                (true, _) => context::function_names(binary, profile.traits.probes, &job.context)?,
+                (false, true) => drop_glue::unsampled(binary, &profile),
+                (false, false) => Vec::new(),
+            };
+            Ok(Generated { functions, profile, binaries: vec![index] })
         })
     }
 

@@ -41,6 +41,7 @@ pub struct BinaryReport {
     pub coverage: Coverage,
     /// Its blocks have probes and its calls have none, so there are no contexts and no call targets.
     pub lacks_call_probes: bool,
+    pub is_mostly_rust: bool,
     /// Top-level profiles.
     pub functions: usize,
     /// As sampled, and as written. `None` for a flat profile.

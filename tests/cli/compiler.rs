@@ -143,3 +143,18 @@ fn before_a_thin_link_a_function_has_the_counts_that_another_unit_inlines() {
     let flags = "$PROBE -flto=thin";
     check_profile(&build_two_units(flags), "", &format!("{flags} -DSECOND second.c"), &["second"]);
 }
+
+#[test]
+fn rustc_takes_destructors_that_never_ran_to_be_cold() {
+    let rustc =
+        "RUSTC_BOOTSTRAP=1 rustc --edition=2024 -O -g -Cforce-frame-pointers=yes tree.rs -Zdebug-info-for-profiling";
+    let case = Case::new(&format!("{rustc} -o app"));
+    for (options, is_cold) in [("", true), (FLAT, true), ("--use-md5", true), ("--format=text", false)] {
+        let messages = case.messages(&format!("profgen --binary app --perf perf.data {options}"));
+        assert_eq!(messages.contains("recursive destructors"), !is_cold, "{messages}");
+        let code = case.run(&format!("{rustc} -Zprofile-sample-use=app.prof --emit=llvm-ir -o -"));
+        let glue = code.lines().find(|line| line.starts_with("define") && line.contains("drop_in_place")).unwrap();
+        let node = glue.split_once("!prof ").unwrap().1.split(' ').next().unwrap();
+        assert_eq!(code.contains(&format!("\n{node} = !{{!\"function_entry_count\", i64 0}}")), is_cold, "{options}");
+    }
+}

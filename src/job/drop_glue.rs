@@ -1,0 +1,38 @@
+//! Names the Rust destructors that never ran, so that rustc takes them to be cold.
+//!
+//! Given any sample profile, LLVM no longer sees that the unwinding paths of an unprofiled function are cold, and
+//! inlines there. The destructors of a recursive type form a cycle of small functions. Before a ThinLTO link, which
+//! rustc also makes between codegen units, that cycle is inlined along every path, for minutes or hours.
+
+use bstr::ByteSlice;
+use foldhash::HashSet;
+
+use crate::binary::{Binary, suffix};
+use crate::collections::NodeId;
+use crate::demangle::is_rust;
+use crate::profile::Profile;
+
+/// Whether rustc is the profile's main reader. A symbol list also changes what clang inlines, so it gets none.
+pub(super) fn is_mostly_rust(profile: &Profile) -> bool {
+    let (mut all, mut in_rust) = (0.0, 0.0);
+    for (frame, node) in profile.callees(NodeId::ROOT) {
+        let total = profile.total(node) as f64;
+        all += total;
+        in_rust += if is_rust(profile.names.text(frame.name)) { total } else { 0.0 };
+    }
+    2.0 * in_rust > all
+}
+
+pub(super) fn unsampled(binary: &Binary<'_>, profile: &Profile) -> Vec<Vec<u8>> {
+    let sampled: HashSet<_> = profile.shape.nodes().map(|node| profile.shape.label(node).name).collect();
+    let symbols = &binary.code.symbols;
+    let glue = symbols.all().iter().map(|symbol| suffix::canonical(symbols.name(symbol))).filter(|name| is_glue(name));
+    glue.filter(|name| profile.names.find(name).is_none_or(|name| !sampled.contains(&name))).map(Vec::from).collect()
+}
+
+/// In either mangling, `core::ptr::drop_in_place` is the first path, and its last part follows its length.
+fn is_glue(name: &[u8]) -> bool {
+    let rest = name.split_once_str("4core3ptr").map_or(&[][..], |(_, rest)| rest);
+    let function = &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
+    is_rust(name) && (function.starts_with(b"drop_in_place") || function.starts_with(b"drop_glue"))
+}
