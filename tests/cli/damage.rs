@@ -6,7 +6,12 @@ use crate::support::{BY_LINE, BY_PROBE, Case, FLAT, RAW};
 const COPIES: u64 = 18;
 const MAKE: &str = "profgen --binary app --perf perf.data";
 
-const ON_RECORDINGS: &[&str] = &["--binary app --perf $input", "inspect $input", "graph --binary app --perf $input"];
+const ON_RECORDINGS: &[&str] = &[
+    "--binary app --perf $input",
+    "inspect $input",
+    "graph --binary app --perf $input",
+    "explain main --binary app --perf $input",
+];
 const ON_BINARIES: &[&str] = &[
     "--binary $input --perf perf.data -o out",
     "--binary $input --perfscript timer -o out",
@@ -104,16 +109,20 @@ fn statuses(case: &Case, inputs: &str, command: &str) -> String {
 cases! { saturates:
     huge_weights_by_line(BY_LINE, "ip,brstack");
     huge_weights_by_probe(BY_PROBE, "ip,brstack");
-    huge_weights_of_timer_samples(BY_LINE, "pid,ip");
+    huge_weights_of_timer_samples(BY_LINE, "ip");
 }
 
 /// Each sample stands for 2^63 equal ones. Counts that wrapped would be 0, and a debug build would panic.
 fn saturates(build: &str, fields: &str) {
     let case = small_case(build);
-    let text = case.run(&format!("perf script --show-mmap-events -F {fields} -G"));
-    let weighted = |line: &str| match line.contains("PERF_RECORD") {
-        true => format!("{line}\n"),
-        false => format!("{}\n{line}\n", 1u64 << 63),
+    let text = case.run(&format!("perf script --show-mmap-events -F {fields}"));
+    let mut previous = "";
+    let weighted = |line| {
+        let follows_sample = !std::mem::replace(&mut previous, line).starts_with('\t');
+        match follows_sample && line.starts_with('\t') {
+            true => format!("{}\n{line}\n", 1u64 << 63),
+            false => format!("{line}\n"),
+        }
     };
     case.write("huge", text.lines().map(weighted).collect::<String>());
     case.run("profgen --binary app --perfscript huge --perfscript huge --save-counts counts");
@@ -121,6 +130,9 @@ fn saturates(build: &str, fields: &str) {
     let totals = profile.lines().filter(|line| !line.starts_with(' ')).map(|line| line.split(':').nth(1).unwrap());
     assert!(totals.map(|total| total.parse::<u64>().unwrap()).max() >= Some(1 << 63), "{profile}");
     case.write("clean", profile);
+    if fields.contains("brstack") {
+        assert_eq!(statuses(&case, "huge", "explain main --binary app --perfscript $input"), "0");
+    }
     for command in ON_PROFILES.iter().chain(&["--binary app --counts counts --format=gcc --gcov-version=2"]) {
         // To `check`, a saturated count is a finding.
         assert_eq!(
