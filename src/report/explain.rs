@@ -126,6 +126,7 @@ pub fn explain(job: &Job, pattern: &str, limit: usize, observer: Observer<'_>) -
     let shown = functions.iter().flat_map(Function::calls).map(|call| call.verdict.reason);
     let reasons = shown.chain(stopped.keys().copied()).map(|reason| (reason, reason.meaning)).collect();
     let (hot_count, cold_count) = (decisions.thresholds.hot, decisions.thresholds.cold);
+    storage.require_unchanged()?;
     let (binary, policy) = (report.path, statistics.policy);
     Ok(Explanation { binary, policy, hot_count, cold_count, functions, omitted, stopped, reasons })
 }
