@@ -1,18 +1,21 @@
 //! Makes the profile that a selection describes, such that the compiler draws no false conclusion from what is gone.
 //!
-//! - A body keeps all its zeros. A missing record means "unknown", and the compiler would send flow through it.
+//! - A body keeps its zeros. A missing record means "unknown", and the compiler would send flow through it. Only a
+//!   lukewarm body by probe makes do with the first of each run.
 //! - An inlinee that goes becomes a call, and its counts join its function's top-level profile: what the compiler
 //!   itself does with one that it does not inline. Its caller's total stays, since that decides the caller's inlining.
 //! - A function that goes leaves nothing, and is compiled as without a profile. Zeros would mark it as cold.
 //! - Counts are rounded, the more the smaller they are, but never to or from zero.
 
-use super::ranking::{Ranking, Selection};
+use super::ranking::{Ranking, Selection, thinned};
 use crate::collections::{Groups, NodeId, Rows, raise};
 use crate::profile::regroup::{Plan, regroup};
 use crate::profile::{Attributes, Body, Entry, Frame, Header, Item, Layout, Losses, Profile, settle};
 
 /// A call target must have the counts of this many bytes, because it often brings a name along.
 const TARGET_BYTES: f64 = 8.0;
+/// A body keeps every zero if its mean entry has the counts of this many bytes.
+const HOT_ENTRY_BYTES: f64 = 30.0;
 /// A top-level profile that only merging creates may cost this share of the allowance.
 const MAX_NEW_FUNCTION_SHARE: f64 = 0.05;
 /// The significant bits that a count keeps at least, and that a total keeps.
@@ -132,13 +135,17 @@ fn with_lost_inlinees_as_calls(
     Some(header)
 }
 
-/// Drops the call targets that are not worth `price`, and rounds counts.
+/// Drops the call targets and zeros that are not worth `price`, and rounds counts.
 fn coarsen(profile: &mut Profile, price: f64, rounds: bool) {
     let round = |count| if rounds { rounded(count, price) } else { count };
     let is_target = |entry: &Entry| entry.item != Item::Record;
     let is_worthwhile = |entry: &&Entry| !is_target(entry) || entry.count as f64 >= TARGET_BYTES * price;
-    let coarse = |(): &mut (), node, entries: &mut Vec<Entry>| {
-        let Body { header, entries: exact } = profile.body(NodeId::new(node))?;
+    let coarse = |exact: &mut Vec<Entry>, node, entries: &mut Vec<Entry>| {
+        let body @ Body { header, entries: all } = profile.body(NodeId::new(node))?;
+        let counts: f64 = body.records().map(|record| record.count as f64).sum();
+        let is_lukewarm = counts < HOT_ENTRY_BYTES * price * all.len() as f64;
+        exact.clear();
+        exact.extend(thinned(all, profile.traits.probes && is_lukewarm));
         let places = exact.chunk_by(|a, b| a.location == b.location);
         let hottest_block = places.clone().filter(|place| place.len() == 1).map(|place| place[0].count).max();
         for (position, place) in places.enumerate() {
@@ -152,7 +159,7 @@ fn coarsen(profile: &mut Profile, price: f64, rounds: bool) {
         let total = if rounds && price > 0.0 { rounded(header.total, f64::MAX) } else { header.total };
         Some(Header { total, head: round(header.head), ..header })
     };
-    profile.bodies = Rows::build(profile.shape.node_count(), || (), coarse);
+    profile.bodies = Rows::build(profile.shape.node_count(), Vec::new, coarse);
     if profile.layout == Layout::Nested {
         for node in profile.shape.nodes().rev() {
             let inner = profile.shape.children(node).fold(0u64, |sum, child| sum.saturating_add(profile.total(child)));

@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use crate::collections::NodeId;
-use crate::profile::{Attributes, Item, Layout, Profile};
+use crate::profile::{Attributes, Entry, Item, Layout, Profile};
 
 // What things add to a compressed file, in bytes, roughly. Only their proportions decide what is kept.
 const ZERO_COST: f64 = 1.2;
@@ -17,6 +17,9 @@ const FRAME_COST: f64 = 1.0;
 const OFFSET_COST: f64 = 5.0;
 const HASH_COST: f64 = 8.0;
 const COST_PER_LETTER: f64 = 0.25;
+
+/// What the counts of an inlinee or context are worth in place. Merged, they would still serve their function.
+const CONTEXT_WORTH: f64 = 0.3;
 
 pub struct Ranking<'a> {
     profile: &'a Profile,
@@ -58,6 +61,9 @@ impl<'a> Ranking<'a> {
         let bodies = worths(profile, hashed_names);
         let (mut bundles, mut entries, mut inlinees) = (bodies.clone(), vec![0; bodies.len()], Vec::new());
         for node in shape.nodes().rev() {
+            if shape.parent(node) != NodeId::ROOT {
+                bundles[node.index()].counts *= CONTEXT_WORTH;
+            }
             entries[node.index()] = entry_count(profile, node, &entries);
             inlinees.clear();
             inlinees.extend(shape.children(node).map(|child| bundles[child.index()]));
@@ -159,13 +165,29 @@ fn worths(profile: &Profile, hashed_names: bool) -> Vec<Worth> {
             Layout::Nested => 0.0,
         };
         let cost = HEADING_COST + listing + shared / f64::from(uses[name.index()].max(1));
-        body.entries.iter().fold(Worth { counts: 0.0, cost }, |Worth { counts, cost }, entry| match entry.item {
+        let entries = thinned(body.entries, profile.traits.probes);
+        entries.fold(Worth { counts: 0.0, cost }, |Worth { counts, cost }, entry| match entry.item {
             Item::Record if entry.count == 0 => Worth { counts, cost: cost + ZERO_COST },
             Item::Record => Worth { counts: counts + entry.count as f64, cost: cost + RECORD_COST },
             _ => Worth { counts, cost: cost + TARGET_COST },
         })
     };
     rayon::iter::once(Worth::default()).chain(shape.par_nodes().map(worth)).collect()
+}
+
+/// `entries`, if `is_wanted` with only the first of each run of zeros.
+///
+/// Probes are numbered in block order, so that one mostly guards the cold region that the others lie in.
+pub fn thinned(entries: &[Entry], is_wanted: bool) -> impl Iterator<Item = &Entry> {
+    let is_zero = |entry: &Entry| entry.item == Item::Record && entry.count == 0;
+    let places = entries.chunk_by(|a, b| a.location == b.location);
+    let mut follows_zero = false;
+    places
+        .filter(move |place| {
+            let is_bare_zero = place.iter().all(is_zero);
+            !(std::mem::replace(&mut follows_zero, is_bare_zero) && is_bare_zero && is_wanted)
+        })
+        .flatten()
 }
 
 /// An inlinee has no head, so the compiler takes the count at its first location. `known` has those of its inlinees.

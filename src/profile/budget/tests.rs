@@ -34,6 +34,16 @@ fn by_probe_the_block_speaks_for_its_cold_calls() {
 }
 
 #[test]
+fn only_lukewarm_probes_lose_zeros_and_never_the_first_of_a_run() {
+    let body = |count, end| format!("f:{count}:1\n 1: {count}\n 2: 0\n 3: 0\n 4: 0\n 5: 1\n 6: 0\n{end}");
+    let checksum = " !CFGChecksum: 1\n";
+    assert_eq!(cut_below(1, &body(9, checksum)).0, body(9, checksum).replace(" 3: 0\n 4: 0\n", ""));
+    for unchanged in [body(9000, checksum), body(9, "")] {
+        assert_eq!(cut_below(1, &unchanged).0, unchanged);
+    }
+}
+
+#[test]
 fn a_dropped_function_leaves_no_zeros() {
     let (after, kept, _) = cut_below(10, "f:99:1\n 1: 99\ng:1:1\n 1: 1\n 2: 0\n");
     assert_eq!((&*after, kept), ("f:99:1\n 1: 99\n", 0.99));
