@@ -28,6 +28,7 @@ pub mod flow;
 pub mod guid;
 mod hex;
 pub mod job;
+pub mod policy;
 pub mod preinline;
 pub mod profile;
 pub mod recording;

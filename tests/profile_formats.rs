@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use fastrand::Rng;
-use profgen::preinline::{self, Benefit, Facts, Growth, Llvm, Nested, NoInlining, Replay, preinline};
+use profgen::context::Facts;
+use profgen::preinline::{self, Benefit, Growth, Llvm, Nested, NoInlining, Replay, preinline};
 use profgen::profile::{
     Budget, FinishOptions, Format, Losses, MergeOptions, Profile, ProfileFile, ThresholdOptions, Thresholds,
     WeightedInput, WriteOptions, decode, encode, finish, fit, merge_files, read,

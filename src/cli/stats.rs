@@ -4,7 +4,7 @@ use anyhow::Result;
 use profgen::job::{BinaryReport, RecordingReport, Report};
 use serde_json::{Value, json};
 
-use super::Written;
+use super::generate::Written;
 
 pub fn encode(report: &Report, files: &[Written<'_>]) -> Result<Vec<u8>> {
     let stats = json!({

@@ -3,15 +3,14 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use profgen::context::Gap;
-use profgen::counts::{Account, Method, Reason};
-use profgen::job::{BinaryReport, Mode, RecordingReport, Report};
+use profgen::job::{self, Account, BinaryReport, Gap, Method, Mode, Reason, RecordingReport, Report};
 use profgen::profile::GcovVersion;
-use profgen::recording::{self, EventKind};
+use profgen::report::inspect::EventKind;
 
 use super::arguments::{Arguments, FormatName};
-use super::units::{Count, counted, percent, printable, quoted};
-use super::{Written, budget};
+use super::budget;
+use super::generate::Written;
+use super::units::{Count, counted, output_name, percent, printable, quoted, text_of};
 
 /// Smaller losses are normal, and appear only in `--stats` or with `--show-detailed-warning`.
 const NOTABLE_SHARE: f64 = 0.05;
@@ -43,7 +42,7 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], igno
         lines.extend(profile_warnings(binary, arguments));
         if let Some(file) = files.iter().find(|file| file.last_binary == index) {
             let (path, bytes) = (file.path, file.bytes.len());
-            let name = if path == "-" { "standard output".into() } else { path.to_string_lossy() };
+            let name = output_name(path);
             lines.extend(file.fit.iter().flat_map(budget::describe));
             let has_symbol_list =
                 arguments.format == FormatName::Extbinary && !file.fit.is_some_and(|fit| fit.dropped_symbol_list);
@@ -59,7 +58,7 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], igno
         }
     }
     // The profile is written, so a closed stream is no reason to fail.
-    _ = io::stderr().write_all(lines.iter().map(|line| printable(line) + "\n").collect::<String>().as_bytes());
+    _ = io::stderr().write_all(text_of(&lines).as_bytes());
     _ = print_requested(arguments, report);
 }
 
@@ -133,7 +132,7 @@ fn option_warnings(arguments: &Arguments, ignored: &[String]) -> Vec<String> {
 }
 
 fn recording_notes(RecordingReport { path, overview }: &RecordingReport) -> Vec<String> {
-    let path = recording::name_of(path);
+    let path = job::input_name(path);
     let mut lines: Vec<_> = overview.notes.iter().map(|note| format!("note: {path}: {note}")).collect();
     if overview.cut_short {
         lines.push(format!(
@@ -176,7 +175,7 @@ fn sample_losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> V
             }
             Reason::OtherObject if report.binaries.len() > 1 && !is_detailed => continue,
             Reason::OtherObject => match account.busiest_other_object() {
-                Some((object, _)) => match recording::file_to_give(object) {
+                Some((object, _)) => match job::file_to_give(object) {
                     Some(file) => {
                         format!("outside the binary, most in {object}; add {file} with --binary to profile it too")
                     }

@@ -1,5 +1,6 @@
 //! Numbers and paths as messages show them.
 
+use std::borrow::Cow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -23,6 +24,16 @@ pub fn share(share: f64) -> String {
 pub fn quoted(path: &Path) -> String {
     let word = shlex::bytes::Quoter::new().allow_nul(true).quote(path.as_os_str().as_bytes()).unwrap_or_default();
     String::from_utf8_lossy(&word).into_owned()
+}
+
+/// An output as messages name it.
+pub fn output_name(path: &Path) -> Cow<'_, str> {
+    if path == "-" { "standard output".into() } else { path.to_string_lossy() }
+}
+
+/// Joins `lines`, each made [`printable`].
+pub fn text_of(lines: &[String]) -> String {
+    lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
 /// Text from a file, with nothing in it that a terminal would act on.

@@ -7,29 +7,16 @@
 //! | A flat total | instruction counts times bytes, with inlinees | probe counts, with inlinees |
 //! | A context's total | instruction counts | block probe counts and calls |
 
-use foldhash::HashSet;
-
-use super::collect::Fact;
+use super::collect::{Fact, FactsByNode};
+use super::inferred_calls::with_inferred_calls;
 use super::map::{CodeMap, MarkKind};
+use super::records::{attribute_to_calls, call, cover_targets, follow_leading, total_from_records};
 use super::routes::Routes;
 use super::{Options, Reader};
-use crate::collections::{Forest, Groups, Member, NodeId, Rows, coalesce, raise};
-use crate::profile::{Attributes, Entry, Frame, Header, Item, Layout, Location, NameId, settle};
+use crate::collections::{Forest, NodeId, Rows, coalesce, raise};
+use crate::profile::{Attributes, Entry, Frame, Header, Item, Layout, Location, settle};
 
-type Bodies = Rows<Option<Header>, Entry>;
-
-pub(super) struct Facts {
-    /// By node of the united tree.
-    pub members: Groups<Member>,
-    pub by_part: Vec<Groups<Fact>>,
-}
-
-impl Facts {
-    pub fn of(&self, node: NodeId) -> impl Iterator<Item = Fact> {
-        let members = self.members.get(node.index()).iter();
-        members.flat_map(|member| self.by_part[member.part as usize].get(member.node.index())).copied()
-    }
-}
+pub(super) type Bodies = Rows<Option<Header>, Entry>;
 
 pub(super) fn build(
     map: &CodeMap,
@@ -37,7 +24,7 @@ pub(super) fn build(
     layout: Layout,
     options: &Options,
     shape: &Forest<Frame>,
-    facts: Facts,
+    facts: FactsByNode,
     has_unknown_code: bool,
 ) -> Bodies {
     let will_nest_lines = map.is_for_preinliner && !map.by_probe;
@@ -212,126 +199,4 @@ impl Builder<'_> {
             }
         }
     }
-}
-
-/// A target, and the record that every target needs.
-fn call(location: Location, target: Item, executions: u64, count: u64) -> [Entry; 2] {
-    [Entry { location, item: Item::Record, count: executions }, Entry { location, item: target, count }]
-}
-
-/// By line, an inlined call leaves no branch. Its caller gets a call as frequent as the callee's first line.
-///
-/// Without the `inlined_calls` of the binary, any context whose entry was not sampled is taken for one.
-fn with_inferred_calls(
-    shape: &Forest<Frame>,
-    bodies: &Bodies,
-    options: &Options,
-    inlined_calls: Option<&HashSet<(NameId, Frame)>>,
-) -> Bodies {
-    // Callees first, since an inferred call can be its caller's first line.
-    let mut inferred: Vec<Option<u64>> = vec![None; shape.node_count()];
-    let calls_in = |node, inferred: &[Option<u64>], found: &mut dyn FnMut(Frame, u64)| {
-        shape
-            .children(node)
-            .for_each(|child| inferred[child.index()].into_iter().for_each(|count| found(shape.label(child), count)));
-    };
-    for node in shape.nodes().rev().filter(|&node| shape.parent(node) != NodeId::ROOT) {
-        let header = bodies.header(node.index());
-        if header.is_some_and(|header| header.head > 0) {
-            continue;
-        }
-        let mut first = bodies
-            .items(node.index())
-            .iter()
-            .find(|entry| entry.item == Item::Record)
-            .map(|record| (record.location, record.count));
-        let mut total = header.map(|header| header.total);
-        calls_in(node, &inferred, &mut |Frame { site, .. }, count| {
-            raise(total.get_or_insert(0), count);
-            match &mut first {
-                Some((location, sum)) if *location == site => raise(sum, count),
-                Some((location, _)) if *location < site => {}
-                _ => first = Some((site, count)),
-            }
-        });
-        // A function that only passes a call on has no instruction, and so no header that could say.
-        let is_inlined = |calls: &HashSet<_>| match header {
-            Some(header) => header.attributes.contains(Attributes::WAS_INLINED),
-            None => calls.contains(&(shape.label(shape.parent(node)).name, shape.label(node))),
-        };
-        inferred[node.index()] = total
-            .filter(|_| inlined_calls.is_none_or(is_inlined))
-            .map(|total| first.map_or(1, |(_, count)| count.max(u64::from(total > 0))));
-    }
-
-    Rows::build(
-        shape.node_count(),
-        || (),
-        |(), node, entries| {
-            let mut header = *bodies.header(node);
-            entries.extend_from_slice(bodies.items(node));
-            let own = entries.len();
-            calls_in(NodeId::new(node), &inferred, &mut |Frame { site, name }, count| {
-                entries.extend(call(site, Item::Call(name), count, count));
-                raise(&mut header.get_or_insert_default().total, count);
-            });
-            if entries.len() > own {
-                settle(entries);
-            }
-            if inlined_calls.is_some() && inferred[node].is_some() {
-                header.as_mut()?.attributes.insert(Attributes::WAS_INLINED);
-            }
-            total_from_records(header.as_mut()?, entries, options);
-            cover_targets(entries);
-            header
-        },
-    )
-}
-
-/// A location ran at least as often as it made calls.
-fn cover_targets(entries: &mut [Entry]) {
-    for at_location in entries.chunk_by_mut(|a, b| a.location == b.location) {
-        let calls = sum_of(at_location, |item| matches!(item, Item::Call(_)));
-        at_location[0].count = at_location[0].count.max(calls);
-    }
-}
-
-/// Lowers a line's count to that of its calls, where the two differ only by the noise of sampling.
-///
-/// Nesting subtracts the calls from the line. The compiler would take the little that is left for the line's count,
-/// and on a function's first line for its entry count.
-fn attribute_to_calls(entries: &mut [Entry]) {
-    for at_location in entries.chunk_by_mut(|a, b| a.location == b.location) {
-        let (count, calls) = (at_location[0].count, sum_of(at_location, |item| matches!(item, Item::Call(_))));
-        if calls > 0 && is_noise(count, calls) {
-            at_location[0].count = calls;
-        }
-    }
-}
-
-/// Lowers each line's count to that of its leading instruction, unless this context clearly ran another copy of it.
-fn follow_leading(records: &mut [Entry], leading: &mut [(Location, u64)]) {
-    leading.sort_unstable();
-    for record in records {
-        let up_to_line = &leading[..leading.partition_point(|&(location, _)| location <= record.location)];
-        let count = up_to_line.last().filter(|line| line.0 == record.location).map_or(0, |line| line.1);
-        if is_noise(record.count, count) {
-            record.count = count;
-        }
-    }
-}
-
-/// Whether `count` exceeds `other` by no more than sampling explains.
-fn is_noise(count: u64, other: u64) -> bool {
-    count.saturating_sub(other) <= 3 * count.isqrt()
-}
-
-fn total_from_records(header: &mut Header, entries: &[Entry], options: &Options) {
-    if options.totals_from_records {
-        header.total = sum_of(entries, |item| item == Item::Record);
-    }
-}
-
-fn sum_of(entries: &[Entry], is_wanted: impl Fn(Item) -> bool) -> u64 {
-    entries.iter().filter(|entry| is_wanted(entry.item)).fold(0, |sum, entry| sum.saturating_add(entry.count))
 }

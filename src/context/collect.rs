@@ -8,9 +8,9 @@ use super::path::{Caller, Limits, Path};
 use super::routes::{Routes, Run};
 use super::tail_calls::TailCalls;
 use crate::binary::CodeAddress;
-use crate::collections::{ForestBuilder, Groups, NodeId};
+use crate::collections::{ForestBuilder, Groups, Member, NodeId};
 use crate::counts::Tally;
-use crate::profile::{Frame, Layout, Location, NameId};
+use crate::profile::{Frame, Layout, NameId};
 
 #[derive(Clone, Copy)]
 pub(super) enum Fact {
@@ -28,6 +28,20 @@ pub(super) enum Fact {
 
 /// A tree, and the facts by its nodes. Those of the root are branches from code that has no marks.
 pub(super) type Collected = (ForestBuilder<Frame>, Groups<Fact>);
+
+/// The facts of all collectors, once their trees are united.
+pub(super) struct FactsByNode {
+    /// By node of the united tree.
+    pub members: Groups<Member>,
+    pub by_part: Vec<Groups<Fact>>,
+}
+
+impl FactsByNode {
+    pub fn of(&self, node: NodeId) -> impl Iterator<Item = Fact> {
+        let members = self.members.get(node.index()).iter();
+        members.flat_map(|member| self.by_part[member.part as usize].get(member.node.index())).copied()
+    }
+}
 
 /// A call on a stack.
 #[derive(Clone, Copy)]
@@ -254,8 +268,7 @@ impl<'r> Collector<'r> {
             self.on_path.push((call, self.path.len()));
             let mark = map.marks[call.mark.expect("calls without one were cut off") as usize];
             push_enclosing(map, mark.scope, &mut self.path, &mut self.chain);
-            let site = if map.by_probe { Location { discriminator: 0, ..mark.location } } else { mark.location };
-            self.path.push(Caller { name: map.scopes[mark.scope as usize].name, site });
+            self.path.push(Caller { name: map.scopes[mark.scope as usize].name, site: map.site_of(mark) });
         }
     }
 }

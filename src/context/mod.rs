@@ -4,12 +4,17 @@
 //! 2. Each distinct range and branch is looked up in it once ([`routes`]).
 //! 3. Threads [`collect`] facts for the nodes of their own trees, following the stacks.
 //! 4. The trees are united, and each node's facts become its [`bodies`].
+//!
+//! The map also yields the [`Facts`] that the pre-inliner needs of the binary.
 
 mod bodies;
 mod collect;
 pub mod discriminator;
+mod facts;
+mod inferred_calls;
 mod map;
 mod path;
+mod records;
 mod recursion;
 mod routes;
 mod tail_calls;
@@ -18,7 +23,11 @@ mod walk;
 
 use anyhow::Result;
 
-pub use map::{Bound, Bounds, CodeMap, Coverage, Gap, bounds_in_code, call_sites, facts, facts_for, function_names};
+pub use facts::{Facts, Instance, View, Views};
+pub use map::{
+    Bound, Bounds, CodeMap, Coverage, Gap, WantedFacts, bounds_in_code, call_sites, facts_of_counts, facts_of_profile,
+    function_names,
+};
 
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::Forest;
@@ -123,7 +132,7 @@ pub fn build(binary: &Binary<'_>, mut map: CodeMap, input: Input<'_>, options: &
 
     let (shape, members) = Forest::unite(&forests, layout.sibling_order(&map.names));
     drop(forests);
-    let facts = bodies::Facts { members, by_part: facts };
+    let facts = collect::FactsByNode { members, by_part: facts };
     let bodies = bodies::build(&map, &routes, layout, options, &shape, facts, has_unknown_code);
     let traits = Traits { probes: map.by_probe, flow_sensitive: map.flow_sensitive, preinlined: false };
     let zero_sets = std::mem::take(&mut map.zero_sets);

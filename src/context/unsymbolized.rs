@@ -14,8 +14,7 @@ use std::io::Write;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
-use super::bodies::Facts;
-use super::collect::Fact;
+use super::collect::{Fact, FactsByNode};
 use super::map::CodeMap;
 use super::routes::Routes;
 use super::{Input, NamedContext, Options, walk};
@@ -94,7 +93,7 @@ fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options
     let (forests, by_part): (Vec<_>, Vec<_>) =
         walk::collect(binary, map, &routes, input, options, true).into_iter().unzip();
     let (shape, members) = Forest::unite(&forests, |frame| frame);
-    let facts = Facts { members, by_part };
+    let facts = FactsByNode { members, by_part };
     let edge_of = |fact| match fact {
         Fact::Run { first, length, count } => {
             let addresses = &map.addresses[first as usize..][..length.into()];
@@ -122,10 +121,8 @@ fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options
         lengths.truncate(depth);
         context.truncate(lengths.last().copied().unwrap_or(0));
         let frame = shape.label(node);
-        match (depth, frame.site) {
-            (0 | 1, _) => {}
-            (_, Location { offset, discriminator: 0 }) => write!(context, ":{offset}{FRAME_SEPARATOR}")?,
-            (_, Location { offset, discriminator }) => write!(context, ":{offset}.{discriminator}{FRAME_SEPARATOR}")?,
+        if depth > 1 {
+            write!(context, ":{}{FRAME_SEPARATOR}", frame.site)?;
         }
         if depth > 0 {
             context.extend(map.names.text(frame.name));

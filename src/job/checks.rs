@@ -8,10 +8,9 @@ use foldhash::HashSet;
 
 use super::{BinaryReport, Job};
 use crate::binary::Binary;
-use crate::context::{Coverage, Gap, Reader};
+use crate::context::{Coverage, Gap, Instance, Reader};
 use crate::counts::{self, Account, Part, Reason};
 use crate::guid::Guid;
-use crate::preinline::Instance;
 use crate::profile::{Losses, Profile};
 use crate::recording;
 

@@ -3,7 +3,8 @@
 //! The counts of a context reach the code only if the loader inlines the call, or hands them to the callee because it
 //! has the callee in view. In the cases refused here it does neither, and the counts would be lost.
 
-use super::{Facts, Reason, Verdict, View};
+use super::{Reason, Verdict};
+use crate::context::{Facts, View};
 use crate::profile::{Frame, NameId};
 
 const INLINED_BEFORE: Reason = Reason { name: "inlined-before", meaning: "the recorded binary has the call inlined" };

@@ -5,8 +5,9 @@ use std::collections::BinaryHeap;
 
 use super::compiler::{self, Call};
 use super::overlay::{ContextId, Overlay};
-use super::{Candidate, Decision, Facts, Host, Policy, Priority, Program, Sizes, Statistics, Turn, Verdict};
+use super::{Candidate, Decision, Host, Policy, Priority, Program, Sizes, Statistics, Turn, Verdict};
 use crate::collections::{Groups, NodeId};
+use crate::context::Facts;
 use crate::guid::Guid;
 use crate::profile::regroup::{Plan, Regrouped, regroup};
 use crate::profile::{Frame, Layout, Location, NameId, Profile};

@@ -8,7 +8,6 @@
 mod call_graph;
 mod compiler;
 mod decisions;
-mod facts;
 mod inliner;
 mod overlay;
 mod policy;
@@ -20,15 +19,14 @@ use std::sync::Arc;
 
 pub use self::call_graph::{Calls, calls_of};
 pub use self::decisions::{Decision, Decisions, Statistics, Turn};
-pub use self::facts::{Facts, View, Views};
 use self::inliner::Inliner;
 use self::overlay::{ContextId, Overlay};
 pub use self::policy::{
     Benefit, Candidate, Growth, Host, Llvm, Nested, NoInlining, Policy, Priority, Program, Reason, Replay, Verdict,
 };
-pub use self::sizes::Instance;
 use self::sizes::Sizes;
 use crate::collections::{Groups, NodeId};
+use crate::context::Facts;
 use crate::profile::{Layout, Losses, Profile, Thresholds, Traits};
 
 #[derive(Clone, Debug)]

@@ -9,20 +9,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use crate::context::Instance;
 use crate::guid::Guid;
 use crate::profile::Location;
-
-/// One copy of a function in the binary, out of line or inlined. Several may have the same path: their bytes add.
-#[derive(Clone, Copy, Debug)]
-pub struct Instance {
-    /// The position of the instance that this one is inlined into.
-    pub parent: Option<u32>,
-    /// The call in `parent`.
-    pub site: Location,
-    pub function: Guid,
-    /// Without its inlinees. `None` if it has no instruction of its own; 0 if it is known to be optimized away.
-    pub bytes: Option<u32>,
-}
 
 pub struct Sizes<'a> {
     instances: &'a [Instance],

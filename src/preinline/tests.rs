@@ -1,6 +1,7 @@
 //! Small tries, as text, through the pre-inliner.
 
 use super::*;
+use crate::context::{Instance, View};
 use crate::guid::Guid;
 use crate::profile::tests::{parse, text};
 use crate::profile::{Location, NameId};

@@ -1,5 +1,7 @@
 //! What a profile holds, whatever its format.
 
+use std::fmt;
+
 use rayon::prelude::*;
 
 use super::{NameId, Names};
@@ -108,6 +110,16 @@ impl Location {
     /// Where LLVM's tries put the child that this site and the function `name` lead to.
     pub fn trie_order(self, name: Guid) -> u64 {
         name.0.wrapping_add((u64::from(self.discriminator) << 32 | u64::from(self.offset)).wrapping_mul(33))
+    }
+}
+
+impl fmt::Display for Location {
+    /// As the text format has it: `OFFSET`, or `OFFSET.DISCRIMINATOR`.
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self { offset, discriminator: 0 } => write!(formatter, "{offset}"),
+            Self { offset, discriminator } => write!(formatter, "{offset}.{discriminator}"),
+        }
     }
 }
 

@@ -6,11 +6,14 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use foldhash::HashMap;
 
+pub use crate::binary::Syntax;
 use crate::binary::{
-    Anchor, Binary, CodeAddress, Detail, Function, ProbeKind, ProbeSection, SourceInstruction, SpanId, Syntax, suffix,
+    Anchor, Binary, CodeAddress, Detail, Function, ProbeKind, ProbeSection, SourceInstruction, SpanId, suffix,
 };
 use crate::context::discriminator::{line_offset, probe_index};
 use crate::guid::Guid;
+use crate::job::Job;
+use crate::storage::Storage;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -23,7 +26,16 @@ pub struct Options {
     pub syntax: Syntax,
 }
 
-pub fn write(binary: &Binary<'_>, options: &Options, out: &mut impl Write) -> Result<()> {
+/// Lists each binary of `job`.
+pub fn write(job: &Job, options: &Options, out: &mut impl Write) -> Result<()> {
+    let storage = Storage::default();
+    for path in &job.binaries {
+        list(&Binary::open(&storage, path, &job.debug, job.is_kernel)?, options, out)?;
+    }
+    storage.require_unchanged()
+}
+
+fn list(binary: &Binary<'_>, options: &Options, out: &mut impl Write) -> Result<()> {
     let code = &binary.code;
     let names_of = |span| {
         let names = code.symbols.names_at(code.span_range(span).start);

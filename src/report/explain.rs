@@ -10,6 +10,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::names::is_whole_name;
 use crate::binary::Binary;
 use crate::collections::Groups;
 use crate::context;
@@ -155,15 +156,8 @@ fn find(Decisions { names, .. }: &Decisions, calls: &[Option<u64>], pattern: &st
     let (guids, guid) = (names.guids(), Guid::of(pattern.as_bytes()));
     let closeness = |name: NameId| {
         let (symbol, readable) = (names.text(name), demangle(names.text(name)));
-        let is_whole = !pattern.is_empty()
-            && readable.match_indices(pattern).any(|(start, _)| {
-                let (before, after) = (&readable[..start], &readable[start + pattern.len()..]);
-                let is_outer = before.matches(['<', '(']).count() == before.matches(['>', ')']).count();
-                (before.is_empty() || (before.ends_with("::") && is_outer))
-                    && (after.is_empty() || after.starts_with('('))
-            });
-        let is_part = readable.contains(pattern) || symbol.contains_str(pattern);
-        (is_whole || is_part || guids[name.index()] == guid).then_some((is_whole || guids[name.index()] == guid, name))
+        let is_whole = guids[name.index()] == guid || is_whole_name(pattern, &readable);
+        (is_whole || readable.contains(pattern) || symbol.contains_str(pattern)).then_some((is_whole, name))
     };
     let met = (0..names.count()).into_par_iter().filter(|&name| calls[name].is_some());
     let found: Vec<_> = met.map(NameId::new).filter_map(closeness).collect();
@@ -238,15 +232,11 @@ impl<'a> Explainer<'a> {
         let &Decision { frame, candidate, budget_left, verdict, .. } = decision;
         let caller = turn.caller_of(decision);
         let place = self.places.get(&(self.decisions.names.guids()[caller.index()], frame.site)).cloned();
-        let site = match frame.site {
-            Location { offset, discriminator: 0 } => offset.to_string(),
-            Location { offset, discriminator } => format!("{offset}.{discriminator}"),
-        };
         Call {
             level,
             caller: self.name(caller),
             callee: self.name(frame.name),
-            site,
+            site: frame.site.to_string(),
             place,
             candidate,
             budget_left,

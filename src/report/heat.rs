@@ -1,13 +1,15 @@
 //! How often each block of a binary ran, by a recording or by a profile.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, bail};
 
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::Groups;
 use crate::context::{self, Bound, Bounds, Input};
 use crate::counts::Edge;
 use crate::flow::graph::{Block, Graph, Graphs};
-use crate::profile::Profile;
+use crate::job::{self, Job};
+use crate::profile::{self, Profile};
+use crate::storage::Storage;
 
 pub struct Heat<'b, 'a> {
     pub(super) binary: &'b Binary<'a>,
@@ -44,8 +46,27 @@ enum Source {
 }
 
 impl<'b, 'a> Heat<'b, 'a> {
-    /// `input` is what [`job::execution_counts`](crate::job::execution_counts) gives.
-    pub fn of_counts(binary: &'b Binary<'a>, input: &Input<'_>) -> Self {
+    /// Makes a `report` on the one binary of `job`, by its sample profile or else by its recordings.
+    pub fn with<T>(job: &Job, report: impl FnOnce(&Heat<'_, '_>) -> Result<T>) -> Result<T> {
+        let [binary] = &job.binaries[..] else { bail!("execution counts are of one binary; give --binary once") };
+        let storage = Storage::default();
+        let result = if let Some(path) = &job.sample_profile {
+            let (profile, _) = profile::read(path)?;
+            let opened = Binary::open(&storage, binary, &job.debug, job.is_kernel)?;
+            report(&Heat::of_profile(&opened, &profile).map_err(|error| {
+                let (path, binary) = (path.display(), binary.display());
+                anyhow!(
+                    "cannot lay {path} over {binary}: {error:#}; give the binary that was profiled, with its debug info"
+                )
+            })?)
+        } else {
+            let (binary, counts) = job::execution_counts(job, &storage)?;
+            report(&Heat::of_counts(&binary, &counts))
+        };
+        storage.require_unchanged().and(result)
+    }
+
+    fn of_counts(binary: &'b Binary<'a>, input: &Input<'_>) -> Self {
         let (mut changes, mut ran) = (Vec::new(), Vec::new());
         for (edge, &count) in input.counts.edges.iter().zip(input.counts.flat()) {
             let &Edge::Range { first, last } = edge else { continue };
@@ -62,7 +83,7 @@ impl<'b, 'a> Heat<'b, 'a> {
     }
 
     /// Fails if the profile is not of this binary.
-    pub fn of_profile(binary: &'b Binary<'a>, profile: &Profile) -> Result<Self> {
+    fn of_profile(binary: &'b Binary<'a>, profile: &Profile) -> Result<Self> {
         let Bounds { functions, described, marks } = context::bounds_in_code(binary, profile)?;
         Ok(Self::new(binary, functions, Source::Profile { marks, described }))
     }

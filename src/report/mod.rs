@@ -1,4 +1,6 @@
-//! Text for people to read, other than the profile itself.
+//! What people want to know of profiles, binaries and recordings.
+//!
+//! Each module is one subcommand's work. Its result serializes to that subcommand's `--json`.
 
 pub mod check;
 mod code;
@@ -7,9 +9,14 @@ pub mod diff;
 pub mod disassembly;
 pub mod explain;
 pub mod graph;
-pub mod heat;
+mod heat;
+pub mod inspect;
+mod names;
 pub mod outline;
 mod overlap;
 pub mod page;
 pub mod size;
 mod staleness;
+
+pub use self::names::shorten;
+pub use crate::demangle::demangle;

@@ -4,11 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use profgen::binary::DebugOptions;
-use profgen::context;
-use profgen::job::Job;
+use profgen::job::{ContextOptions, DebugOptions, Job, Source};
 use profgen::profile::{FinishOptions, ThresholdOptions};
-use profgen::recording::Source;
 
 use super::policies::Preinliner;
 use crate::cli::numbers::{count, limit, positive, unsigned};
@@ -40,7 +37,7 @@ pub struct Stages {
     #[command(flatten)]
     input: InputOptions,
     #[command(flatten)]
-    contexts: ContextOptions,
+    contexts: Contexts,
     #[command(flatten)]
     preinliner: Preinliner,
     #[command(flatten)]
@@ -67,7 +64,7 @@ impl Sources {
                 directories: input.debug_dir.clone(),
                 ..DebugOptions::default()
             },
-            context: context::Options {
+            context: ContextOptions {
                 ignore_stacks: input.ignore_stack_samples,
                 ignore_probes: input.use_dwarf_correlation,
                 functions_from_symbols: input.load_function_from_symbol,
@@ -76,7 +73,7 @@ impl Sources {
                 max_stack_depth: contexts.csprof_max_unsymbolized_context_depth,
                 restore_tail_calls: contexts.infer_missing_frames,
                 max_tail_calls: contexts.max_search_depth,
-                ..context::Options::default()
+                ..ContextOptions::default()
             },
             thresholds: ThresholdOptions {
                 hot_cutoff: trimming.profile_summary_cutoff_hot,
@@ -138,7 +135,7 @@ struct InputOptions {
 
 #[derive(Args)]
 #[command(next_help_heading = "Contexts")]
-struct ContextOptions {
+struct Contexts {
     /// The longest repeated sequence of frames to fold; -1 for any
     #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
     compress_recursion: usize,

@@ -1,10 +1,8 @@
 //! Turns the arguments into the library's options.
 
-use profgen::binary::Syntax;
-use profgen::context::{self, Reader, unsymbolized::Base};
-use profgen::job::{BinaryReport, Job};
+use profgen::job::{AddressBase, BinaryReport, ContextOptions, Job, Reader};
 use profgen::profile::{FinishOptions, Format, WriteOptions};
-use profgen::report::disassembly;
+use profgen::report::disassembly::{self, Syntax};
 
 use super::{Arguments, FormatName, ListingOptions};
 use crate::cli::commands::report::shows_decisions;
@@ -27,11 +25,11 @@ impl Arguments {
         let (job, output) = (self.sources.job(&self.stages), &self.output_options);
         Job {
             address_base: match (output.use_offset, output.use_first_loadable_segment_as_base) {
-                (false, _) => Base::Zero,
-                (true, false) => Base::Text,
-                (true, true) => Base::FirstLoaded,
+                (false, _) => AddressBase::Zero,
+                (true, false) => AddressBase::Text,
+                (true, true) => AddressBase::FirstLoaded,
             },
-            context: context::Options {
+            context: ContextOptions {
                 reader: if self.format == FormatName::Gcc { Reader::Gcc(self.gcov_version) } else { Reader::Llvm },
                 duplication_factors: !output.enable_fs_discriminator,
                 zero_all_functions: output.fill_zero_for_all_funcs,

@@ -6,12 +6,12 @@ use clap::builder::ArgPredicate;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches, ValueEnum};
-use profgen::preinline::{self, Benefit, Growth, Llvm, Nested, NoInlining, Policy, Replay};
+use profgen::policy::{self, Benefit, Growth, Llvm, Nested, NoInlining, Policy, Replay};
 
 use crate::cli::numbers::{amount, signed, size_limit, unsigned};
 
 /// `None` if the pre-inliner is off.
-pub struct Preinliner(pub Option<preinline::Options>);
+pub struct Preinliner(pub Option<policy::Options>);
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum PolicyName {
@@ -111,7 +111,7 @@ struct Options {
 }
 
 impl Options {
-    fn preinliner(&self, name: PolicyName) -> preinline::Options {
+    fn preinliner(&self, name: PolicyName) -> policy::Options {
         let llvm = self.llvm.policy();
         let policy: Arc<dyn Policy> = match name {
             PolicyName::Nested => Arc::new(self.nested.policy()),
@@ -120,7 +120,7 @@ impl Options {
             PolicyName::Llvm | PolicyName::Replay => Arc::new(Replay(llvm.growth)),
             PolicyName::None => Arc::new(NoInlining),
         };
-        preinline::Options {
+        policy::Options {
             policy,
             byte_sizes: self.llvm.use_context_cost_for_preinliner,
             sort_scc_members: self.llvm.sort_profiled_scc_member,

@@ -4,8 +4,8 @@ use anyhow::Result;
 use profgen::job::Observer;
 use profgen::report::explain::{self, Call, Explanation, Function};
 
-use super::heat::or_all;
 use crate::cli::arguments::{Sources, Stages, with_llvm_habits};
+use crate::cli::numbers::or_all;
 use crate::cli::units::{Count, counted};
 
 /// Beyond this, a call's level is written as a number.

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use profgen::job::{self, Observer};
-use profgen::profile;
+use profgen::profile::ProfileFile;
 use profgen::report::graph::{self, CallGraph, Options};
 
-use super::heat::{HeatArguments, or_all};
+use super::heat::HeatArguments;
+use crate::cli::numbers::or_all;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +31,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let options = Options { limit: or_all(arguments.limit) };
     if let (Some(binary), Some(function)) = (&arguments.binary, &arguments.function) {
-        let graph = arguments.heat.with_heat(binary, |heat| graph::control_flow(heat, function, options))?;
+        let graph = graph::control_flow(&arguments.heat.job(Some(binary)), function, options)?;
         return super::print(arguments.json, &graph, |graph| lines(&graph.to_dot()));
     }
     super::print(arguments.json, &call_graph(arguments, options)?, |graph| lines(&graph.to_dot()))
@@ -45,5 +46,6 @@ fn call_graph(arguments: &Arguments, options: Options) -> Result<CallGraph> {
         let (generated, _) = job::generate(&arguments.heat.job(arguments.binary.as_deref()), Observer::default())?;
         return graph::call_graph(&generated[0].profile, options);
     };
-    graph::call_graph(&profile::read(path)?.0, options).with_context(|| format!("cannot draw {}", path.display()))
+    graph::call_graph(&ProfileFile::read(path)?.profile, options)
+        .with_context(|| format!("cannot draw {}", path.display()))
 }

@@ -2,13 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
-use profgen::binary::{Binary, DebugOptions};
-use profgen::job::{self, Job};
-use profgen::profile;
-use profgen::recording::Source;
-use profgen::report::heat::Heat;
-use profgen::storage::Storage;
+use profgen::job::{DebugOptions, Job, Source};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -32,32 +26,10 @@ impl HeatArguments {
         Job {
             binaries: binary.into_iter().map(Path::to_owned).collect(),
             recordings: self.perf.iter().cloned().map(Source::PerfData).collect(),
+            sample_profile: self.profile.clone(),
             partial_counts: self.counts.clone(),
             debug: DebugOptions { debug_binary: self.debug_binary.clone(), ..DebugOptions::default() },
             ..Job::default()
         }
     }
-
-    pub fn with_heat<T>(&self, binary: &Path, report: impl FnOnce(&Heat<'_, '_>) -> Result<T>) -> Result<T> {
-        let (job, storage) = (self.job(Some(binary)), Storage::default());
-        let report = |heat: &Heat<'_, '_>| report(heat).and_then(|result| storage.require_unchanged().map(|()| result));
-        let Some(path) = &self.profile else {
-            let (binary, counts) = job::execution_counts(&job, &storage)?;
-            return report(&Heat::of_counts(&binary, &counts));
-        };
-        let (profile, _) = profile::read(path)?;
-        let opened = Binary::open(&storage, binary, &job.debug, false)?;
-        let heat = Heat::of_profile(&opened, &profile).map_err(|error| {
-            let (path, binary) = (path.display(), binary.display());
-            anyhow!(
-                "cannot lay {path} over {binary}: {error:#}; give the binary that was profiled, with its debug info"
-            )
-        })?;
-        report(&heat)
-    }
-}
-
-/// On the command line, 0 stands for no limit.
-pub fn or_all(limit: usize) -> usize {
-    if limit == 0 { usize::MAX } else { limit }
 }

@@ -1,15 +1,12 @@
 //! `profgen inspect`: what a recording holds.
 
-use std::cmp::Reverse;
-use std::ffi::OsStr;
-use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use profgen::recording::{self, EventInfo, EventKind, Inspection, ObjectKind, ReadOptions, Source};
+use profgen::job::{Source, input_name};
+use profgen::report::inspect::{self, EventInfo, EventKind, Inspection};
 
-use crate::cli::units::{Count, counted, percent, printable, quoted};
+use crate::cli::units::{Count, counted, percent, quoted};
 
 const MAX_OBJECTS: usize = 20;
 
@@ -23,26 +20,19 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let inspection = recording::inspect(&Source::PerfData(arguments.perf.clone()), ReadOptions::default())?;
+    let source = Source::PerfData(arguments.perf.clone());
+    let inspection = inspect::inspect(&source)?;
     let command = command_for(&inspection, &arguments.perf);
-    let text = if arguments.json {
-        let mut json = serde_json::to_value(&inspection)?;
-        json["command"] = command.into();
-        format!("{json:#}\n")
-    } else {
-        describe(&inspection, &arguments.perf, command).iter().map(|line| printable(line) + "\n").collect()
-    };
-    Ok(io::stdout().write_all(text.as_bytes())?)
+    let mut json = serde_json::to_value(&inspection)?;
+    json["command"] = command.clone().into();
+    super::print(arguments.json, &json, |_| describe(&inspection, &source, command))
 }
 
-fn describe(
-    Inspection { overview, objects, unmapped_samples }: &Inspection,
-    path: &Path,
-    command: Option<String>,
-) -> Vec<String> {
+fn describe(inspection: &Inspection, source: &Source, command: Option<String>) -> Vec<String> {
+    let Inspection { overview, objects, unmapped_samples } = inspection;
     let architecture = overview.architecture.as_ref().map(|name| format!(", {name}")).unwrap_or_default();
     let (samples, lost) = (counted(overview.samples, "sample"), Count(overview.lost_samples));
-    let mut lines = vec![format!("{}: {samples}, {lost} lost{architecture}", recording::name_of(path))];
+    let mut lines = vec![format!("{}: {samples}, {lost} lost{architecture}", input_name(source.path()))];
     lines.extend(overview.cut_short.then(|| "The file is cut short.".to_owned()));
     let skipped = counted(overview.skipped_operations, "SPE record");
     lines.extend((overview.skipped_operations > 0).then(|| {
@@ -68,7 +58,7 @@ fn describe(
     lines.push(String::new());
     lines.push(match command {
         Some(command) => format!("To make a profile: {command}"),
-        None if has_usable_samples(overview) => "No sample is in a file, so there is nothing to profile.".to_owned(),
+        None if inspection.has_usable_samples() => "No sample is in a file, so there is nothing to profile.".to_owned(),
         None => {
             "These samples do not tell how often code ran: record with `perf record -b`, or sample cycles or a clock."
                 .to_owned()
@@ -93,21 +83,7 @@ fn describe_event(event: &EventInfo) -> String {
     format!("{}: {branches}, {calls}{}", event.name, if event.chosen { "; chosen" } else { "" })
 }
 
-fn has_usable_samples(overview: &recording::Overview) -> bool {
-    let is_usable =
-        |event: &EventInfo| event.has_branch_stacks || (event.branch_filter.is_none() && event.kind.is_even());
-    overview.events.iter().any(|event| event.chosen && event.samples > 0 && is_usable(event))
-}
-
-/// The command for the busiest program, or failing that for the kernel.
 fn command_for(inspection: &Inspection, recording: &Path) -> Option<String> {
-    let objects = inspection.objects.iter().map(|entry| &entry.object);
-    let files = inspection.objects.iter().filter(|entry| entry.object.kind == ObjectKind::File);
-    let program = files.min_by_key(|entry| Reverse(recording::prominence(&entry.object.path, entry.samples)));
-    let program = program.map(|entry| &entry.object.path[..]);
-    let kernel =
-        || objects.clone().any(|object| matches!(object.kind, ObjectKind::Kernel { .. })).then_some(&b"vmlinux"[..]);
-    let binary = Path::new(OsStr::from_bytes(program.or_else(kernel)?));
-    has_usable_samples(&inspection.overview)
-        .then(|| format!("profgen --binary {} --perf {}", quoted(binary), quoted(recording)))
+    let binary = inspection.binary_to_profile().filter(|_| inspection.has_usable_samples())?;
+    Some(format!("profgen --binary {} --perf {}", quoted(binary), quoted(recording)))
 }

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
-use profgen::demangle::demangle;
 use profgen::job::Job;
 use profgen::profile::{self, Caveat, Format, MergeOptions, MergeReport, Merged, WeightedInput, WriteOptions};
+use profgen::report::demangle;
 
 use crate::cli::output::{self, Destination, Output};
-use crate::cli::units::{Count, counted, printable};
+use crate::cli::units::{Count, counted, output_name, printable, text_of};
 use crate::cli::{budget, numbers};
 
 const MAX_LISTED_CONFLICTS: usize = 5;
@@ -95,7 +95,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mut lines = conflicts;
     lines.extend(report.caveats.iter().map(|&caveat| format!("warning: {}", explain(caveat))));
     if !arguments.json {
-        let name = if path == "-" { "standard output".into() } else { path.to_string_lossy() };
+        let name = output_name(path);
         let (inputs, functions) =
             (counted(report.inputs as u64, "profile"), counted(report.functions as u64, "function"));
         lines.push(format!("{inputs}, {functions}"));
@@ -103,7 +103,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         lines.push(format!("  wrote      {name} ({})", counted(bytes.len() as u64, "byte")));
     }
     // The profile is written, so a closed stream is no reason to fail.
-    _ = io::stderr().write_all(lines.iter().map(|line| printable(line) + "\n").collect::<String>().as_bytes());
+    _ = io::stderr().write_all(text_of(&lines).as_bytes());
     if arguments.json {
         let mut json = serde_json::to_value(&report)?;
         (json["bytes"], json["budget"]) = (bytes.len().into(), serde_json::to_value(fit)?);

@@ -18,7 +18,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use serde::Serialize;
 
-use super::units::printable;
+use super::units::text_of;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -69,6 +69,6 @@ fn print<T: Serialize>(json: bool, result: &T, describe: impl FnOnce(&T) -> Vec<
 fn render<T: Serialize>(json: bool, result: &T, describe: impl FnOnce(&T) -> Vec<String>) -> Result<String> {
     Ok(match json {
         true => serde_json::to_string_pretty(result)? + "\n",
-        false => describe(result).iter().map(|line| printable(line) + "\n").collect(),
+        false => text_of(&describe(result)),
     })
 }

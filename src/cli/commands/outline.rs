@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use profgen::report::outline::{self, Options, Outlining, Sequence};
 
-use super::heat::{HeatArguments, or_all};
+use super::heat::HeatArguments;
+use crate::cli::numbers::or_all;
 use crate::cli::units::{Count, counted, percent};
 
 #[derive(clap::Args)]
@@ -32,7 +33,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let options =
         Options { cold_count: arguments.cold_count, limit: or_all(arguments.limit), places: or_all(arguments.places) };
-    let outlining = arguments.heat.with_heat(&arguments.binary, |heat| outline::outline(heat, options))?;
+    let outlining = outline::outline(&arguments.heat.job(Some(&arguments.binary)), options)?;
     super::print(arguments.json, &outlining, describe)
 }
 

@@ -6,19 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use profgen::job::{Job, Report};
-use profgen::report::page::{self, Page};
-use profgen::report::size::{self, Cost, Function, Group, Measured, Options, Origin, SizeReport, Weight, shorten};
-use profgen::storage::Storage;
+use profgen::report::size::{self, Cost, Function, Group, Options, Origin, SizeReport, Weight};
+use profgen::report::{page, shorten};
 
-use crate::cli::Written;
 use crate::cli::arguments::{self, FormatName};
+use crate::cli::generate::Written;
 use crate::cli::numbers::limit;
 use crate::cli::output::{self, Destination, Output};
 use crate::cli::units::{Count, counted, percent};
 
-/// The lengths of lists, unless `--top` says otherwise.
-const LISTED_IN_TEXT: usize = 10;
-const LISTED_IN_JSON: usize = 100;
 const NAME_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
@@ -67,22 +63,23 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let destinations: Vec<_> = paths.into_iter().flatten().map(|path| Destination { path, may_replace: &[] }).collect();
     output::check(&destinations, &Job { sample_profile: Some(profile.clone()), ..Job::default() })?;
 
-    let storage = Storage::default();
-    let subject = Subject { path: profile, measured: Measured::read(&storage, profile)?, job: None };
+    let (listed, what_if) = (arguments.top.or(printed.map(Form::listed)).unwrap_or(0), arguments.what_if);
+    let mut report = size::report(profile, &Options { top: Some(listed), what_if: what_if || html.is_some() })?;
     let mut files = Vec::new();
     if let Some(path) = html {
-        files.push((path, subject.render(Form::Html, Options::default())?));
+        files.push((path, Form::Html.render(&report, profile, None, listed)?));
     }
     if let Some(path) = folded {
         let weight = match arguments.weight {
             WeightName::Samples => Weight::Samples,
             WeightName::Bytes => Weight::Bytes,
         };
-        files.push((path, size::folded(&subject.measured.footprint, weight)));
+        files.push((path, size::folded(&report, weight)));
     }
     Output::commit_all(files.iter().map(|(path, bytes)| Output::stage(path, bytes)).collect::<Result<_>>()?)?;
     let Some(form) = printed else { return Ok(()) };
-    Ok(io::stdout().write_all(&subject.render(form, Options { top: arguments.top, what_if: arguments.what_if })?)?)
+    report.what_if.take_if(|_| !what_if);
+    Ok(io::stdout().write_all(&form.render(&report, profile, None, listed)?)?)
 }
 
 /// Refuses, before any work is done, a `--report` on what cannot have one.
@@ -103,10 +100,11 @@ pub fn shows_decisions(path: &Path) -> bool {
 }
 
 /// The contents of each file that `--report` names.
-pub(in crate::cli) fn of_job(paths: &[PathBuf], profile: &Written<'_>, job: &Report) -> Result<Vec<Vec<u8>>> {
+pub fn of_job(paths: &[PathBuf], profile: &Written<'_>, job: &Report) -> Result<Vec<Vec<u8>>> {
     let render = |path: &PathBuf| {
-        let subject = Subject { path: profile.path, measured: Measured::new(&profile.bytes)?, job: Some(job) };
-        subject.render(Form::of(path), Options::default())
+        let form = Form::of(path);
+        let options = Options { top: Some(form.listed()), what_if: form == Form::Html };
+        form.render(&size::report_on_job(&profile.bytes, job, &options)?, profile.path, Some(job), form.listed())
     };
     paths.iter().map(render).collect()
 }
@@ -120,33 +118,20 @@ impl Form {
             _ => Self::Text,
         }
     }
-}
 
-/// A profile to report on, and the job that made it if that is known.
-struct Subject<'a> {
-    path: &'a Path,
-    measured: Measured<'a>,
-    job: Option<&'a Report>,
-}
+    /// The length of lists, unless `--top` says otherwise. A page has tables of its own.
+    fn listed(self) -> usize {
+        match self {
+            Self::Text => 10,
+            Self::Json => 100,
+            Self::Html => 0,
+        }
+    }
 
-impl Subject<'_> {
-    fn render(&self, form: Form, options: Options) -> Result<Vec<u8>> {
-        let listed = options.top.unwrap_or(if form == Form::Json { LISTED_IN_JSON } else { LISTED_IN_TEXT });
-        let mut report = self.measured.report(&match form {
-            Form::Text | Form::Json => Options { top: Some(listed), ..options },
-            Form::Html => Options { top: Some(0), what_if: true },
-        })?;
-        report.binaries = self.job.map(|job| Origin::all(job, &report));
-        let text = match form {
-            Form::Text | Form::Json => {
-                super::render(form == Form::Json, &report, |report| describe(report, self.path, listed))?
-            }
-            Form::Html => {
-                let title = &self.path.file_name().unwrap_or_default().to_string_lossy();
-                let binaries = self.job.iter().flat_map(|job| &job.binaries);
-                let decisions = &binaries.filter_map(|binary| binary.decisions.as_ref()).collect::<Vec<_>>();
-                page::html(&Page { title, footprint: &self.measured.footprint, report: &report, decisions })?
-            }
+    fn render(self, report: &SizeReport, profile: &Path, job: Option<&Report>, listed: usize) -> Result<Vec<u8>> {
+        let text = match self {
+            Self::Html => page::html(&profile.file_name().unwrap_or_default().to_string_lossy(), report, job)?,
+            _ => super::render(self == Self::Json, report, |report| describe(report, profile, listed))?,
         };
         Ok(text.into_bytes())
     }

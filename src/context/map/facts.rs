@@ -1,30 +1,64 @@
-//! Gathers what the pre-inliner's policies ask of the binary, besides the [sizes](super::sizes).
+//! Gathers the [`Facts`] for the pre-inliner: from the map of a recording, or for an existing profile.
 
+use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::{CodeMap, MarkKind};
-use crate::binary::{Code, Flow};
+use super::inlinable::Inlinable;
+use super::selection::Selection;
+use super::{CodeMap, MarkKind, sizes};
+use crate::binary::{Binary, Code, Detail, Flow};
+use crate::context::Facts;
+use crate::context::discriminator::Keying;
 use crate::counts::{Counts, Edge};
-use crate::preinline::{Facts, Policy};
-use crate::profile::{Location, NameId};
+use crate::guid::Guid;
+use crate::profile::{Location, NameId, Profile};
+
+/// The facts that take time to gather, and that not every policy reads.
+#[derive(Clone, Copy)]
+pub struct WantedFacts {
+    /// [`Facts::function_sizes`] and [`Facts::indirect_calls`].
+    pub of_compiler: bool,
+    /// [`Facts::never_returning`] and [`Facts::byte_shares`].
+    pub of_executed_code: bool,
+}
 
 /// Takes the sizes out of `map`.
-pub fn facts(code: &Code<'_>, map: &mut CodeMap, counts: &Counts, policy: &dyn Policy) -> Facts {
+pub fn facts_of_counts(code: &Code<'_>, map: &mut CodeMap, counts: &Counts, wanted: WantedFacts) -> Facts {
     let mut facts = Facts { instances: std::mem::take(&mut map.sizes), ..Facts::default() };
     facts.views = Some(map.inlinable.clone().into_views());
-    if policy.follows_compiler() {
+    if wanted.of_compiler {
         (facts.function_sizes, facts.indirect_calls) =
             rayon::join(|| function_sizes(code), || indirect_calls(code, map, counts));
     }
-    if policy.weighs_executed_code() {
+    if wanted.of_executed_code {
         (facts.never_returning, facts.byte_shares) =
             rayon::join(|| never_returning(code, map, counts), || byte_shares(map));
     }
     facts
 }
 
-pub(super) fn function_sizes(code: &Code<'_>) -> Vec<u32> {
+/// The sizes and units of the functions that an existing profile names.
+pub fn facts_of_profile(binary: &Binary<'_>, profile: &Profile) -> Result<Facts> {
+    let (code, guids) = (&binary.code, profile.names.guids());
+    let mut is_named = vec![false; guids.len()];
+    profile.shape.nodes().for_each(|node| is_named[profile.shape.label(node).name.index()] = true);
+    let named = profile.names.ids().filter(|name| is_named[name.index()]);
+    let named: HashSet<_> = named.map(|name| guids[name.index()]).collect();
+    let section = binary.probe_section()?.filter(|_| profile.traits.probes);
+    let select = || Selection::of_names(binary, |stem| named.contains(&Guid::of(stem)), Detail::Scopes);
+    let (selection, records) = rayon::join(select, || section.map(|section| section.records()).transpose());
+    let keying = Keying { flow_sensitive: binary.has_flow_sensitive_discriminators(), duplication_factors: false };
+    let selection = selection?;
+    Ok(Facts {
+        instances: sizes::instances(code, &selection, keying, section.zip(records?.as_deref())),
+        function_sizes: function_sizes(code),
+        views: Some(Inlinable::of(code, &selection.functions, &profile.names).into_views()),
+        ..Facts::default()
+    })
+}
+
+fn function_sizes(code: &Code<'_>) -> Vec<u32> {
     let symbols = code.symbols.all().chunk_by(|a, b| a.address == b.address);
     let largest = symbols.filter_map(|aliases| aliases.iter().map(|symbol| symbol.function_size).max());
     let mut sizes: Vec<_> = largest.filter(|&size| size > 0).collect();
@@ -37,8 +71,7 @@ fn indirect_calls(code: &Code<'_>, map: &CodeMap, counts: &Counts) -> HashSet<(N
         let Edge::Branch { from, .. } = edge else { return None };
         code.instruction_at(from).filter(|branch| matches!(branch.flow, Flow::IndirectCall | Flow::IndirectJump))?;
         let mark = map.marks[map.call_mark(from)? as usize];
-        let site = if map.by_probe { Location { discriminator: 0, ..mark.location } } else { mark.location };
-        Some((map.scopes[mark.scope as usize].name, site))
+        Some((map.scopes[mark.scope as usize].name, map.site_of(mark)))
     };
     counts.edges.par_iter().filter_map(site).collect()
 }

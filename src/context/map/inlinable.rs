@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use foldhash::HashSet;
 
 use crate::binary::{Code, CompileUnit, Function, Toolchain};
-use crate::preinline::{View, Views};
+use crate::context::{View, Views};
 use crate::profile::{NameId, Names};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -23,16 +23,14 @@ use foldhash::HashSet;
 pub use bounds::{Bound, Bounds, bounds_in_code};
 pub use call_sites::call_sites;
 pub use coverage::{Coverage, Gap};
-pub use facts::facts;
+pub use facts::{WantedFacts, facts_of_counts, facts_of_profile};
 pub use selection::function_names;
-pub use sizes::facts_for;
 
 use super::discriminator::Keying;
-use super::{Input, Options, Reader};
+use super::{Input, Instance, Options, Reader};
 use crate::binary::{Binary, CodeAddress, Detail};
 use crate::collections::Groups;
 use crate::counts::VtableLoad;
-use crate::preinline::Instance;
 use crate::profile::{Frame, Layout, Location, NameId, Names};
 use inlinable::Inlinable;
 use selection::Selection;
@@ -217,6 +215,12 @@ impl CodeMap {
     pub(super) fn call_mark(&self, address: CodeAddress) -> Option<u32> {
         let is_call = |kind| matches!(kind, MarkKind::Instruction { .. } | MarkKind::CallProbe);
         self.marks_in(address, address).find(|&mark| is_call(self.marks[mark as usize].kind))
+    }
+
+    /// Where a context names the call at `mark`. A call probe goes by its index alone.
+    #[inline]
+    pub(super) fn site_of(&self, mark: Mark) -> Location {
+        if self.by_probe { Location { discriminator: 0, ..mark.location } } else { mark.location }
     }
 
     /// Each with its caller.

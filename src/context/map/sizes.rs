@@ -1,39 +1,16 @@
 //! How many bytes each function has in each place that it was inlined, for the pre-inliner.
 
-use anyhow::Result;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::assemble::NamesByPlace;
 use super::by_line;
-use super::facts::function_sizes;
-use super::inlinable::Inlinable;
 use super::selection::{Selection, Touch};
-use crate::binary::{Binary, Code, Detail, Function, ProbeSection, RecordId};
+use crate::binary::{Code, Function, ProbeSection, RecordId};
+use crate::context::Instance;
 use crate::context::discriminator::{Keying, probe_index};
 use crate::guid::Guid;
-use crate::preinline::{Facts, Instance};
-use crate::profile::{Location, Profile};
-
-/// The sizes and units of the functions that an existing profile names.
-pub fn facts_for(binary: &Binary<'_>, profile: &Profile) -> Result<Facts> {
-    let (code, guids) = (&binary.code, profile.names.guids());
-    let mut is_named = vec![false; guids.len()];
-    profile.shape.nodes().for_each(|node| is_named[profile.shape.label(node).name.index()] = true);
-    let named = profile.names.ids().filter(|name| is_named[name.index()]);
-    let named: HashSet<_> = named.map(|name| guids[name.index()]).collect();
-    let section = binary.probe_section()?.filter(|_| profile.traits.probes);
-    let select = || Selection::of_names(binary, |stem| named.contains(&Guid::of(stem)), Detail::Scopes);
-    let (selection, records) = rayon::join(select, || section.map(|section| section.records()).transpose());
-    let keying = Keying { flow_sensitive: binary.has_flow_sensitive_discriminators(), duplication_factors: false };
-    let selection = selection?;
-    Ok(Facts {
-        instances: instances(code, &selection, keying, section.zip(records?.as_deref())),
-        function_sizes: function_sizes(code),
-        views: Some(Inlinable::of(code, &selection.functions, &profile.names).into_views()),
-        ..Facts::default()
-    })
-}
+use crate::profile::Location;
 
 pub(super) fn instances(
     code: &Code<'_>,

@@ -9,8 +9,10 @@ use super::cut::{Edge, Link, cut};
 use crate::binary::{CodeAddress, suffix};
 use crate::demangle::demangle;
 use crate::flow::graph::ArcKind;
+use crate::job::Job;
 use crate::report::code::{address, disassemble, function_name, source_places};
 use crate::report::heat::Heat;
+use crate::report::names::is_whole_name;
 
 /// Of the functions that a name fits, in a message.
 const MAX_LISTED: usize = 8;
@@ -48,8 +50,14 @@ pub struct Arc {
     pub through: usize,
 }
 
-/// `function` is a symbol, a readable name with or without its parameters, or an address such as `0x1a40`.
-pub fn control_flow(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<ControlFlow> {
+/// The graph of a function in the one binary of `job`, with the counts of its recordings or its sample profile.
+///
+/// `function` is a symbol, a readable name with or without its path and parameters, or an address such as `0x1a40`.
+pub fn control_flow(job: &Job, function: &str, options: Options) -> Result<ControlFlow> {
+    Heat::with(job, |heat| build(heat, function, options))
+}
+
+fn build(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<ControlFlow> {
     let (code, entry) = (&heat.binary.code, find(heat, function)?);
     let (graph, counts) = heat.blocks(entry);
     ensure!(!graph.blocks.is_empty(), "the code of {function} forms no graph; --show-disassembly-only lists it");
@@ -93,9 +101,7 @@ fn find(heat: &Heat<'_, '_>, wanted: &str) -> Result<CodeAddress> {
         let symbols = code.symbols.all().par_iter().filter(|symbol| fits(code.symbols.name(symbol)));
         Some(symbols.map(|symbol| symbol.address).collect::<Vec<_>>()).filter(|found| !found.is_empty())
     };
-    let reads_so = |name: &[u8]| {
-        demangle(suffix::stem(name)).strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
-    };
+    let reads_so = |name: &[u8]| is_whole_name(wanted, &demangle(suffix::stem(name)));
     let addresses = match wanted.to_ascii_lowercase().strip_prefix("0x").map(|hex| u64::from_str_radix(hex, 16)) {
         Some(Ok(address)) => vec![code.layout.code_address(address)],
         _ => named(&|name| name == wanted.as_bytes()).or_else(|| named(&reads_so)).unwrap_or_default(),

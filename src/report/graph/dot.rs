@@ -3,6 +3,7 @@
 use indicatif::HumanCount as Count;
 
 use super::{Block, CallGraph, ControlFlow, Function};
+use crate::report::names::shorten;
 
 /// In characters.
 const NAME_WIDTH: usize = 44;
@@ -18,7 +19,12 @@ impl CallGraph {
             format!("{shown} of {all} functions: #place in the top-down order, share with inlinees (own share)");
         let hottest = self.functions.iter().map(|function| function.count).max().unwrap_or(0);
         let vertex = |&(index, Function { name, count, own_count, order, .. }): &(usize, &Function)| {
-            let label = format!("{}\\n#{order}   {} ({})", escape(&abbreviate(name)), share(*count), share(*own_count));
+            let label = format!(
+                "{}\\n#{order}   {} ({})",
+                escape(&shorten(name, NAME_WIDTH)),
+                share(*count),
+                share(*own_count)
+            );
             let tooltip = escape(&shorten(name, TOOLTIP_WIDTH));
             format!("n{index} [label=\"{label}\", tooltip=\"{tooltip}\", {}]", fill(*count, hottest))
         };
@@ -50,7 +56,7 @@ impl CallGraph {
 impl ControlFlow {
     pub fn to_dot(&self) -> String {
         let (shown, all) = (Count(self.blocks.len() as u64), Count(self.total_blocks as u64));
-        let caption = format!("{}: {shown} of {all} blocks", abbreviate(&self.function));
+        let caption = format!("{}: {shown} of {all} blocks", shorten(&self.function, NAME_WIDTH));
         let hottest = self.blocks.iter().filter_map(|block| block.count).max().unwrap_or(0);
         let blocks = self.blocks.iter().enumerate().map(|(index, block)| {
             let look = block.count.map_or("style=dashed".to_owned(), |count| fill(count, hottest));
@@ -88,13 +94,23 @@ fn block_label(block: &Block) -> String {
         (None, None) => "unknown".to_owned(),
     };
     let mut lines = vec![format!("{}   count {count}", block.address)];
-    lines.extend(block.source.iter().filter_map(|source| source.rsplit('/').next()).map(str::to_owned));
-    let mut instructions: Vec<_> = block.instructions.iter().map(|text| format!("  {}", abbreviate(text))).collect();
+    lines.extend(
+        block.source.iter().filter_map(|source| source.rsplit('/').next()).map(|file| shorten(file, NAME_WIDTH)),
+    );
+    let mut instructions: Vec<_> = block.instructions.iter().map(|text| format!("  {}", instruction(text))).collect();
     if instructions.len() > MAX_INSTRUCTIONS {
         let hidden = MAX_INSTRUCTIONS - 2..instructions.len() - 1;
         instructions.splice(hidden.clone(), [format!("  … {} more", hidden.len())]);
     }
-    lines.iter().chain(&instructions).map(|line| escape(&shorten(line, NAME_WIDTH + 2)) + "\\l").collect()
+    lines.iter().chain(&instructions).map(|line| escape(line) + "\\l").collect()
+}
+
+/// The operands are shortened like a name, which they often are.
+fn instruction(text: &str) -> String {
+    match text.split_once(' ') {
+        Some((operation, operands)) => format!("{operation} {}", shorten(operands, NAME_WIDTH)),
+        None => text.to_owned(),
+    }
 }
 
 fn detour(through: usize) -> String {
@@ -107,54 +123,7 @@ fn fill(count: u64, hottest: u64) -> String {
     format!("fillcolor=\"#ff{pale:02x}{pale:02x}\"")
 }
 
-/// A long name loses its template arguments and parameters first.
-fn abbreviate(name: &str) -> String {
-    let (mut outer, mut depth) = (String::new(), 0usize);
-    for character in name.chars() {
-        // Rust's `<T as Trait>::f` and C++'s `(anonymous namespace)` follow no name, and stay.
-        let opens = matches!(character, '<' | '(')
-            && (depth > 0 || outer.ends_with(|last: char| last.is_alphanumeric() || "_>)]".contains(last)));
-        match character {
-            _ if opens => {
-                outer.extend((depth == 0).then_some(character));
-                depth += 1;
-            }
-            '>' | ')' if depth > 0 => {
-                depth -= 1;
-                outer.extend((depth == 0).then_some(character));
-            }
-            _ => outer.extend((depth == 0).then_some(character)),
-        }
-    }
-    // Operators such as `<<` leave the brackets uneven.
-    shorten(if depth == 0 && name.chars().count() > NAME_WIDTH { &outer } else { name }, NAME_WIDTH)
-}
-
-/// Takes out the middle. The end of a name says the most.
-fn shorten(text: &str, width: usize) -> String {
-    let mut characters: Vec<_> = text.chars().collect();
-    if characters.len() > width {
-        characters.splice(width / 3..characters.len() - (width - width / 3 - 1), ['…']);
-    }
-    characters.into_iter().collect()
-}
-
 /// For a quoted label, in which Graphviz also expands HTML's entities.
 fn escape(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}").replace('&', "&amp;").replace('\\', "\\\\").replace('"', "\\\"")
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn long_names_keep_their_outline() {
-        for (name, short) in [
-            ("f<int>(char)", "f<int>(char)"),
-            ("std::vector<std::pair<int, int>, std::allocator<int> >::at(unsigned long)", "std::vector<>::at()"),
-            ("<alloc::vec::Vec<T, Allocator> as Drop>::drop", "<alloc::vec::Vec<> as Drop>::drop"),
-            ("operator<<(std::ostream&, wasm::Literal const&, int)", "operator<<(std…&, wasm::Literal const&, int)"),
-        ] {
-            assert_eq!(super::abbreviate(name), short);
-        }
-    }
 }

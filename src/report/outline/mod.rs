@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::code::{address, disassemble, function_name, source_places};
 use super::heat::Heat;
 use crate::binary::CodeAddress;
+use crate::job::Job;
 use repeats::{Costs, Repeat};
 use text::Text;
 
@@ -58,7 +59,12 @@ pub struct Place {
     pub source: Option<String>,
 }
 
-pub fn outline(heat: &Heat<'_, '_>, options: Options) -> Result<Outlining> {
+/// The repeats in the one binary of `job`. Its recordings or its sample profile tell which code is cold.
+pub fn outline(job: &Job, options: Options) -> Result<Outlining> {
+    Heat::with(job, |heat| find_repeats(heat, options))
+}
+
+fn find_repeats(heat: &Heat<'_, '_>, options: Options) -> Result<Outlining> {
     let (binary, code) = (heat.binary, &heat.binary.code);
     ensure!(
         binary.has_symbol_table(),

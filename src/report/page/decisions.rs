@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::preinline::{Decisions, Reason};
-use crate::profile::{Location, NameId};
+use crate::profile::NameId;
 
 #[derive(Default, Serialize)]
 pub struct DecisionColumns {
@@ -63,7 +63,7 @@ impl DecisionColumns {
                     calls.turns.push(columns.turns.functions.len());
                     calls.callers.push(position(turn.caller_of(call)));
                     calls.callees.push(position(call.frame.name));
-                    calls.sites.push(site(call.frame.site));
+                    calls.sites.push(call.frame.site.to_string());
                     calls.counts.push(call.candidate.count);
                     calls.sizes.push(call.candidate.size);
                     calls.thresholds.push(verdict.threshold);
@@ -87,8 +87,4 @@ impl DecisionColumns {
         self.reasons[position].cases += 1;
         position
     }
-}
-
-fn site(Location { offset, discriminator }: Location) -> String {
-    if discriminator == 0 { offset.to_string() } else { format!("{offset}.{discriminator}") }
 }

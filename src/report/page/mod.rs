@@ -10,12 +10,12 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use self::decisions::DecisionColumns;
+use super::names::{label, shorten};
 use super::size::SizeReport;
-use super::size::names::{label, shorten};
 use super::size::stacks::{NAME_WIDTH, stacks};
 use super::size::sums::{Hotness, NameSums, Sums};
 use crate::demangle::demangle;
-use crate::preinline::Decisions;
+use crate::job::Report;
 use crate::profile::Footprint;
 
 const SCRIPTS: [&str; 8] = [
@@ -29,24 +29,20 @@ const SCRIPTS: [&str; 8] = [
     include_str!("main.js"),
 ];
 
-pub struct Page<'a> {
-    pub title: &'a str,
-    pub footprint: &'a Footprint,
-    /// With its `what_if`, the page has the curve of size against counts kept. Its lists of functions are not used.
-    pub report: &'a SizeReport,
-    /// For each binary, if the job that made the profile recorded them.
-    pub decisions: &'a [&'a Decisions],
-}
-
-pub fn html(page: &Page<'_>) -> Result<String> {
-    let footprint = page.footprint;
+/// The page for `report`, whose lists of functions it does not use.
+///
+/// With [`SizeReport::what_if`] it has the curve of size against counts kept. With the report of a `job` that had
+/// [`Job::explain`](crate::job::Job::explain) set, it has the pre-inliner's decisions.
+pub fn html(title: &str, report: &SizeReport, job: Option<&Report>) -> Result<String> {
+    let (footprint, binaries) = (&report.footprint, job.iter().flat_map(|job| &job.binaries));
+    let decisions: Vec<_> = binaries.filter_map(|binary| binary.decisions.as_ref()).collect();
     let mut symbols: Vec<_> = footprint.names.ids().map(|name| footprint.names.text(name)).collect();
-    let decisions = DecisionColumns::of(page.decisions, &mut symbols);
+    let decisions = DecisionColumns::of(&decisions, &mut symbols);
     let (names, stacks) = rayon::join(|| NameColumns::of(&symbols), || StackColumns::of(footprint));
     let data = Data {
-        title: page.title,
-        kind: page.report.kind(),
-        report: page.report,
+        title,
+        kind: report.kind(),
+        report,
         names,
         stacks,
         decisions,

@@ -1,6 +1,5 @@
 //! The size report: what the bytes of a profile are spent on, and what it would save to spend fewer.
 
-pub(super) mod names;
 mod origin;
 pub(super) mod stacks;
 pub(super) mod sums;
@@ -15,13 +14,14 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
-pub use self::names::shorten;
 pub use self::origin::{Origin, Outcome};
 pub use self::stacks::{Weight, folded};
 pub use self::sums::Cost;
 use self::sums::{NameSums, Sum, Sums};
 pub use self::what_if::Alternative;
+use super::names::namespace;
 use crate::demangle::demangle;
+use crate::job::Report;
 use crate::profile::{self, Footprint, Format, Layout, NameId, Names, Section};
 use crate::storage::Storage;
 
@@ -73,24 +73,11 @@ pub struct SizeReport {
     pub inlinees: Vec<Function>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub what_if: Option<Vec<Alternative>>,
-    /// For whoever ran the job that made the profile to fill in.
+    /// Only from [`report_on_job`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub binaries: Option<Vec<Origin>>,
-}
-
-impl SizeReport {
-    /// Such as `by probe, pre-inlined, extbinary, compressed`.
-    pub fn kind(&self) -> String {
-        let traits = [
-            (true, if self.probes { "by probe" } else { "by line" }),
-            (!self.nested, "un-nested contexts"),
-            (self.preinlined, "pre-inlined"),
-            (true, self.format),
-            (self.compressed, "compressed"),
-            (self.md5_names, "MD5 names"),
-        ];
-        traits.iter().filter(|(holds, _)| *holds).map(|(_, text)| *text).collect::<Vec<_>>().join(", ")
-    }
+    #[serde(skip)]
+    pub(super) footprint: Footprint,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -110,34 +97,26 @@ pub struct Function {
     pub cold_bytes: u64,
 }
 
-/// A profile file, and what its bytes are spent on.
-pub struct Measured<'a> {
-    pub bytes: &'a [u8],
-    pub footprint: Footprint,
-}
-
 /// The report on the profile at `path`, which may have any of LLVM's formats.
 pub fn report(path: &Path, options: &Options) -> Result<SizeReport> {
-    Measured::read(&Storage::default(), path)?.report(options)
+    let storage = Storage::default();
+    let read = || SizeReport::of(storage.read(path)?, options);
+    let report = read();
+    storage.require_unchanged()?;
+    report.with_context(|| format!("cannot read the profile {}", path.display()))
 }
 
-impl<'a> Measured<'a> {
-    pub fn read(storage: &'a Storage, path: &Path) -> Result<Self> {
-        let read = || Self::new(storage.read(path)?);
-        let measured = read();
-        storage.require_unchanged()?;
-        measured.with_context(|| format!("cannot read the profile {}", path.display()))
-    }
+/// The report on a profile that `job` made and that was encoded as `bytes`, with how it came about.
+pub fn report_on_job(bytes: &[u8], job: &Report, options: &Options) -> Result<SizeReport> {
+    let report = SizeReport::of(bytes, options)?;
+    Ok(SizeReport { binaries: Some(Origin::all(job, &report)), ..report })
+}
 
-    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+impl SizeReport {
+    fn of(bytes: &[u8], options: &Options) -> Result<Self> {
         let footprint = profile::measure(bytes)?;
         ensure!(footprint.parts.len() > 1, "it has no functions; make it again from a recording");
-        Ok(Self { bytes, footprint })
-    }
-
-    pub fn report(&self, options: &Options) -> Result<SizeReport> {
-        let footprint = &self.footprint;
-        let sums = Sums::of(footprint);
+        let sums = Sums::of(&footprint);
         let [hot, warm, mut cold, never_ran] = sums.hotness;
         let hotness = [("hot", hot), ("warm", warm), ("cold", cold), ("never ran", never_ran)];
         cold += never_ran;
@@ -147,8 +126,8 @@ impl<'a> Measured<'a> {
             || namespaces(&footprint.names, &sums.names),
             || (largest(|sums| sums.function), largest(|sums| sums.inlined)),
         );
-        let file_bytes = self.bytes.len() as u64;
-        Ok(SizeReport {
+        let file_bytes = bytes.len() as u64;
+        Ok(Self {
             file_bytes,
             format: match footprint.format {
                 Format::Text => "text",
@@ -175,9 +154,23 @@ impl<'a> Measured<'a> {
             other_functions: whole.without(functions.iter().map(|function| function.cost).sum()),
             functions,
             inlinees,
-            what_if: options.what_if.then(|| what_if::alternatives(self.bytes)).transpose()?,
+            what_if: options.what_if.then(|| what_if::alternatives(bytes)).transpose()?,
             binaries: None,
+            footprint,
         })
+    }
+
+    /// Such as `by probe, pre-inlined, extbinary, compressed`.
+    pub fn kind(&self) -> String {
+        let traits = [
+            (true, if self.probes { "by probe" } else { "by line" }),
+            (!self.nested, "un-nested contexts"),
+            (self.preinlined, "pre-inlined"),
+            (true, self.format),
+            (self.compressed, "compressed"),
+            (self.md5_names, "MD5 names"),
+        ];
+        traits.iter().filter(|(holds, _)| *holds).map(|(_, text)| *text).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -200,7 +193,7 @@ fn largest(names: &Names, sums: &[NameSums], pick: fn(&NameSums) -> Sum, top: Op
 fn namespaces(names: &Names, sums: &[NameSums]) -> Vec<Group> {
     let mut costs: HashMap<Cow<str>, Cost> = HashMap::default();
     for (name, sums) in names.ids().zip(sums).filter(|(_, sums)| !sums.own.is_empty()) {
-        let namespace = if names.hashed().is_some() { "(hashed)".into() } else { names::namespace(names.text(name)) };
+        let namespace = if names.hashed().is_some() { "(hashed)".into() } else { namespace(names.text(name)) };
         *costs.entry(namespace).or_default() += sums.own;
     }
     let mut groups: Vec<_> = costs.into_iter().map(|(name, cost)| Group { name: name.into_owned(), cost }).collect();

@@ -29,7 +29,7 @@ pub struct Outcome {
 
 impl Origin {
     /// One for each binary that has a part in the profile of `job`, which `written` describes.
-    pub fn all(job: &Report, written: &SizeReport) -> Vec<Self> {
+    pub(super) fn all(job: &Report, written: &SizeReport) -> Vec<Self> {
         let mut origins: Vec<_> = job.binaries.iter().filter(|binary| !binary.is_skipped).map(Self::of).collect();
         let (contexts, bytes) = (written.context_count as usize, written.file_bytes as usize);
         // A budget or a symbol list changes the size once more.

@@ -4,10 +4,11 @@ use std::io::Write;
 
 use rayon::prelude::*;
 
-use super::names::shorten;
+use super::SizeReport;
 use crate::collections::{ForestBuilder, NodeId, raise};
 use crate::demangle::demangle;
 use crate::profile::{Footprint, NameId};
+use crate::report::names::shorten;
 
 /// Deeper frames count for their ancestor at this depth, since folded stacks grow with its square.
 const MAX_DEPTH: u32 = 500;
@@ -51,7 +52,7 @@ pub fn stacks(footprint: &Footprint) -> Vec<Stack> {
 }
 
 /// Lines of `outer;inner WEIGHT`, as flamegraph.pl, inferno and speedscope read them.
-pub fn folded(footprint: &Footprint, weight: Weight) -> Vec<u8> {
+pub fn folded(SizeReport { footprint, .. }: &SizeReport, weight: Weight) -> Vec<u8> {
     let frame_name = |name| {
         let name = shorten(&demangle(footprint.names.text(NameId::new(name))), NAME_WIDTH);
         name.replace(';', ",").replace(char::is_control, "\u{fffd}")

@@ -2,8 +2,20 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::Instance;
+use crate::guid::Guid;
 use crate::profile::{Location, NameId};
+
+/// One copy of a function in the binary, out of line or inlined. Several may have the same path: their bytes add.
+#[derive(Clone, Copy, Debug)]
+pub struct Instance {
+    /// The position of the instance that this one is inlined into.
+    pub parent: Option<u32>,
+    /// The call in `parent`.
+    pub site: Location,
+    pub function: Guid,
+    /// Without its inlinees. `None` if it has no instruction of its own; 0 if it is known to be optimized away.
+    pub bytes: Option<u32>,
+}
 
 /// When the compiler of a caller has the body of a callee in view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +47,7 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub(super) fn view(&self, caller: NameId, callee: NameId) -> View {
+    pub fn view(&self, caller: NameId, callee: NameId) -> View {
         self.views.as_ref().map_or(View::Unknown, |views| views(caller, callee))
     }
 }

@@ -1,0 +1,107 @@
+//! The main job: checks where its files go, runs it, writes them and sums it up.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use profgen::job::{self, Generated, Job, Observer, Phase, Report};
+use profgen::profile::{Fit, WriteOptions};
+
+use super::arguments::Arguments;
+use super::output::{self, Destination, Output};
+use super::progress::Progress;
+use super::{budget, commands, stats, summary};
+
+/// A profile or a file of counts.
+pub struct Written<'a> {
+    pub path: &'a Path,
+    pub bytes: Vec<u8>,
+    /// The last of the job's binaries that it covers.
+    pub last_binary: usize,
+    /// How it met `--max-size`.
+    pub fit: Option<Fit>,
+}
+
+pub fn run(arguments: &Arguments, ignored: &[String]) -> Result<()> {
+    let job = arguments.job();
+    let paths = output_paths(arguments, &job)?;
+    let may_replace = if arguments.save_counts.is_some() { &job.partial_counts } else { job.sample_profile.as_slice() };
+    let results = paths.iter().map(|path| Destination { path, may_replace });
+    let statistics = arguments.stats.iter().chain(&arguments.report).map(|path| Destination { path, may_replace: &[] });
+    output::check(&results.chain(statistics).collect::<Vec<_>>(), &job)?;
+
+    commands::report::check_job(arguments, paths.len())?;
+
+    let progress = Progress::new(&job);
+    let observer =
+        Observer { on_phase: Some(&|name| progress.start(name)), on_input: Some(&|bytes| progress.advance(bytes)) };
+    let last_binary = job.binaries.len() - 1;
+    let single = |(bytes, report)| (vec![Written { path: &paths[0], bytes, last_binary, fit: None }], report);
+    let (files, mut report) = if arguments.save_counts.is_some() {
+        single(job::save_counts(&job, observer)?)
+    } else if arguments.output_options.skip_symbolization {
+        single(job::save_unsymbolized(&job, observer)?)
+    } else {
+        let (profiles, mut report) = job::generate(&job, observer)?;
+        let encode_all = || profiles.into_iter().map(|profile| encode(profile, &paths, arguments, &report)).collect();
+        let (files, phase): (Result<Vec<_>>, _) = Phase::time("encode", encode_all);
+        report.phases.push(phase);
+        (files?, report)
+    };
+    drop(progress);
+
+    // All files are complete before any replaces an old one.
+    let stage = || files.iter().map(|file| Output::stage(file.path, &file.bytes)).collect::<Result<Vec<_>>>();
+    let (outputs, phase) = Phase::time("write", stage);
+    report.phases.push(phase);
+    let mut outputs = outputs?;
+    let statistics =
+        arguments.stats.as_ref().map(|path| stats::encode(&report, &files).map(|json| (path, json))).transpose()?;
+    if let Some((path, json)) = &statistics {
+        outputs.push(Output::stage(path, json)?);
+    }
+    let reports = commands::report::of_job(&arguments.report, &files[0], &report)?;
+    for (path, bytes) in arguments.report.iter().zip(&reports) {
+        outputs.push(Output::stage(path, bytes)?);
+    }
+    Output::commit_all(outputs)?;
+    summary::print(arguments, &report, &files, ignored);
+    Ok(())
+}
+
+/// One path, or with `-o DIRECTORY` one for each binary.
+fn output_paths(arguments: &Arguments, job: &Job) -> Result<Vec<PathBuf>> {
+    let default_name =
+        |binary: &PathBuf| Path::new(binary.file_name().unwrap_or_default()).with_added_extension("prof");
+    match (&arguments.save_counts, &arguments.output) {
+        (Some(path), _) => Ok(vec![path.clone()]),
+        (None, Some(folder)) if output::names_folder(folder) => {
+            let paths: Vec<_> = job.binaries.iter().map(|binary| folder.join(default_name(binary))).collect();
+            let repeated = paths.iter().enumerate().find(|(index, path)| paths[..*index].contains(path));
+            ensure!(
+                repeated.is_none(),
+                "two binaries have one file name, so their profiles would too; rename one, or give -o a file"
+            );
+            Ok(paths)
+        }
+        (None, Some(path)) => Ok(vec![path.clone()]),
+        (None, None) => Ok(job.binaries.iter().take(1).map(default_name).collect()),
+    }
+}
+
+fn encode<'a>(
+    Generated { profile, write_options, binaries }: Generated,
+    paths: &'a [PathBuf],
+    arguments: &Arguments,
+    report: &Report,
+) -> Result<Written<'a>> {
+    let options = binaries.iter().map(|&binary| arguments.write_options(&report.binaries[binary]));
+    let mut options = options.collect::<Result<Vec<_>>>()?;
+    ensure!(
+        options.iter().all(|other| other.format == options[0].format),
+        "the binaries were built by GCCs that read different formats; give -o a directory, or --gcov-version"
+    );
+    let options = WriteOptions { symbol_list: write_options.symbol_list, ..options.remove(0) };
+    let (bytes, fit) = budget::encode(&profile, &options, arguments.max_size, arguments.output_options.use_md5)?;
+    let last_binary = binaries[binaries.len() - 1];
+    Ok(Written { path: paths.get(last_binary).unwrap_or(&paths[0]), bytes, last_binary, fit })
+}

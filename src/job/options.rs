@@ -1,0 +1,92 @@
+//! What a job reads, and how it works on it.
+
+use std::path::{Path, PathBuf};
+
+use super::{AddressBase, ContextOptions, DebugOptions, Source};
+use crate::preinline;
+use crate::profile::{FinishOptions, ThresholdOptions, WriteOptions};
+
+/// Inputs and options. The defaults are those of the command line.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub binaries: Vec<PathBuf>,
+    /// These and `partial_counts` add up.
+    pub recordings: Vec<Source>,
+    /// Files written by [`save_counts`](super::save_counts).
+    pub partial_counts: Vec<PathBuf>,
+    /// An unsymbolized profile, in place of recordings.
+    pub unsymbolized_profile: Option<PathBuf>,
+    /// A sample profile to pre-inline and trim, in place of recordings.
+    pub sample_profile: Option<PathBuf>,
+    /// The text of `perf report -D`, for vtable counts.
+    pub data_access_trace: Option<PathBuf>,
+    /// The event to read, instead of the most suitable one.
+    pub event: Option<String>,
+    /// The only process to read.
+    pub pid: Option<u32>,
+    /// The binary is a Linux kernel, whatever its addresses suggest.
+    pub is_kernel: bool,
+    /// Whether the call stacks of timer samples make a context-sensitive profile. With `None`, the samples decide.
+    pub timer_contexts: Option<bool>,
+    pub debug: DebugOptions,
+    /// What the addresses of unsymbolized profiles count from.
+    pub address_base: AddressBase,
+    pub context: ContextOptions,
+    pub thresholds: ThresholdOptions,
+    /// `None` turns the pre-inliner off.
+    pub preinliner: Option<preinline::Options>,
+    pub finish: FinishOptions,
+    /// The share of counts, in millionths, that the reported density covers.
+    pub density_cutoff: u32,
+    /// Put all functions of the binary in the symbol list, so that the compiler takes unsampled ones to be cold.
+    pub list_functions: bool,
+    /// Record the pre-inliner's decisions, for [`page::html`](crate::report::page::html).
+    pub explain: bool,
+    /// Make one profile for all binaries, instead of one for each.
+    pub merge: bool,
+    /// Fill [`BinaryReport::stages`](super::BinaryReport::stages) with sizes in this encoding.
+    pub measure_stages: Option<WriteOptions>,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self {
+            binaries: Vec::new(),
+            recordings: Vec::new(),
+            partial_counts: Vec::new(),
+            unsymbolized_profile: None,
+            sample_profile: None,
+            data_access_trace: None,
+            event: None,
+            pid: None,
+            is_kernel: false,
+            timer_contexts: None,
+            debug: DebugOptions::default(),
+            address_base: AddressBase::default(),
+            context: ContextOptions::default(),
+            thresholds: ThresholdOptions::default(),
+            preinliner: Some(preinline::Options::default()),
+            finish: FinishOptions::default(),
+            density_cutoff: 990_000,
+            list_functions: false,
+            explain: false,
+            merge: false,
+            measure_stages: None,
+        }
+    }
+}
+
+impl Job {
+    /// Every file that the job names.
+    pub fn input_paths(&self) -> impl Iterator<Item = &Path> {
+        let single = [
+            &self.unsymbolized_profile,
+            &self.sample_profile,
+            &self.data_access_trace,
+            &self.debug.debug_binary,
+            &self.debug.dwp,
+        ];
+        let others = self.binaries.iter().chain(&self.partial_counts).chain(single.into_iter().flatten());
+        self.recordings.iter().map(Source::path).chain(others.map(PathBuf::as_path))
+    }
+}

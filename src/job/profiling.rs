@@ -1,0 +1,115 @@
+//! The second half of a job: counts, or an existing profile, into a profile that is ready to be written.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Generated, Mode, Run, Stage, checks, drop_glue};
+use crate::context::{self, Facts, Input, WantedFacts};
+use crate::profile::{self, Layout, Profile, Thresholds};
+use crate::{counts, preinline};
+
+impl<'a> Run<'a> {
+    /// The profile of the binary at `index`, whose execution counts are `input`.
+    pub(super) fn profile(&mut self, index: usize, mut input: Input<'a>) -> Result<Generated> {
+        let job = self.job;
+        let policy = job.preinliner.as_ref().map(|options| &*options.policy);
+        let has_contexts = input.layout(&job.context) == Layout::Contexts;
+        input.is_for_preinliner = policy.is_some() && input.named_contexts.is_empty();
+        input.lines_add_up = input.is_for_preinliner && policy.is_some_and(|policy| policy.follows_compiler());
+        if input.is_for_preinliner && has_contexts {
+            (input.counts, input.cut_calls) = self.phases.time("merge counts", || counts::cut_recursion(input.counts));
+            self.report.binaries[index].cut_calls = input.cut_calls.len();
+        }
+        let mut map = self.symbolize(index, &input)?;
+        let binary = &self.binaries[index];
+        let facts = policy.filter(|_| input.layout(&job.context) == Layout::Contexts).map(|policy| {
+            let wanted =
+                WantedFacts { of_compiler: policy.follows_compiler(), of_executed_code: policy.weighs_executed_code() };
+            self.phases.time("symbolize", || context::facts_of_counts(&binary.code, &mut map, &input.counts, wanted))
+        });
+        let raw = self.phases.time("build contexts", || context::build(binary, map, input, &job.context));
+        self.refine(index, raw, facts.unwrap_or_default())
+    }
+
+    fn symbolize(&mut self, index: usize, input: &Input<'a>) -> Result<context::CodeMap> {
+        let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
+        let map = self.phases.time("symbolize", || context::symbolize(binary, input, &job.context))?;
+        checks::require_debug_info(binary, &map.coverage)?;
+        ensure!(
+            job.data_access_trace.is_none() || (!map.by_probe && input.layout(&job.context) == Layout::Nested),
+            "vtable counts need a flat profile by line; add --ignore-stack-samples and --use-dwarf-correlation"
+        );
+        report.coverage = map.coverage.clone();
+        report.lacks_call_probes = map.lacks_call_probes(&binary.code, &input.counts);
+        Ok(map)
+    }
+
+    pub(super) fn refine_existing(&mut self, path: &Path) -> Result<Generated> {
+        let (raw, losses) = self.phases.time("read profile", || profile::read(path))?;
+        ensure!(raw.has_counts(), "the profile {} has no counts; make it again from a recording", path.display());
+        self.report.binaries[0].losses += losses;
+        let needs_sizes =
+            raw.layout == Layout::Contexts && self.job.preinliner.as_ref().is_some_and(|options| options.byte_sizes);
+        let facts =
+            needs_sizes.then(|| self.phases.time("symbolize", || context::facts_of_profile(&self.binaries[0], &raw)));
+        let facts = facts.transpose()?;
+        facts.iter().try_for_each(|facts| checks::require_sizes(&self.binaries[0], path, &raw, &facts.instances))?;
+        self.refine(0, raw, facts.unwrap_or_default())
+    }
+
+    /// Pre-inlines, trims and nests.
+    fn refine(&mut self, index: usize, mut profile: Profile, facts: Facts) -> Result<Generated> {
+        let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
+        let has_contexts = profile.layout == Layout::Contexts;
+        report.mode = Some(Mode::of(&profile));
+        let measure = |name, profile: &Profile| {
+            job.measure_stages
+                .as_ref()
+                .map(|options| Stage::unfinished(name, profile, &job.finish, options))
+                .transpose()
+        };
+        report.stages.extend(measure("as sampled", &profile)?);
+        let thresholds = self.phases.time("thresholds", || {
+            report.contexts_before = has_contexts.then(|| profile.context_count());
+            Thresholds::of(&profile, &job.thresholds)
+        });
+        if let Some(options) = job.preinliner.as_ref().filter(|_| has_contexts) {
+            let preinline = move || preinline::preinline(profile, &facts, thresholds, options, job.explain);
+            let result = self.phases.time("pre-inline", preinline);
+            (profile, report.preinliner, report.decisions) =
+                (result.profile, Some(result.statistics), result.decisions);
+            report.losses += result.losses;
+        }
+        if report.preinliner.is_some() {
+            report.stages.extend(measure("after pre-inlining", &profile)?);
+        }
+        self.phases.time("trim and nest", || {
+            let (profile, losses) = profile::finish(profile, &thresholds, &job.finish);
+            report.losses += losses;
+            checks::require_counts(binary, &profile, &report.losses)?;
+            report.contexts_after = has_contexts.then(|| profile.context_count());
+            report.functions = profile.function_count();
+            let last = job.measure_stages.as_ref().map(|options| Stage::finished("after trimming", &profile, options));
+            report.stages.extend(last.transpose()?);
+            report.density = profile::density(&profile, job.density_cutoff);
+            report.is_mostly_rust = drop_glue::is_mostly_rust(&profile);
+            let symbol_list = match (job.list_functions, report.is_mostly_rust) {
+                (true, _) => context::function_names(binary, profile.traits.probes, &job.context)?,
+                (false, true) => drop_glue::unsampled(binary, &profile),
+                (false, false) => Vec::new(),
+            };
+            Ok(Generated::new(profile, symbol_list, vec![index]))
+        })
+    }
+
+    pub(super) fn merge(&mut self, parts: Vec<Generated>) -> Result<Generated> {
+        let binaries: Vec<_> = parts.iter().flat_map(|part| &part.binaries).copied().collect();
+        let (profiles, symbol_lists): (Vec<_>, Vec<_>) =
+            parts.into_iter().map(|part| (part.profile, part.write_options.symbol_list)).unzip();
+        let merged = self.phases.time("merge profiles", || profile::merge(profiles));
+        let (profile, losses) = merged.context("the binaries cannot share one profile; give -o a directory")?;
+        self.report.binaries[binaries[0]].losses += losses;
+        Ok(Generated::new(profile, symbol_lists.concat(), binaries))
+    }
+}
