@@ -40,6 +40,10 @@ pub struct Facts {
     pub views: Option<Views>,
     /// The sampled calls through a pointer, by the function that makes them.
     pub indirect_calls: HashSet<(NameId, Location)>,
+    /// The functions so small that the compiler would have inlined them somewhere, if it could.
+    pub never_inlined: HashSet<NameId>,
+    /// The profile will not bind the compiler, and cannot mark a context as a copy.
+    pub is_advice: bool,
     /// The functions that ran, but not up to any way out.
     pub never_returning: HashSet<NameId>,
     /// The part of a function's bytes that each of its lines or blocks has.

@@ -10,15 +10,19 @@ use foldhash::HashSet;
 use crate::binary::{Binary, suffix};
 use crate::collections::NodeId;
 use crate::demangle::is_rust;
-use crate::profile::Profile;
+use crate::profile::{Layout, Profile};
 
 /// Whether rustc is the profile's main reader. A symbol list also changes what clang inlines, so it gets none.
 pub(super) fn is_mostly_rust(profile: &Profile) -> bool {
+    // A nested total includes the inlinees'.
+    let counted =
+        if profile.layout == Layout::Nested { profile.shape.children(NodeId::ROOT).len() } else { usize::MAX };
+    let is_rusts: Vec<_> = profile.names.ids().map(|name| is_rust(profile.names.text(name))).collect();
     let (mut all, mut in_rust) = (0.0, 0.0);
-    for (frame, node) in profile.callees(NodeId::ROOT) {
+    for node in profile.shape.nodes().take(counted) {
         let total = profile.total(node) as f64;
         all += total;
-        in_rust += if is_rust(profile.names.text(frame.name)) { total } else { 0.0 };
+        in_rust += if is_rusts[profile.shape.label(node).name.index()] { total } else { 0.0 };
     }
     2.0 * in_rust > all
 }

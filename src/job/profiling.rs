@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Generated, Mode, Run, Stage, checks, drop_glue};
 use crate::context::{self, Facts, Input, WantedFacts};
-use crate::profile::{self, Layout, Profile, Thresholds};
+use crate::profile::{self, FinishOptions, Layout, Profile, Thresholds};
 use crate::{counts, preinline};
 
 impl<'a> Run<'a> {
@@ -59,15 +59,22 @@ impl<'a> Run<'a> {
     }
 
     /// Pre-inlines, trims and nests.
-    fn refine(&mut self, index: usize, mut profile: Profile, facts: Facts) -> Result<Generated> {
+    fn refine(&mut self, index: usize, mut profile: Profile, mut facts: Facts) -> Result<Generated> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
         let has_contexts = profile.layout == Layout::Contexts;
         report.mode = Some(Mode::of(&profile));
+        report.is_mostly_rust = drop_glue::is_mostly_rust(&profile);
+        let follows_compiler = has_contexts && job.preinliner.as_ref().is_some_and(|it| it.policy.follows_compiler());
+        // Given a pre-inlined profile, LLVM overlooks the calls in an inlined function that has only calls that may
+        // unwind. Most of Rust's iterator loops are such, and would lose all their counts.
+        facts.is_advice = follows_compiler && report.is_mostly_rust;
+        let finish = FinishOptions {
+            keep_calling_lines: job.finish.keep_calling_lines || (follows_compiler && !profile.traits.probes),
+            unmark_preinlined: job.finish.unmark_preinlined || facts.is_advice,
+            ..job.finish
+        };
         let measure = |name, profile: &Profile| {
-            job.measure_stages
-                .as_ref()
-                .map(|options| Stage::unfinished(name, profile, &job.finish, options))
-                .transpose()
+            job.measure_stages.as_ref().map(|options| Stage::unfinished(name, profile, &finish, options)).transpose()
         };
         report.stages.extend(measure("as sampled", &profile)?);
         let thresholds = self.phases.time("thresholds", || {
@@ -85,7 +92,7 @@ impl<'a> Run<'a> {
             report.stages.extend(measure("after pre-inlining", &profile)?);
         }
         self.phases.time("trim and nest", || {
-            let (profile, losses) = profile::finish(profile, &thresholds, &job.finish);
+            let (profile, losses) = profile::finish(profile, &thresholds, &finish);
             report.losses += losses;
             checks::require_counts(binary, &profile, &report.losses)?;
             report.contexts_after = has_contexts.then(|| profile.context_count());
@@ -93,7 +100,6 @@ impl<'a> Run<'a> {
             let last = job.measure_stages.as_ref().map(|options| Stage::finished("after trimming", &profile, options));
             report.stages.extend(last.transpose()?);
             report.density = profile::density(&profile, job.density_cutoff);
-            report.is_mostly_rust = drop_glue::is_mostly_rust(&profile);
             let symbol_list = match (job.list_functions, report.is_mostly_rust) {
                 (true, _) => context::function_names(binary, profile.traits.probes, &job.context)?,
                 (false, true) => drop_glue::unsampled(binary, &profile),

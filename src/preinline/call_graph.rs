@@ -17,16 +17,14 @@ use crate::profile::{Frame, Item, NameId, Profile};
 /// Functions in name order, and how often each calls another. A function's calls are visited in name order too.
 type CallGraph = DiGraph<NameId, u64>;
 
-/// Every function of `trie`. Calls of weight up to `cold` have no say, unless that is 0.
-pub fn top_down(trie: &Profile, overlay: &Overlay, cold: u64, sort_cycles: bool) -> Vec<NameId> {
+/// Every function of `trie`, by strongly connected component. Calls of weight up to `cold` have no say, unless that is 0.
+pub fn top_down(trie: &Profile, overlay: &Overlay, cold: u64, sort_cycles: bool) -> Groups<NameId> {
     let weights = sum_by_key(trie.shape.par_nodes(), |node, add| {
         let (call, weight) = call_into(trie, overlay, node);
         add(call, weight);
     });
     let graph = build(trie, weights, |weight| cold == 0 || weight > cold);
-    let mut order = Vec::with_capacity(graph.node_count());
-    visit_top_down(&graph, sort_cycles, |members| order.extend(members.iter().map(|&member| graph[member])));
-    order
+    top_down_components(&graph, sort_cycles)
 }
 
 /// The calls of a finished profile.
@@ -55,8 +53,7 @@ pub fn calls_of(profile: &Profile, is_copy: impl Fn(NodeId) -> bool + Sync) -> C
         }
     });
     let graph = build(profile, weights, |weight| weight > 0);
-    let mut components = Groups::default();
-    visit_top_down(&graph, true, |members| _ = components.push(members.iter().map(|&member| graph[member])));
+    let components = top_down_components(&graph, true);
     let calls = graph.edge_references().rev().map(|edge| (graph[edge.source()], graph[edge.target()], *edge.weight()));
     Calls { components, calls: calls.collect() }
 }
@@ -91,9 +88,10 @@ fn build(profile: &Profile, weights: HashMap<Call, u64>, has_say: impl Fn(u64) -
     graph
 }
 
-/// Visits the members of each component, callers first.
-fn visit_top_down(graph: &CallGraph, sort_cycles: bool, mut visit: impl FnMut(&[NodeIndex])) {
-    let components = components(graph);
+/// The members of each component, callers first.
+fn top_down_components(graph: &CallGraph, sort_cycles: bool) -> Groups<NameId> {
+    let (components, mut ordered) = (components(graph), Groups::default());
+    let mut visit = |members: &[NodeIndex]| _ = ordered.push(members.iter().map(|&member| graph[member]));
     for members in (0..components.len()).rev().map(|component| components.get(component)) {
         if sort_cycles && members.len() > 1 {
             visit(&along_heaviest_calls(graph, members));
@@ -101,6 +99,7 @@ fn visit_top_down(graph: &CallGraph, sort_cycles: bool, mut visit: impl FnMut(&[
             visit(members);
         }
     }
+    ordered
 }
 
 /// The strongly connected components, callees first, each in the order in which its members were discovered.

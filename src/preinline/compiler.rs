@@ -15,6 +15,12 @@ const OTHER_UNIT: Reason =
     Reason { name: "other-unit", meaning: "the callee is in another unit, and the binary was built without LTO" };
 const NO_CONTEXT: Reason =
     Reason { name: "no-context", meaning: "the callee has no samples under this call, or recursion was cut here" };
+const NOT_INLINABLE: Reason =
+    Reason { name: "not-inlinable", meaning: "the callee is small and yet inlined nowhere, so it may be noinline" };
+const UNBINDING: Reason = Reason {
+    name: "may-be-declined",
+    meaning: "rustc could decline the call, too late for the callee to get the counts",
+};
 
 /// A call that `caller` makes, somewhere within `host`.
 #[derive(Clone, Copy)]
@@ -24,19 +30,40 @@ pub struct Call {
     pub callee: Frame,
 }
 
+/// What the profile says of a call.
+#[derive(Clone, Copy)]
+pub struct Standing {
+    pub was_inlined: bool,
+    /// The callee is among the functions that the call lies in.
+    pub is_recursive: bool,
+    /// The callee leads back to the caller, so the compiler may take the two in either order.
+    pub is_in_cycle: bool,
+    pub by_probe: bool,
+}
+
 /// The verdict on a call that leaves the policy no choice.
-pub fn foregone_verdict(call: Call, was_inlined: bool, facts: &Facts) -> Option<Verdict> {
-    if was_inlined {
+pub fn foregone_verdict(call: Call, standing: Standing, facts: &Facts) -> Option<Verdict> {
+    if standing.was_inlined {
         // rustc inlines much before it reads the profile, and then no function is left to take the counts.
-        Some(Verdict::inline(INLINED_BEFORE, 0))
-    } else if call.callee.name == call.host || call.callee.name == call.caller {
-        Some(Verdict::refuse(RECURSIVE))
-    } else if is_out_of_view(call, facts) {
-        Some(Verdict::refuse(OTHER_UNIT))
-    } else {
-        // The loader drops a nested target that is rare, `noinline` or of another type, and all before a ThinLTO link.
-        facts.indirect_calls.contains(&(call.caller, call.callee.site)).then(|| Verdict::refuse(INDIRECT))
+        return Some(Verdict::inline(INLINED_BEFORE, 0));
     }
+    // Counts that the loader hands back come too late in a cycle, and by line the call's own count is taken for 0.
+    let must_succeed = standing.is_in_cycle || !standing.by_probe;
+    let reason = if standing.is_recursive {
+        RECURSIVE
+    } else if is_out_of_view(call, facts) {
+        OTHER_UNIT
+    } else if facts.indirect_calls.contains(&(call.caller, call.callee.site)) {
+        // The loader drops a nested target that is rare, `noinline` or of another type, and all before a ThinLTO link.
+        INDIRECT
+    } else if must_succeed && facts.never_inlined.contains(&call.callee.name) {
+        NOT_INLINABLE
+    } else if facts.is_advice && (standing.is_in_cycle || is_inlined_at_link(call, facts)) {
+        UNBINDING
+    } else {
+        return None;
+    };
+    Some(Verdict::refuse(reason))
 }
 
 /// Why a sampled call has no context, and so was no candidate.
@@ -47,6 +74,10 @@ pub fn verdict_without_context(call: Call, facts: &Facts) -> Verdict {
 /// Whether an inlined context must count for its function's own profile too. A ThinLTO build first optimizes each unit
 /// alone, and would do so as if these calls never happened.
 pub fn needs_copy(call: Call, facts: &Facts) -> bool {
+    !facts.is_advice && is_inlined_at_link(call, facts)
+}
+
+fn is_inlined_at_link(call: Call, facts: &Facts) -> bool {
     match facts.view(call.caller, call.callee.name) {
         View::Unknown => facts.view(call.host, call.callee.name) == View::AtLink,
         view => view == View::AtLink,

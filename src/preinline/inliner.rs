@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::compiler::{self, Call};
+use super::compiler::{self, Call, Standing};
 use super::overlay::{ContextId, Overlay};
 use super::{Candidate, Decision, Host, Policy, Priority, Program, Sizes, Statistics, Turn, Verdict};
 use crate::collections::{Groups, NodeId};
@@ -20,6 +20,8 @@ pub struct Inliner<'a> {
     facts: &'a Facts,
     policy: &'a dyn Policy,
     program: Program<'a>,
+    /// By name, the number of its component in the call graph.
+    cycles: Vec<u32>,
     kept: Vec<Kept>,
     statistics: Statistics,
     /// `None` unless somebody asked.
@@ -84,11 +86,32 @@ impl<'a> Inliner<'a> {
     ) -> Self {
         let statistics = Statistics { policy: policy.name().to_owned(), ..Statistics::default() };
         let (guids, turns) = (trie.names.guids(), explain.then(Vec::new));
-        Self { trie, guids, overlay, sizes, facts, policy, program, kept: Vec::new(), statistics, turns }
+        Self {
+            trie,
+            guids,
+            overlay,
+            sizes,
+            facts,
+            policy,
+            program,
+            cycles: Vec::new(),
+            kept: Vec::new(),
+            statistics,
+            turns,
+        }
+    }
+
+    /// Gives each function of the `components` its turn, in their order. `contexts` are by name.
+    pub fn take_turns(&mut self, components: &Groups<NameId>, contexts: &Groups<NodeId>) {
+        let members =
+            (0..components.len()).flat_map(|number| components.get(number).iter().map(move |&name| (name, number)));
+        self.cycles = vec![u32::MAX; self.trie.names.count()];
+        members.clone().for_each(|(name, number)| self.cycles[name.index()] = number as u32);
+        members.for_each(|(function, _)| self.take_turn(function, contexts.get(function.index())));
     }
 
     /// Gathers the `contexts` of `function`, and judges its best candidate until there is none.
-    pub fn take_turn(&mut self, function: NameId, contexts: &[NodeId]) {
+    fn take_turn(&mut self, function: NameId, contexts: &[NodeId]) {
         let Some(context) = self.overlay.promote(function, contexts) else { return };
         let top = Kept { caller: None, frame: Frame::top_level(function), context };
         let entries = self.overlay.call_count(context);
@@ -165,8 +188,8 @@ impl<'a> Inliner<'a> {
         for context in self.overlay.callees(caller.context) {
             let callee = Kept { caller: Some(position), frame: self.overlay.frame(context), context };
             let candidate = self.measure(callee, called(self.overlay.call_count(context)));
-            let foregone = compiler::foregone_verdict(call_to(callee.frame), candidate.was_inlined, self.facts)
-                .filter(|_| self.policy.follows_compiler());
+            let foregone = self.policy.follows_compiler().then(|| self.standing(callee, candidate.was_inlined));
+            let foregone = foregone.and_then(|it| compiler::foregone_verdict(call_to(callee.frame), it, self.facts));
             let is_copied = self.policy.follows_compiler() && compiler::needs_copy(call_to(callee.frame), self.facts);
             let rank = Rank {
                 is_foregone: foregone.is_some(),
@@ -189,6 +212,20 @@ impl<'a> Inliner<'a> {
                     verdict,
                 );
             }
+        }
+    }
+
+    fn standing(&self, callee: Kept, was_inlined: bool) -> Standing {
+        /// Far above what a policy inlines. It keeps a profile that is deeper still from taking quadratic time.
+        const MAX_RECURSION_LENGTH: usize = 256;
+        let callers = std::iter::successors(callee.caller, |&inner| self.kept[inner].caller);
+        let mut callers = callers.take(MAX_RECURSION_LENGTH).map(|caller| self.kept[caller].frame.name).peekable();
+        let name = callee.frame.name;
+        Standing {
+            was_inlined,
+            is_in_cycle: callers.peek().is_some_and(|caller| self.cycles[caller.index()] == self.cycles[name.index()]),
+            is_recursive: !was_inlined && callers.any(|caller| caller == name),
+            by_probe: self.trie.traits.probes,
         }
     }
 

@@ -75,9 +75,7 @@ pub fn preinline(trie: Profile, facts: &Facts, thresholds: Thresholds, options: 
     );
     let program = Program { thresholds, function_sizes: &facts.function_sizes };
     let mut inliner = Inliner::new(&trie, overlay, sizes, facts, &*options.policy, program, explain);
-    for function in order {
-        inliner.take_turn(function, contexts.get(function.index()));
-    }
+    inliner.take_turns(&order, &contexts);
 
     let (regrouped, statistics, turns) = inliner.finish();
     let by_probe = trie.traits.probes;

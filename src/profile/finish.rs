@@ -22,6 +22,12 @@ pub struct FinishOptions {
     pub nest: bool,
     /// When nesting, also add each inlinee to its function's top-level profile.
     pub merged_base_profiles: bool,
+    /// When nesting, leave a line its count although its real call becomes an inlinee. The compiler gives the call
+    /// itself no weight if it does not inline it.
+    pub keep_calling_lines: bool,
+    /// After nesting, write inlinees as a flat profile does, and leave the decisions to the compiler.
+    pub unmark_preinlined: bool,
+    /// Tell the compiler to inline every context.
     pub mark_all_preinlined: bool,
 }
 
@@ -33,6 +39,8 @@ impl Default for FinishOptions {
             max_cold_context_depth: 1,
             nest: true,
             merged_base_profiles: false,
+            keep_calling_lines: false,
+            unmark_preinlined: false,
             mark_all_preinlined: false,
         }
     }
@@ -59,18 +67,24 @@ pub fn finish(mut profile: Profile, thresholds: &Thresholds, options: &FinishOpt
         profile = retain(&profile, |_| true).into_profile(profile.traits, profile.names, &mut losses);
     }
     if has_contexts && options.nest {
-        profile = nest(profile, options.merged_base_profiles, &mut losses);
+        profile = nest(profile, options, &mut losses);
+        if options.unmark_preinlined {
+            profile.traits.preinlined = false;
+            edit_attributes(&mut profile, |attributes| *attributes = Attributes::default());
+        }
     }
     profile = drop_ambiguous(profile, &mut losses);
     if options.mark_all_preinlined {
         profile.traits.preinlined = true;
-        for node in profile.shape.nodes() {
-            if let Some(header) = profile.bodies.header_mut(node.index()) {
-                header.attributes.insert(Attributes::SHOULD_INLINE);
-            }
-        }
+        edit_attributes(&mut profile, |attributes| attributes.insert(Attributes::SHOULD_INLINE));
     }
     (profile, losses)
+}
+
+fn edit_attributes(profile: &mut Profile, edit: impl Fn(&mut Attributes)) {
+    for node in profile.shape.nodes() {
+        profile.bodies.header_mut(node.index()).iter_mut().for_each(|header| edit(&mut header.attributes));
+    }
 }
 
 /// Cuts each context with a total below `threshold` to its last `depth` frames.

@@ -68,7 +68,7 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
     let read = |input: &WeightedInput| {
         let mut file = ProfileFile::read(&input.path)?;
         if options.nest && file.profile.layout == Layout::Contexts {
-            file.profile = nest(file.profile, false, &mut file.losses);
+            file.profile = nest(file.profile, &super::FinishOptions::default(), &mut file.losses);
         }
         Ok(file)
     };

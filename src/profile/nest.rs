@@ -1,18 +1,23 @@
 //! Turns contexts into inlinees, the form that compilers load fastest.
 
 use super::regroup::{Plan, regroup};
-use super::{Attributes, Body, Entry, Frame, Header, Item, Layout, Losses, Profile};
+use super::{Attributes, Body, Entry, FinishOptions, Frame, Header, Item, Layout, Losses, Profile};
 use crate::collections::{NodeId, Rows};
 
 /// `profile` with its contexts, if it has any, as inlinees. It must have no [`Item::Zeros`].
 pub fn nested(profile: Profile) -> Profile {
-    if profile.layout == Layout::Contexts { nest(profile, false, &mut Losses::default()) } else { profile }
+    if profile.layout == Layout::Contexts {
+        nest(profile, &FinishOptions::default(), &mut Losses::default())
+    } else {
+        profile
+    }
 }
 
 /// Nests each context in its caller. One whose caller has no body joins its function's top-level profile, as does one
-/// marked [`Attributes::COPIED_TO_BASE`], and with `copy_to_base` every one. `trie` must have no [`Item::Zeros`].
-pub fn nest(trie: Profile, copy_to_base: bool, losses: &mut Losses) -> Profile {
-    let bodies = bodies_with_inlinees(&trie);
+/// marked [`Attributes::COPIED_TO_BASE`], and every one if the options say so. `trie` must have no [`Item::Zeros`].
+pub fn nest(trie: Profile, options: &FinishOptions, losses: &mut Losses) -> Profile {
+    let (bodies, copy_to_base) =
+        (bodies_with_inlinees(&trie, options.keep_calling_lines), options.merged_base_profiles);
     let is_copied = |body: Body| copy_to_base || body.header.attributes.contains(Attributes::COPIED_TO_BASE);
     let outermost = post_order(&trie)
         .filter(|&node| trie.body(node).is_some_and(|body| is_copied(body) || !trie.has_body(trie.shape.parent(node))));
@@ -58,11 +63,15 @@ fn post_order(trie: &Profile) -> impl Iterator<Item = NodeId> {
 }
 
 /// Each body without the calls that are now inlined, and with its inlinees in its total.
-fn bodies_with_inlinees(trie: &Profile) -> Rows<Option<Header>, Entry> {
+fn bodies_with_inlinees(trie: &Profile, keep_calling_lines: bool) -> Rows<Option<Header>, Entry> {
     let mut bodies = Rows::build(trie.shape.node_count(), Vec::new, |inlined, node, entries| {
         let Body { header, entries: old_entries } = trie.body(NodeId::new(node))?;
         inlined.clear();
-        inlined.extend(inlinees(trie, NodeId::new(node)).map(|(frame, _)| frame));
+        let was_inlined =
+            |child| trie.body(child).is_some_and(|it| it.header.attributes.contains(Attributes::WAS_INLINED));
+        inlined.extend(
+            inlinees(trie, NodeId::new(node)).map(|(frame, child)| (frame, !keep_calling_lines || was_inlined(child))),
+        );
         inlined.sort_unstable();
         let mut removed = 0u64;
         for place in old_entries.chunk_by(|a, b| a.location == b.location) {
@@ -81,17 +90,21 @@ fn bodies_with_inlinees(trie: &Profile) -> Rows<Option<Header>, Entry> {
     bodies
 }
 
-/// Copies the entries of one location, less the calls to the sorted frames `inlined`. Returns what the record lost.
-fn copy_without_calls(place: &[Entry], inlined: &[Frame], entries: &mut Vec<Entry>) -> u64 {
+/// Copies the entries of one location, less the calls to the sorted frames `inlined`, each of which says whether its
+/// count comes off the record. Returns what the record lost.
+fn copy_without_calls(place: &[Entry], inlined: &[(Frame, bool)], entries: &mut Vec<Entry>) -> u64 {
     let (record, site) = (place[0], place[0].location);
-    if record.item != Item::Record || inlined.binary_search_by_key(&site, |frame| frame.site).is_err() {
+    if record.item != Item::Record || inlined.binary_search_by_key(&site, |(frame, _)| frame.site).is_err() {
         entries.extend_from_slice(place);
         return 0;
     }
-    let is_inlined =
-        |entry: &&Entry| matches!(entry.item, Item::Call(name) if inlined.binary_search(&Frame { site, name }).is_ok());
-    let removed = place.iter().filter(is_inlined).fold(0u64, |sum, call| sum.saturating_add(call.count));
-    let rest = place[1..].iter().filter(|entry| !is_inlined(entry));
+    let comes_off = |entry: &Entry| {
+        let Item::Call(name) = entry.item else { return None };
+        inlined.binary_search_by_key(&Frame { site, name }, |inlinee| inlinee.0).ok().map(|at| inlined[at].1)
+    };
+    let removed = place.iter().filter(|call| comes_off(call) == Some(true));
+    let removed = removed.fold(0u64, |sum, call| sum.saturating_add(call.count));
+    let rest = place[1..].iter().filter(|entry| comes_off(entry).is_none());
     // Targets that stay out of line need their record, even when it has come down to zero.
     if record.count > removed || rest.clone().any(|entry| matches!(entry.item, Item::Call(_))) {
         entries.push(Entry { count: record.count.saturating_sub(removed), ..record });

@@ -158,3 +158,37 @@ fn rustc_takes_destructors_that_never_ran_to_be_cold() {
         assert_eq!(code.contains(&format!("\n{node} = !{{!\"function_entry_count\", i64 0}}")), is_cold, "{options}");
     }
 }
+
+cases! { as_flat:
+    mutual_recursion_keeps_its_entry_counts_by_line("$LINE mutual.c", &["even", "odd"]);
+    mutual_recursion_keeps_its_entry_counts_by_probe("$PROBE mutual.c", &["even", "odd"]);
+    noinline_callees_keep_their_entry_counts_by_line("$LINE calls.c", HOT);
+    noinline_callees_keep_their_entry_counts_by_probe("$PROBE calls.c", HOT);
+}
+
+fn as_flat(arguments: &str, functions: &[&str]) {
+    let case = Case::new(&format!("$CC {arguments} -o app"));
+    let compile = format!("$CC {arguments} -fprofile-sample-use=app.prof -S -emit-llvm -o -");
+    assert_entries_as_flat(&case, &compile, functions);
+}
+
+#[test]
+fn rustc_finds_the_counts_below_an_iterators_loop() {
+    let rustc = "RUSTC_BOOTSTRAP=1 rustc --edition=2024 -O -g -Cforce-frame-pointers=yes -Ccodegen-units=1 collatz.rs -Zdebug-info-for-profiling";
+    let case = Case::new(&format!("{rustc} -o app"));
+    assert_entries_as_flat(
+        &case,
+        &format!("{rustc} -Zprofile-sample-use=app.prof --emit=llvm-ir -o -"),
+        &["7collatz5steps("],
+    );
+}
+
+/// `functions` are `noinline`, so contexts must make no difference to how often the compiler thinks they are entered.
+fn assert_entries_as_flat(case: &Case, compile: &str, functions: &[&str]) {
+    let [ours, flat] =
+        ["", FLAT].map(|options| case.run(&format!("profgen --binary app --perf perf.data {options}; {compile}")));
+    for function in functions {
+        let [ours, flat] = [&ours, &flat].map(|code| entry_count(code, function) as f64);
+        assert!(flat > 10.0 && (ours / flat - 1.0).abs() < 0.2, "{function}: {ours} against {flat}");
+    }
+}

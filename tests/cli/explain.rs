@@ -29,7 +29,7 @@ fn places(build: &str) {
     let explained = explain(&case, &format!("main {APP}"));
     for (callee, text, reason) in [
         ("mix", "    x = mix(x);", "inlined-before"),
-        ("tiny", "    sink = tiny(x);", "fits-chain"),
+        ("descend", "    descend(x >> 29);", if build.contains("PROBE") { "fits-chain" } else { "not-inlinable" }),
         ("from_right", "    sink = sides[x >> 31](x);", "indirect"),
     ] {
         let mut calls = list(&explained["functions"][0]["tree"]["calls"]);

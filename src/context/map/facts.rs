@@ -17,7 +17,7 @@ use crate::profile::{Location, NameId, Profile};
 /// The facts that take time to gather, and that not every policy reads.
 #[derive(Clone, Copy)]
 pub struct WantedFacts {
-    /// [`Facts::function_sizes`] and [`Facts::indirect_calls`].
+    /// [`Facts::function_sizes`], [`Facts::indirect_calls`] and [`Facts::never_inlined`].
     pub of_compiler: bool,
     /// [`Facts::never_returning`] and [`Facts::byte_shares`].
     pub of_executed_code: bool,
@@ -30,6 +30,7 @@ pub fn facts_of_counts(code: &Code<'_>, map: &mut CodeMap, counts: &Counts, want
     if wanted.of_compiler {
         (facts.function_sizes, facts.indirect_calls) =
             rayon::join(|| function_sizes(code), || indirect_calls(code, map, counts));
+        facts.never_inlined = never_inlined(map);
     }
     if wanted.of_executed_code {
         (facts.never_returning, facts.byte_shares) =
@@ -74,6 +75,18 @@ fn indirect_calls(code: &Code<'_>, map: &CodeMap, counts: &Counts) -> HashSet<(N
         Some((map.scopes[mark.scope as usize].name, map.site_of(mark)))
     };
     counts.edges.par_iter().filter_map(site).collect()
+}
+
+fn never_inlined(map: &CodeMap) -> HashSet<NameId> {
+    /// At `-O2`, LLVM inlines about 45 instructions anywhere.
+    const SURELY_INLINED_BYTES: u32 = 100;
+    let mut bytes = vec![0u32; map.names.count()];
+    for extent in &map.extents {
+        let sum = &mut bytes[extent.function.index()];
+        *sum = sum.saturating_add(extent.range.end.0 - extent.range.start.0);
+    }
+    map.scopes.iter().filter(|scope| scope.is_inlined).for_each(|scope| bytes[scope.name.index()] = 0);
+    map.names.ids().filter(|name| (1..SURELY_INLINED_BYTES).contains(&bytes[name.index()])).collect()
 }
 
 fn never_returning(code: &Code<'_>, map: &CodeMap, counts: &Counts) -> HashSet<NameId> {
