@@ -39,7 +39,7 @@ pub fn normalize(
         }
         if is_empty && command.get_arguments().any(|argument| is_switch(argument, &name)) {
             kept.push(format!("--{name}").into());
-        } else if names.contains(&&*name) {
+        } else if names.contains(&&*name) && word != "-o" {
             kept.push(OsString::from_vec([b"--", option].concat()));
         } else if IGNORED_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
             // There are no positional arguments, so a plain word after it is its value.

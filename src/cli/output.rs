@@ -118,7 +118,11 @@ impl<'a> Output<'a> {
     /// Streams go first: writing to one can still fail or block, and then no old file has been replaced.
     pub fn commit_all(outputs: Vec<Self>) -> Result<()> {
         for stream in outputs.iter().filter(|output| output.target.is_none()) {
-            stream.write_stream().map_err(|error| cannot_write(stream.path, &error))?;
+            match stream.write_stream() {
+                // Its reader has seen enough, as `head` does, and nothing else was asked for.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe && outputs.len() == 1 => bail!(error),
+                written => written.map_err(|error| cannot_write(stream.path, &error))?,
+            }
         }
         signals::uninterrupted(|| {
             let mut ready = Vec::new();

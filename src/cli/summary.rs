@@ -25,6 +25,9 @@ const SLOW_RUSTC: &str = "note: without a symbol list, rustc can inline recursiv
 pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], ignored: &[String]) {
     let is_detailed = arguments.messages.show_detailed_warning;
     let mut lines = option_warnings(arguments, ignored);
+    if arguments.names_policy() && report.binaries.iter().all(|binary| binary.preinliner.is_none()) {
+        lines.push("warning: --inline-policy has no effect, as there are no calling contexts to pre-inline".to_owned());
+    }
     let notes: Vec<_> = report.recordings.iter().flat_map(recording_notes).collect();
     let shown = if is_detailed || report.recordings.len() == 1 { notes.len() } else { notes.len().min(MAX_LISTED) };
     lines.extend_from_slice(&notes[..shown]);
@@ -285,7 +288,12 @@ fn next_steps(mode: Mode, binary: &BinaryReport, arguments: &Arguments, profile:
     if let Some(minor) = compilers.rustc.filter(|_| !by_probe) {
         // Cargo runs rustc in each package's own directory.
         let profile = quoted(&std::path::absolute(profile).unwrap_or_else(|_| profile.to_owned()));
-        let command = if minor <= LAST_UNSTABLE_RUSTC { "RUSTC_BOOTSTRAP=1 rustc -Z" } else { "rustc -C" };
+        let command = match (minor <= LAST_UNSTABLE_RUSTC, binary.has_legacy_rust_names) {
+            // The variable also changes the default mangling, and no name would match.
+            (true, true) => "RUSTC_BOOTSTRAP=1 rustc -Zunstable-options -Csymbol-mangling-version=legacy -Z",
+            (true, false) => "RUSTC_BOOTSTRAP=1 rustc -Z",
+            (false, _) => "rustc -C",
+        };
         lines.push(field("next", &format!("{command}profile-sample-use={profile} ...")));
     }
     lines

@@ -5,7 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::{Generated, Mode, Run, Stage, checks, drop_glue};
+use crate::collections::NodeId;
 use crate::context::{self, Facts, Input, WantedFacts};
+use crate::demangle::is_rust;
 use crate::profile::{self, FinishOptions, Layout, Profile, Thresholds};
 use crate::{counts, preinline};
 
@@ -99,6 +101,9 @@ impl<'a> Run<'a> {
             report.functions = profile.function_count();
             let last = job.measure_stages.as_ref().map(|options| Stage::finished("after trimming", &profile, options));
             report.stages.extend(last.transpose()?);
+            let is_legacy_rust = |name: &[u8]| name.starts_with(b"_ZN") && is_rust(name);
+            report.has_legacy_rust_names =
+                profile.callees(NodeId::ROOT).any(|(frame, _)| is_legacy_rust(profile.names.text(frame.name)));
             report.density = profile::density(&profile, job.density_cutoff);
             let symbol_list = match (job.list_functions, report.is_mostly_rust) {
                 (true, _) => context::function_names(binary, profile.traits.probes, &job.context)?,

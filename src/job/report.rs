@@ -42,6 +42,8 @@ pub struct BinaryReport {
     /// Its blocks have probes and its calls have none, so there are no contexts and no call targets.
     pub lacks_call_probes: bool,
     pub is_mostly_rust: bool,
+    /// Some Rust function in the profile has a name of the older mangling, which starts with `_ZN`.
+    pub has_legacy_rust_names: bool,
     /// Top-level profiles.
     pub functions: usize,
     /// As sampled, and as written. `None` for a flat profile.

@@ -15,6 +15,8 @@ const OTHER_UNIT: Reason =
     Reason { name: "other-unit", meaning: "the callee is in another unit, and the binary was built without LTO" };
 const NO_CONTEXT: Reason =
     Reason { name: "no-context", meaning: "the callee has no samples under this call, or recursion was cut here" };
+const EARLIER_TURN: Reason =
+    Reason { name: "earlier-turn", meaning: "the callee came first in the order: the call is in a cycle, or cold" };
 const NOT_INLINABLE: Reason =
     Reason { name: "not-inlinable", meaning: "the callee is small and yet inlined nowhere, so it may be noinline" };
 const UNBINDING: Reason = Reason {
@@ -67,8 +69,13 @@ pub fn foregone_verdict(call: Call, standing: Standing, facts: &Facts) -> Option
 }
 
 /// Why a sampled call has no context, and so was no candidate.
-pub fn verdict_without_context(call: Call, facts: &Facts) -> Verdict {
-    Verdict::refuse(if is_out_of_view(call, facts) { OTHER_UNIT } else { NO_CONTEXT })
+pub fn verdict_without_context(call: Call, callee_had_turn: bool, facts: &Facts) -> Verdict {
+    Verdict::refuse(match callee_had_turn {
+        _ if is_out_of_view(call, facts) => OTHER_UNIT,
+        true if call.callee.name == call.host => RECURSIVE,
+        true => EARLIER_TURN,
+        false => NO_CONTEXT,
+    })
 }
 
 /// Whether an inlined context must count for its function's own profile too. A ThinLTO build first optimizes each unit

@@ -22,6 +22,8 @@ pub struct Inliner<'a> {
     program: Program<'a>,
     /// By name, the number of its component in the call graph.
     cycles: Vec<u32>,
+    /// By name.
+    had_turn: Vec<bool>,
     kept: Vec<Kept>,
     statistics: Statistics,
     /// `None` unless somebody asked.
@@ -94,7 +96,8 @@ impl<'a> Inliner<'a> {
             facts,
             policy,
             program,
-            cycles: Vec::new(),
+            cycles: vec![u32::MAX; guids.len()],
+            had_turn: vec![false; guids.len()],
             kept: Vec::new(),
             statistics,
             turns,
@@ -105,13 +108,13 @@ impl<'a> Inliner<'a> {
     pub fn take_turns(&mut self, components: &Groups<NameId>, contexts: &Groups<NodeId>) {
         let members =
             (0..components.len()).flat_map(|number| components.get(number).iter().map(move |&name| (name, number)));
-        self.cycles = vec![u32::MAX; self.trie.names.count()];
         members.clone().for_each(|(name, number)| self.cycles[name.index()] = number as u32);
         members.for_each(|(function, _)| self.take_turn(function, contexts.get(function.index())));
     }
 
     /// Gathers the `contexts` of `function`, and judges its best candidate until there is none.
     fn take_turn(&mut self, function: NameId, contexts: &[NodeId]) {
+        self.had_turn[function.index()] = true;
         let Some(context) = self.overlay.promote(function, contexts) else { return };
         let top = Kept { caller: None, frame: Frame::top_level(function), context };
         let entries = self.overlay.call_count(context);
@@ -201,8 +204,9 @@ impl<'a> Inliner<'a> {
             queue.all.push(Queued { callee, candidate, callers_decision: chain.decision, foregone, is_copied });
         }
         if self.turns.is_some() {
-            for (frame, count) in self.overlay.calls_without_context(caller.context) {
-                let verdict = compiler::verdict_without_context(call_to(frame), self.facts);
+            for (frame, count) in self.overlay.other_calls(caller.context) {
+                let verdict =
+                    compiler::verdict_without_context(call_to(frame), self.had_turn[frame.name.index()], self.facts);
                 let size = self.sizes.with_inlinees(self.guids[frame.name.index()]).unwrap_or(0);
                 self.record(
                     turn,

@@ -3,7 +3,7 @@
 //! A context starts as one node of the trie. When contexts merge, their nodes are joined in a ring and the two numbers
 //! that decisions need are added up. The records stay where they are.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use crate::collections::NodeId;
@@ -196,10 +196,14 @@ impl<'a> Overlay<'a> {
         pending_children(&self.contexts, caller).filter(|&child| self[child].has_body()).collect()
     }
 
-    /// The sampled calls of `caller` that lead to no context with a body, and their counts.
-    pub fn calls_without_context(&self, caller: ContextId) -> Vec<(Frame, u64)> {
-        let children = pending_children(&self.contexts, caller).map(|child| self[child]);
-        children.filter(|child| !child.has_body() && child.calls > 0).map(|child| (child.frame, child.calls)).collect()
+    /// The sampled calls of `caller` that lead to none of its [`Self::callees`], and their counts.
+    pub fn other_calls(&self, caller: ContextId) -> Vec<(Frame, u64)> {
+        let callees: HashSet<_> = self.callees(caller).into_iter().map(|callee| self[callee].frame).collect();
+        let calls = self.entries(caller).into_iter().filter_map(|entry| match entry.item {
+            Item::Call(name) if entry.count > 0 => Some((Frame { site: entry.location, name }, entry.count)),
+            _ => None,
+        });
+        calls.filter(|(frame, _)| !callees.contains(frame)).collect()
     }
 
     pub fn frame(&self, context: ContextId) -> Frame {
@@ -233,9 +237,14 @@ impl<'a> Overlay<'a> {
     }
 
     pub fn records(&self, context: ContextId) -> Vec<Entry> {
+        let mut entries = self.entries(context);
+        entries.retain(|entry| entry.item == Item::Record);
+        entries
+    }
+
+    fn entries(&self, context: ContextId) -> Vec<Entry> {
         let mut merged = Vec::new();
         Merger::default().merge(&self.bodies(context).collect::<Vec<_>>(), &self.trie.zero_sets, &mut merged);
-        merged.retain(|entry| entry.item == Item::Record);
         merged
     }
 

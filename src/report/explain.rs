@@ -99,7 +99,8 @@ pub fn explain(job: &Job, pattern: &str, limit: usize, observer: Observer<'_>) -
     let (Some(decisions), Some(statistics)) = (report.decisions, report.preinliner) else {
         bail!(
             "the profile of {} has no calling contexts, so the pre-inliner decides nothing; record with call stacks \
-             (perf record -g), and for timer samples give --timer-contexts",
+             (perf record -g), and for timer samples give --timer-contexts. An existing profile must have its \
+             contexts un-nested, as from --csspgo-preinliner=0 --gen-cs-nested-profile=0",
             report.path.display()
         )
     };
@@ -107,7 +108,7 @@ pub fn explain(job: &Job, pattern: &str, limit: usize, observer: Observer<'_>) -
     let mut matches = find(&decisions, &calls, pattern);
     ensure!(
         !matches.is_empty(),
-        "no sampled function of {} has {pattern:?} in its name; try a shorter part of the name",
+        "no sampled function of {} has {pattern:?} in its name; check that it ran, or try a shorter part of the name",
         report.path.display()
     );
     let by_calls = |name: &NameId| (Reverse(calls[name.index()]), *name);

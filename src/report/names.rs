@@ -7,12 +7,13 @@ use crate::demangle::demangle;
 const GLOBAL: &str = "(global)";
 const ANONYMOUS: &str = "(anonymous namespace)";
 
-/// Whether `typed` is the `readable` name, with or without its path and its parameters.
+/// Whether `typed` is the `readable` name, with or without its return type, its path and its parameters.
 pub fn is_whole_name(typed: &str, readable: &str) -> bool {
     let is_whole = |(start, _)| {
         let (before, after): (&str, &str) = (&readable[..start], &readable[start + typed.len()..]);
         let is_outer = before.matches(['<', '(']).count() == before.matches(['>', ')']).count();
-        (before.is_empty() || (before.ends_with("::") && is_outer)) && (after.is_empty() || after.starts_with('('))
+        (before.is_empty() || ((before.ends_with("::") || before.ends_with(' ')) && is_outer))
+            && (after.is_empty() || after.starts_with('('))
     };
     !typed.is_empty() && readable.match_indices(typed).any(is_whole)
 }

@@ -83,9 +83,9 @@ impl Overlap {
     }
 }
 
-/// Takes off the error of adding floats, so that equal profiles overlap by exactly 1.
+/// Takes off the error of adding floats, so that equal profiles overlap by exactly 1, and that of saturated sums.
 pub(super) fn tidy(share: f64) -> f64 {
-    (share * 1e9).round().abs() / 1e9
+    ((share * 1e9).round().abs() / 1e9).min(1.0)
 }
 
 /// The paths that both profiles have, parents first. The first is the root.

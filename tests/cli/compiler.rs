@@ -192,3 +192,12 @@ fn assert_entries_as_flat(case: &Case, compile: &str, functions: &[&str]) {
         assert!(flat > 10.0 && (ours / flat - 1.0).abs() < 0.2, "{function}: {ours} against {flat}");
     }
 }
+
+#[test]
+fn the_advised_rustc_command_keeps_the_names_of_a_stable_build() {
+    let arguments = "--edition=2024 -O -g -Cforce-frame-pointers=yes collatz.rs";
+    let case = Case::new(&format!("env -u RUSTC_BOOTSTRAP rustc {arguments} -o app"));
+    let messages = case.messages("profgen --binary app --perf perf.data");
+    let advice = messages.lines().find_map(|line| line.trim().strip_prefix("next")?.strip_suffix("...")).unwrap();
+    assert!(entry_count(&case.run(&format!("{advice} {arguments} --emit=llvm-ir -o -")), "7collatz5steps") > 10);
+}

@@ -96,3 +96,13 @@ fn what_cannot_be_explained_is_an_error() {
     case.assert_error(&format!("profgen explain main {APP} --ignore-stack-samples"), &["call stacks"]);
     case.assert_error(&format!("profgen explain main {APP} --csspgo-preinliner=0"), &["--csspgo-preinliner"]);
 }
+
+#[test]
+fn a_call_back_into_a_cycle_is_listed() {
+    let case = Case::new("$CC $PROBE mutual.c -o app");
+    for (caller, callee) in [("even", "odd"), ("odd", "even")] {
+        let explained = explain(&case, &format!("{caller} {APP}"));
+        let call = &explained["functions"][0]["tree"]["calls"][0];
+        assert!(call["callee"]["name"] == callee && call["inline"] == false, "{explained}");
+    }
+}

@@ -87,3 +87,12 @@ fn honoured(policy: &str) {
         assert!(remarks.contains(&format!("'{callee}' inlined into '{host}'")), "{callee} in {host}:\n{remarks}");
     }
 }
+
+#[test]
+fn a_policy_with_nothing_to_decide_is_pointed_out() {
+    let case = Case::new(BY_PROBE);
+    for (options, is_idle) in [(FLAT, true), ("", false)] {
+        let messages = case.messages(&format!("profgen {APP} --inline-policy=benefit {options}"));
+        assert_eq!(messages.contains("--inline-policy has no effect"), is_idle, "{messages}");
+    }
+}

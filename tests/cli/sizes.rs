@@ -164,7 +164,7 @@ fn a_deep_and_wide_profile_gives_one_report_on_any_number_of_threads() {
     let [one, many] =
         [1, 4].map(|jobs| case.run(&format!("profgen report -j{jobs} p.prof --json --folded out; cat out")));
     assert!(one == many && one.contains("65537-100001"));
-    case.run("profgen report p.prof --top -1 | head -1");
+    case.run("profgen report p.prof --top -1 | head -1; profgen report p.prof --html - | head -1");
 }
 
 #[test]

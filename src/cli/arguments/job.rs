@@ -39,7 +39,7 @@ pub struct Stages {
     #[command(flatten)]
     contexts: Contexts,
     #[command(flatten)]
-    preinliner: Preinliner,
+    pub preinliner: Preinliner,
     #[command(flatten)]
     trimming: TrimmingOptions,
 }
@@ -81,7 +81,7 @@ impl Sources {
                 hot_count: trimming.profile_summary_hot_count,
                 cold_count: trimming.profile_summary_cold_count,
             },
-            preinliner: preinliner.0.clone(),
+            preinliner: preinliner.options.clone(),
             finish: FinishOptions {
                 trim_cold: trimming.trim_cold_profile,
                 merge_cold_contexts: trimming.csprof_merge_cold_context,

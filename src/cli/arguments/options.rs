@@ -21,6 +21,10 @@ impl ListingOptions {
 }
 
 impl Arguments {
+    pub fn names_policy(&self) -> bool {
+        self.stages.preinliner.is_policy_named
+    }
+
     pub fn job(&self) -> Job {
         let (job, output) = (self.sources.job(&self.stages), &self.output_options);
         Job {

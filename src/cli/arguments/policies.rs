@@ -10,8 +10,11 @@ use profgen::policy::{self, Benefit, Growth, Llvm, Nested, NoInlining, Policy, R
 
 use crate::cli::numbers::{amount, signed, size_limit, unsigned};
 
-/// `None` if the pre-inliner is off.
-pub struct Preinliner(pub Option<policy::Options>);
+pub struct Preinliner {
+    /// `None` if it is off.
+    pub options: Option<policy::Options>,
+    pub is_policy_named: bool,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum PolicyName {
@@ -72,12 +75,13 @@ impl FromArgMatches for Preinliner {
                 ));
             }
         }
-        if given.contains(&"inline_policy") && !options.llvm.csspgo_preinliner {
+        let is_policy_named = given.contains(&"inline_policy");
+        if is_policy_named && !options.llvm.csspgo_preinliner {
             return conflict(
                 "--csspgo-preinliner=0 leaves --inline-policy nothing to decide; give only one".to_owned(),
             );
         }
-        Ok(Self(options.llvm.csspgo_preinliner.then(|| options.preinliner(name))))
+        Ok(Self { options: options.llvm.csspgo_preinliner.then(|| options.preinliner(name)), is_policy_named })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -24,6 +24,9 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print all options, those of the policies included
+    #[arg(long, action = clap::ArgAction::HelpLong)]
+    help_all: (),
     #[command(flatten)]
     stages: Stages,
 }

@@ -1,12 +1,15 @@
 //! `profgen merge`: weighted sums of profiles, other formats, and size budgets for existing profiles.
 
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::num::NonZeroU64;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
 use clap::ValueEnum;
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
 use profgen::job::Job;
 use profgen::profile::{self, Caveat, Format, MergeOptions, MergeReport, Merged, WeightedInput, WriteOptions};
 use profgen::report::demangle;
@@ -23,7 +26,7 @@ pub struct Arguments {
     #[arg(value_name = "PROFILE", required_unless_present_any = ["weighted_input", "input_files"])]
     profiles: Vec<PathBuf>,
     /// A profile whose counts are multiplied by WEIGHT; can be repeated
-    #[arg(long, value_name = "WEIGHT,PROFILE", value_parser = weighted)]
+    #[arg(long, value_name = "WEIGHT,PROFILE", value_parser = OsStringValueParser::new().try_map(|text| weighted(&text)))]
     weighted_input: Vec<WeightedInput>,
     /// A file with one PROFILE or WEIGHT,PROFILE on each line
     #[arg(short = 'f', long, value_name = "FILE")]
@@ -98,7 +101,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let name = output_name(path);
         let (inputs, functions) =
             (counted(report.inputs as u64, "profile"), counted(report.functions as u64, "function"));
-        lines.push(format!("{inputs}, {functions}"));
+        lines.push(format!("read {inputs}, with {functions}"));
         lines.extend(fit.iter().flat_map(budget::describe));
         lines.push(format!("  wrote      {name} ({})", counted(bytes.len() as u64, "byte")));
     }
@@ -120,7 +123,7 @@ fn inputs(arguments: &Arguments) -> Result<Vec<WeightedInput>> {
         let text = std::fs::read_to_string(list).with_context(|| format!("cannot read the list {name}"))?;
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
         for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
-            let input = if line.contains(',') { weighted(line) } else { Ok(unweighted(Path::new(line))) };
+            let input = if line.contains(',') { weighted(line.as_ref()) } else { Ok(unweighted(Path::new(line))) };
             inputs.push(input.with_context(|| format!("line {number} of {name} is not valid"))?);
         }
         ensure!(!inputs.is_empty(), "the list {name} names no profile");
@@ -132,9 +135,10 @@ fn unweighted(path: &Path) -> WeightedInput {
     WeightedInput { path: path.to_owned(), weight: NonZeroU64::MIN }
 }
 
-fn weighted(text: &str) -> Result<WeightedInput> {
-    let input = text.split_once(',').and_then(|(weight, path)| {
-        Some(WeightedInput { weight: weight.trim().parse().ok()?, path: path.trim_start().into() })
+fn weighted(text: &OsStr) -> Result<WeightedInput> {
+    let input = text.as_bytes().split_once_str(",").and_then(|(weight, path)| {
+        let path = OsStr::from_bytes(path.trim_ascii_start()).into();
+        Some(WeightedInput { weight: weight.to_str().ok()?.trim().parse().ok()?, path })
     });
     input.context("expected WEIGHT,PROFILE with a whole weight of at least 1")
 }

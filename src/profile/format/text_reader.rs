@@ -25,7 +25,8 @@ pub fn read<C: Contents>(file: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<
     let text = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
     ensure!(
         !text[..text.len().min(1024)].contains(&0),
-        "this is not an LLVM sample profile in the text (UTF-8), binary or extensible binary format"
+        "this is not an LLVM sample profile in the text (UTF-8), binary or extensible binary format; \
+         give what profgen or llvm-profgen wrote"
     );
     let first_function = text.lines().find(|line| starts_function(line));
     let layout = if first_function.is_some_and(|line| line[0] == b'[') { Layout::Contexts } else { Layout::Nested };
