@@ -1,11 +1,11 @@
 //! Turns Linux perf recordings into the sample profiles that clang, rustc and GCC optimize with.
 //!
-//! [`job`] is the entry point; the other modules are its stages, which `ARCHITECTURE.md` maps.
+//! [`job`] makes profiles, with an inlining [`policy`] of your choice. [`profile`] reads, merges and writes their
+//! files, and [`report`] tells what is in them. Nothing here prints or exits, and all work is done on the current
+//! rayon pool.
 //!
 //! ```
-//! use profgen::job::{self, Job, Observer};
-//! use profgen::profile::{self, WriteOptions};
-//! use profgen::recording::Source;
+//! use profgen::job::{self, Job, Observer, Source};
 //!
 //! let job = Job {
 //!     binaries: vec!["testdata/demo".into()],
@@ -14,23 +14,29 @@
 //! };
 //! let (profiles, report) = job::generate(&job, Observer::default())?;
 //! assert!(report.binaries[0].samples.used > 0);
-//! let bytes = profile::encode(&profiles[0].profile, &WriteOptions::default())?;
+//! let bytes = profgen::profile::encode(&profiles[0].profile, &profiles[0].write_options)?;
 //! assert!(!bytes.is_empty());
 //! # anyhow::Ok(())
 //! ```
 
-pub mod binary;
-pub mod collections;
-pub mod context;
-pub mod counts;
-pub mod demangle;
-pub mod flow;
-pub mod guid;
-mod hex;
+#![warn(missing_docs, unnameable_types)]
+
 pub mod job;
 pub mod policy;
-pub mod preinline;
 pub mod profile;
-pub mod recording;
+#[expect(missing_docs, reason = "the fields that say nothing more than their names are the keys of the JSON")]
 pub mod report;
-pub mod storage;
+
+mod binary;
+mod collections;
+mod context;
+mod counts;
+mod demangle;
+mod flow;
+mod guid;
+mod hex;
+mod preinline;
+mod recording;
+mod storage;
+#[cfg(test)]
+mod tests;

@@ -6,9 +6,8 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Once};
 
-use profgen::job::{self, Job, Observer};
+use profgen::job::{self, Job, Observer, Source};
 use profgen::profile::{self, Format, Profile, WriteOptions};
-use profgen::recording::Source;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 /// A file in memory.

@@ -7,8 +7,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object};
-use profgen::job::Job;
-use profgen::recording::Source;
+use profgen::job::{Job, Source};
 use profgen_fuzz::{Fixture, Input, run};
 
 static RECORDINGS: LazyLock<Vec<(Vec<u8>, Vec<Source>)>> = LazyLock::new(|| {

@@ -2,8 +2,7 @@
 
 #![no_main]
 
-use profgen::job::Job;
-use profgen::recording::Source;
+use profgen::job::{Job, Source};
 use profgen_fuzz::{Fixture, Input, by_line_or_probe, run};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -3,14 +3,13 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../tests/recording/builder.rs"]
+#[path = "../../tests/support/builder.rs"]
 mod builder;
 #[allow(dead_code)]
-#[path = "../../tests/recording/spe_builder.rs"]
+#[path = "../../tests/support/spe_builder.rs"]
 mod spe_builder;
 
-use profgen::job::Job;
-use profgen::recording::Source;
+use profgen::job::{Job, Source};
 use profgen_fuzz::{Fixture, Input, run};
 use spe_builder::{BRANCH_FILTER, NOBODY, spe_recording};
 use std::sync::LazyLock;

@@ -26,10 +26,9 @@ pub use call_frames::{CallFrames, FrameRule};
 pub use code::{Code, SpanId};
 pub use dwarf::{CompileUnit, Detail, Found, Function, MissingFile, Scope, SourceInstruction, Toolchain};
 pub use image::{Image, Pointee};
-pub use landing_pads::CallSite;
 pub use layout::{CodeAddress, Layout, Segment};
 pub use probes::{Anchor, Descriptor, Probe, ProbeKind, ProbeRecord, ProbeSection, RecordId};
-pub use symbols::{Symbol, Symbols};
+pub use symbols::Symbols;
 
 use crate::storage::Storage;
 use elf::Elf;
@@ -68,6 +67,7 @@ impl Kind {
 /// The compilers that signed the binary's `.comment` section.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Compilers {
+    /// Any version of it.
     pub clang: bool,
     /// The minor version: 95 for rustc 1.95.
     pub rustc: Option<u32>,

@@ -27,7 +27,7 @@ pub fn run(arguments: &Arguments, ignored: &[String]) -> Result<()> {
     let may_replace = if arguments.save_counts.is_some() { &job.partial_counts } else { job.sample_profile.as_slice() };
     let results = paths.iter().map(|path| Destination { path, may_replace });
     let statistics = arguments.stats.iter().chain(&arguments.report).map(|path| Destination { path, may_replace: &[] });
-    output::check(&results.chain(statistics).collect::<Vec<_>>(), &job)?;
+    output::check(&results.chain(statistics).collect::<Vec<_>>(), &job.input_paths().collect::<Vec<_>>())?;
 
     commands::report::check_job(arguments, paths.len())?;
 

@@ -7,11 +7,11 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use profgen::job::Job;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tempfile::TempPath;
 
 use super::signals;
+use super::units::output_name;
 
 /// Files that are never outputs, by how they start. Debug files are inputs too, but are found only later.
 const PRECIOUS: [(&[u8], &str); 2] = [(b"\x7fELF", "an ELF file"), (b"PERFILE2", "a recording")];
@@ -28,7 +28,7 @@ pub struct Destination<'a> {
 }
 
 /// Refuses, before any work is done, paths that cannot be written or that would destroy an input or each other.
-pub fn check(destinations: &[Destination<'_>], job: &Job) -> Result<()> {
+pub fn check(destinations: &[Destination<'_>], inputs: &[&Path]) -> Result<()> {
     let mut taken = Vec::new();
     for &Destination { path, may_replace } in destinations {
         let name = path.display();
@@ -40,7 +40,7 @@ pub fn check(destinations: &[Destination<'_>], job: &Job) -> Result<()> {
         let is_here = |input: &Path| Place::of(input, "/dev/stdin").as_ref() == Some(&place);
         let updated = may_replace.iter().filter(|input| is_here(input)).count();
         ensure!(
-            !path.exists() || job.input_paths().filter(|input| is_here(input)).count() == updated,
+            !path.exists() || inputs.iter().filter(|input| is_here(input)).count() == updated,
             "{name} is an input, and would be overwritten; choose another output"
         );
         if let Some(kind) = precious_kind(path) {
@@ -176,7 +176,7 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
-    let name = if path == "-" { "standard output".into() } else { path.to_string_lossy() };
+    let name = output_name(path);
     let remedy = match error.kind() {
         io::ErrorKind::BrokenPipe => "check the program that reads it",
         _ => "make room or choose another path",

@@ -62,10 +62,6 @@ impl<K: TableKey, V: Copy + Default> Table<K, V> {
         self.len
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = (K, V)> + Clone {
         self.slots.iter().copied().filter(|&(key, _)| key != K::UNUSED)
     }

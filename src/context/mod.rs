@@ -35,8 +35,10 @@ use crate::counts::{Counts, VtableLoad};
 use crate::profile::{GcovVersion, Layout, Location, Profile, Traits};
 use routes::Routes;
 
+/// How counts become a profile.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
+    /// It decides what a location is.
     pub reader: Reader,
     /// Make a flat profile even from call stacks.
     pub ignore_stacks: bool,
@@ -65,6 +67,7 @@ pub struct Options {
 /// The compiler that will read the profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reader {
+    /// clang or rustc.
     Llvm,
     /// The GCC that built the code, or one that reads this version. The profile is flat and by line.
     Gcc(Option<GcovVersion>),

@@ -32,6 +32,7 @@ const MAX_CONTEXT_BYTES: u64 = 4 << 30;
 /// What is subtracted from addresses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Base {
+    /// Nothing: they are link-time addresses.
     Zero,
     /// The page of the first executable segment.
     #[default]

@@ -39,10 +39,14 @@ pub enum Method {
     Timer,
 }
 
+/// Where the samples went, as far as one binary is concerned.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Account {
+    /// The sum of `used` and all of `unused`.
     pub read: u64,
+    /// Those that added to the counts.
     pub used: u64,
+    /// The others, by reason.
     pub unused: BTreeMap<Reason, u64>,
     /// The samples under [`Reason::OtherObject`], by the path of the object that they hit.
     pub other_objects: BTreeMap<String, u64>,
@@ -70,6 +74,7 @@ impl Account {
     /// Stands in [`Self::other_objects`] for addresses that no mapping covers.
     pub const UNMAPPED: &str = "[unknown]";
 
+    /// The samples that were left out for `reason`.
     pub fn unused(&self, reason: Reason) -> u64 {
         self.unused.get(&reason).copied().unwrap_or(0)
     }
@@ -81,7 +86,7 @@ impl Account {
     }
 
     /// Adds the account of the input at `path`, unless it measures something else.
-    pub fn add(&mut self, other: Self, path: &Path) -> Result<()> {
+    pub(crate) fn add(&mut self, other: Self, path: &Path) -> Result<()> {
         if let (Some(ours), Some(theirs)) = (self.method, other.method)
             && ours != theirs
         {

@@ -9,6 +9,7 @@ use crate::profile::{FinishOptions, ThresholdOptions, WriteOptions};
 /// Inputs and options. The defaults are those of the command line.
 #[derive(Clone, Debug)]
 pub struct Job {
+    /// The recorded executables, libraries, kernels or modules.
     pub binaries: Vec<PathBuf>,
     /// These and `partial_counts` add up.
     pub recordings: Vec<Source>,
@@ -28,13 +29,17 @@ pub struct Job {
     pub is_kernel: bool,
     /// Whether the call stacks of timer samples make a context-sensitive profile. With `None`, the samples decide.
     pub timer_contexts: Option<bool>,
+    /// Where to look for debug info.
     pub debug: DebugOptions,
     /// What the addresses of unsymbolized profiles count from.
     pub address_base: AddressBase,
+    /// How counts become contexts.
     pub context: ContextOptions,
+    /// What is hot and what is cold.
     pub thresholds: ThresholdOptions,
     /// `None` turns the pre-inliner off.
     pub preinliner: Option<preinline::Options>,
+    /// Trimming and nesting.
     pub finish: FinishOptions,
     /// The share of counts, in millionths, that the reported density covers.
     pub density_cutoff: u32,

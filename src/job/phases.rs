@@ -14,15 +14,19 @@ pub struct Observer<'a> {
     pub on_input: Option<&'a (dyn Fn(u64) + Sync)>,
 }
 
+/// The time that one part of a job took.
 #[derive(Clone, Debug, Serialize)]
 pub struct Phase {
+    /// Such as `symbolize`.
     pub name: &'static str,
+    /// On the wall clock.
     pub seconds: f64,
     /// Of all threads of the process.
     pub cpu_seconds: f64,
 }
 
 impl Phase {
+    /// Runs `work` and times it.
     pub fn time<T>(name: &'static str, work: impl FnOnce() -> T) -> (T, Self) {
         let cpu_time = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default().as_secs_f64();
         let (start, cpu_start) = (Instant::now(), cpu_time());

@@ -7,9 +7,10 @@ use anyhow::{Context, Result, ensure};
 use super::{Generated, Mode, Run, Stage, checks, drop_glue};
 use crate::collections::NodeId;
 use crate::context::{self, Facts, Input, WantedFacts};
+use crate::counts;
 use crate::demangle::is_rust;
+use crate::preinline;
 use crate::profile::{self, FinishOptions, Layout, Profile, Thresholds};
-use crate::{counts, preinline};
 
 impl<'a> Run<'a> {
     /// The profile of the binary at `index`, whose execution counts are `input`.

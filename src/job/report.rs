@@ -14,46 +14,62 @@ use crate::preinline::{Decisions, Statistics};
 use crate::profile::{GcovVersion, Layout, Losses, Profile};
 use crate::recording::Overview;
 
+/// What a job found and did.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
+    /// In the job's order.
     pub recordings: Vec<RecordingReport>,
     /// In the job's order.
     pub binaries: Vec<BinaryReport>,
+    /// In the order in which they began.
     pub phases: Vec<Phase>,
 }
 
+/// What one of the job's recordings held.
 #[derive(Clone, Debug)]
 pub struct RecordingReport {
+    /// As in the job.
     pub path: PathBuf,
+    /// Its events and samples, in whichever binary.
     pub overview: Overview,
 }
 
+/// How the profile of one of the job's binaries came about.
 #[derive(Clone, Debug, Default)]
 pub struct BinaryReport {
+    /// As in the job.
     pub path: PathBuf,
+    /// In hexadecimal.
     pub build_id: Option<String>,
+    /// Those that built it.
     pub compilers: Compilers,
     /// `None` if no profile was made.
     pub mode: Option<Mode>,
     /// It has no samples, while another of the job's binaries has.
     pub is_skipped: bool,
+    /// Where the samples went.
     pub samples: Account,
+    /// The sampled code that has no debug info or probes.
     pub coverage: Coverage,
     /// Its blocks have probes and its calls have none, so there are no contexts and no call targets.
     pub lacks_call_probes: bool,
+    /// Most counts are in Rust functions, so the profile needs its symbol list.
     pub is_mostly_rust: bool,
     /// Some Rust function in the profile has a name of the older mangling, which starts with `_ZN`.
     pub has_legacy_rust_names: bool,
     /// Top-level profiles.
     pub functions: usize,
-    /// As sampled, and as written. `None` for a flat profile.
+    /// As sampled. `None` for a flat profile.
     pub contexts_before: Option<usize>,
+    /// As written, before any size budget.
     pub contexts_after: Option<usize>,
     /// The recursive calls that end contexts, because there were too many to keep.
     pub cut_calls: usize,
+    /// If it ran.
     pub preinliner: Option<Statistics>,
     /// If the job asked to explain, and the pre-inliner ran.
-    pub decisions: Option<Decisions>,
+    pub(crate) decisions: Option<Decisions>,
+    /// What trimming and conflicting checksums cost.
     pub losses: Losses,
     /// The mean count of a record, in the sparsest of the hot functions.
     pub density: f64,
@@ -81,12 +97,17 @@ impl BinaryReport {
     }
 }
 
+/// The kind of profile that the inputs gave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
+    /// No calling contexts; locations are lines.
     FlatLine,
+    /// No calling contexts; locations are pseudo probes.
     FlatProbe,
+    /// Calling contexts; locations are lines.
     ContextLine,
+    /// Calling contexts; locations are pseudo probes.
     ContextProbe,
 }
 

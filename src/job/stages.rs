@@ -5,10 +5,14 @@ use serde::Serialize;
 
 use crate::profile::{self, FinishOptions, Profile, Thresholds, WriteOptions};
 
+/// The size that the profile had at some point of a job.
 #[derive(Clone, Debug, Serialize)]
 pub struct Stage {
+    /// Such as `after pre-inlining`.
     pub name: &'static str,
+    /// Those with counts of their own.
     pub contexts: usize,
+    /// If it had been written then.
     pub bytes: usize,
 }
 

@@ -35,9 +35,10 @@ pub struct Calls {
     pub calls: Vec<(NameId, NameId, u64)>,
 }
 
-/// Unlike in a raw trie, most calls here are only targets in their callers' records. `is_copy` tells the nodes whose
-/// counts the profile holds a second time.
-pub fn calls_of(profile: &Profile, is_copy: impl Fn(NodeId) -> bool + Sync) -> Calls {
+/// Unlike in a raw trie, most calls here are only targets in their callers' records. Copies count once.
+pub fn calls_of(profile: &Profile) -> Calls {
+    let copies = profile.copies();
+    let is_copy = |node: NodeId| copies[node.index()];
     let (shape, overlay, order) = (&profile.shape, Overlay::new(profile), profile.layout.sibling_order(&profile.names));
     let weights = sum_by_key(shape.par_nodes(), |node, add| {
         if !is_copy(shape.parent(node)) {

@@ -7,12 +7,16 @@ use serde::Serialize;
 use super::{Candidate, Host, Reason, Verdict};
 use crate::profile::{Frame, NameId, Names, Thresholds};
 
+/// What the pre-inliner decided, in sum.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Statistics {
+    /// Its name.
     pub policy: String,
-    /// Candidates.
+    /// Candidates, with those that the recorded binary had inlined.
     pub inlined: u64,
+    /// Candidates, not counting those that a limit cut off.
     pub refused: u64,
+    /// The candidates of both kinds, by the reason for their verdict.
     pub reasons: BTreeMap<Reason, u64>,
     /// The functions that still had candidates when they reached a limit.
     pub stopped: BTreeMap<Reason, u64>,

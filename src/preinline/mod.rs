@@ -17,7 +17,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use self::call_graph::{Calls, calls_of};
+pub use self::call_graph::calls_of;
 pub use self::decisions::{Decision, Decisions, Statistics, Turn};
 use self::inliner::Inliner;
 use self::overlay::{ContextId, Overlay};
@@ -29,8 +29,10 @@ use crate::collections::{Groups, NodeId};
 use crate::context::Facts;
 use crate::profile::{Layout, Losses, Profile, Thresholds, Traits};
 
+/// How the pre-inliner works.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// It ranks and judges the candidates.
     pub policy: Arc<dyn Policy>,
     /// Sizes are bytes of code in the recorded binary. Otherwise they are numbers of records.
     pub byte_sizes: bool,
@@ -39,6 +41,7 @@ pub struct Options {
 }
 
 impl Options {
+    /// The defaults, with another policy.
     pub fn new(policy: impl Policy + 'static) -> Self {
         Self { policy: Arc::new(policy), byte_sizes: true, sort_scc_members: true }
     }

@@ -10,6 +10,7 @@ use crate::collections::{ForestBuilder, Groups, NodeId};
 /// Compilers give these names to unrelated functions in many units, so their counts would mislead.
 const AMBIGUOUS_PREFIXES: [&[u8]; 2] = [b"__cxx_global_var_init", b"__tls_init"];
 
+/// The last steps before a profile is written.
 #[derive(Clone, Copy, Debug)]
 pub struct FinishOptions {
     /// Drop functions below the cold threshold, or contexts below the hot one.

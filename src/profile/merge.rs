@@ -12,13 +12,16 @@ use crate::collections::{Groups, NodeId, coalesce, raise};
 /// A function that comes in several versions.
 #[derive(Clone, Debug, Serialize)]
 pub struct Conflict {
+    /// Its symbol.
     pub name: String,
     /// By descending counts.
     pub versions: Vec<Version>,
 }
 
+/// One control-flow graph of a function.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Version {
+    /// As its pseudo probes have it.
     pub checksum: u64,
     /// The sum of its totals, weighted.
     pub counts: u64,

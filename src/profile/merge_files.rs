@@ -9,15 +9,18 @@ use serde::Serialize;
 
 use super::merge::{Conflict, kind_conflict, merge_weighted};
 use super::nest::nest;
-use super::{Format, Item, Layout, Losses, Profile, ProfileFile, WriteOptions};
+use super::{Format, Layout, Losses, Profile, ProfileFile, WriteOptions};
 
+/// One of the profiles to add up.
 #[derive(Clone, Debug)]
 pub struct WeightedInput {
+    /// A profile in any of LLVM's formats.
     pub path: PathBuf,
     /// Every count is multiplied by it.
     pub weight: NonZeroU64,
 }
 
+/// How to add up profile files.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MergeOptions {
     /// The format that the result will be written in.
@@ -26,15 +29,20 @@ pub struct MergeOptions {
     pub nest: bool,
 }
 
+/// The sum of some profile files.
 pub struct Merged {
+    /// For [`encode`](super::encode) or [`fit`](super::fit).
     pub profile: Profile,
     /// These keep what the inputs held besides their profiles.
     pub write_options: WriteOptions,
+    /// What the sum could not keep.
     pub report: MergeReport,
 }
 
+/// What merging did, and what it could not keep.
 #[derive(Clone, Debug, Serialize)]
 pub struct MergeReport {
+    /// The number of files read.
     pub inputs: usize,
     /// Top-level profiles.
     pub functions: usize,
@@ -42,6 +50,7 @@ pub struct MergeReport {
     pub conflicting_counts: u64,
     /// The functions with several versions, if any body lost. The most contested is first.
     pub conflicts: Vec<Conflict>,
+    /// Each is worth a warning.
     pub caveats: Vec<Caveat>,
 }
 
@@ -55,11 +64,15 @@ pub enum Caveat {
     PartlyPreinlined,
     /// A count has reached 2^64 - 1.
     Saturated,
-    /// The format has no room for these.
+    /// The format has no room for the symbol list.
     SymbolListLost,
+    /// The format cannot mark a profile as partial.
     PartialFlagLost,
+    /// The format cannot mark discriminators as flow-sensitive.
     FlowSensitiveFlagLost,
+    /// The format has no room for the pre-inliner's decisions.
     InlineDecisionsLost,
+    /// The format has no room for vtable counts.
     VtablesLost,
 }
 
@@ -100,9 +113,7 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
     }
     let (profile, conflicts) = merge_weighted(parts, &mut losses)?;
 
-    let is_vtable = |item| matches!(item, Item::Vtable(_));
-    let vtables = (profile.shape.par_nodes())
-        .any(|node| profile.bodies.items(node.index()).iter().any(|entry| is_vtable(entry.item)));
+    let vtables = profile.has_vtables();
     let write_options = WriteOptions { format: options.format, vtables, symbol_list, partial, ..Default::default() };
     caveats.extend(profile.shape.nodes().any(|node| profile.total(node) == u64::MAX).then_some(Caveat::Saturated));
     caveats.extend(lost_in_format(&profile, &write_options));

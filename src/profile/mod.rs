@@ -1,7 +1,7 @@
-//! The sample profile: its model, the steps that reshape it, and its file formats.
+//! Sample profiles, and their files.
 //!
-//! A [`Profile`] is one immutable tree. Each step builds a new one through [`regroup`], the only place where counts
-//! of different nodes are added up.
+//! [`ProfileFile::read`] and [`merge_files()`] read any of LLVM's formats. [`encode`] writes a [`Profile`], and [`fit`]
+//! does so within a size.
 
 mod budget;
 mod finish;
@@ -17,15 +17,19 @@ mod summary;
 pub(crate) mod tests;
 
 pub use budget::{Budget, Fit, fit};
-pub use finish::{FinishOptions, finish};
-pub use format::{
-    Footprint, Format, GccDiscriminator, GcovVersion, Part, ProfileFile, Section, WriteOptions, decode, encode,
-    is_gcc_part, measure, read,
-};
-pub use merge::{Conflict, Version, merge};
+pub use finish::FinishOptions;
+pub use format::{Format, GcovVersion, ProfileFile, Section, WriteOptions, decode, encode};
+pub use merge::{Conflict, Version};
 pub use merge_files::{Caveat, MergeOptions, MergeReport, Merged, WeightedInput, merge_files};
-pub use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Profile, Traits, settle};
-pub use names::{Hashed, NameId, Names};
-pub use nest::nested;
+pub use model::Profile;
 pub use regroup::Losses;
-pub use summary::{ThresholdOptions, Thresholds, densities, density};
+pub use summary::{ThresholdOptions, Thresholds};
+
+// For the other stages.
+pub(crate) use finish::finish;
+pub(crate) use format::{Footprint, GccDiscriminator, is_gcc_part, measure, read};
+pub(crate) use merge::merge;
+pub(crate) use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Traits, settle};
+pub(crate) use names::{Hashed, NameId, Names};
+pub(crate) use nest::nested;
+pub(crate) use summary::{densities, density};

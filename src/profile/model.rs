@@ -8,28 +8,28 @@ use super::{NameId, Names};
 use crate::collections::{Forest, Groups, NodeId, Rows, coalesce};
 use crate::guid::Guid;
 
-/// A tree of functions and their counts. With [`Layout::Contexts`] this is the context trie.
+/// A tree of functions and their counts: inlinees under their callers, or the trie of calling contexts.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    pub layout: Layout,
-    pub traits: Traits,
-    pub names: Names,
+    pub(crate) layout: Layout,
+    pub(crate) traits: Traits,
+    pub(crate) names: Names,
     /// The root's children are the top-level functions. Siblings are in [`Layout::sibling_order`].
-    pub shape: Forest<Frame>,
+    pub(crate) shape: Forest<Frame>,
     /// By node. Entries are [settled](settle). A node with no header only lies on the way to other contexts.
-    pub bodies: Rows<Option<Header>, Entry>,
+    pub(crate) bodies: Rows<Option<Header>, Entry>,
     /// The sorted locations that each [`Item::Zeros`] stands for.
-    pub zero_sets: Groups<Location>,
+    pub(crate) zero_sets: Groups<Location>,
 }
 
 impl Profile {
     #[inline]
-    pub fn body(&self, node: NodeId) -> Option<Body<'_>> {
+    pub(crate) fn body(&self, node: NodeId) -> Option<Body<'_>> {
         let header = (*self.bodies.header(node.index()))?;
         Some(Body { header, entries: self.bodies.items(node.index()) })
     }
 
-    /// The number of nodes with a body.
+    /// The number of functions with counts of their own, in all their contexts.
     pub fn context_count(&self) -> usize {
         self.shape.par_nodes().filter(|&node| self.has_body(node)).count()
     }
@@ -48,20 +48,37 @@ impl Profile {
         bodies.any(|body| body.records().any(|record| record.count > 0))
     }
 
+    /// By node: whether it is an inlinee whose counts are in its function's top-level profile too, or lies in one.
+    /// Among un-nested contexts the attribute only asks for a copy, and there is none yet.
+    pub(crate) fn copies(&self) -> Vec<bool> {
+        let mut copies = vec![false; self.shape.node_count()];
+        for node in self.shape.nodes().take_while(|_| self.layout == Layout::Nested) {
+            let (parent, header) = (self.shape.parent(node), self.bodies.header(node.index()));
+            let is_marked = header.is_some_and(|header| header.attributes.contains(Attributes::COPIED_TO_BASE));
+            copies[node.index()] = parent != NodeId::ROOT && (is_marked || copies[parent.index()]);
+        }
+        copies
+    }
+
+    pub(crate) fn has_vtables(&self) -> bool {
+        let is_vtable = |entry: &Entry| matches!(entry.item, Item::Vtable(_));
+        self.shape.par_nodes().any(|node| self.bodies.items(node.index()).iter().any(is_vtable))
+    }
+
     #[inline]
-    pub fn has_body(&self, node: NodeId) -> bool {
+    pub(crate) fn has_body(&self, node: NodeId) -> bool {
         self.bodies.header(node.index()).is_some()
     }
 
     /// The total of `node`, or 0 if it has no body.
     #[inline]
-    pub fn total(&self, node: NodeId) -> u64 {
+    pub(crate) fn total(&self, node: NodeId) -> u64 {
         self.bodies.header(node.index()).map_or(0, |header| header.total)
     }
 
     /// The children of `node` with their labels.
     #[inline]
-    pub fn callees(&self, node: NodeId) -> impl Iterator<Item = (Frame, NodeId)> {
+    pub(crate) fn callees(&self, node: NodeId) -> impl Iterator<Item = (Frame, NodeId)> {
         self.shape.children(node).map(|child| (self.shape.label(child), child))
     }
 }

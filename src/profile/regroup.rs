@@ -18,9 +18,11 @@ use crate::collections::{Forest, Groups, NodeId, PREFETCH_BATCH, Rows, coalesce,
 pub struct Losses {
     /// Top-level profiles or contexts dropped as cold.
     pub trimmed_functions: u64,
+    /// The counts of those.
     pub trimmed_counts: u64,
     /// Bodies dropped for a hotter version of their function, which has another checksum.
     pub checksum_conflicts: u64,
+    /// The counts of those.
     pub conflicting_counts: u64,
 }
 

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Attributes, Layout, Profile};
+use super::{Layout, Profile};
 use crate::collections::{NodeId, sum_by_key};
 
 /// Shares of all counts are given in millionths.
@@ -13,6 +13,7 @@ const CUTOFFS: [u32; 16] = [
 ];
 const TOP_CUTOFF: u32 = 100_000;
 
+/// How [`Thresholds`] are found.
 #[derive(Clone, Copy, Debug)]
 pub struct ThresholdOptions {
     /// The share of all counts, in millionths, that hot records hold.
@@ -31,9 +32,12 @@ impl Default for ThresholdOptions {
     }
 }
 
+/// What is hot and what is cold in one profile.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Thresholds {
+    /// The least count that is hot.
     pub hot: u64,
+    /// The greatest count that is cold.
     pub cold: u64,
     /// The least count among the hottest records that hold a tenth of all counts.
     pub top: u64,
@@ -146,15 +150,11 @@ fn counts_by_function(profile: &Profile) -> (Vec<u64>, Vec<u64>) {
 /// The count of each record and the head of each top-level profile.
 fn counts_by_node(profile: &Profile) -> (Vec<u64>, Vec<u64>) {
     let (mut counts, mut heads) = (Vec::new(), Vec::new());
-    let mut copied = vec![false; profile.shape.node_count()];
-    for node in profile.shape.nodes() {
+    let copies = profile.copies();
+    for node in profile.shape.nodes().filter(|node| !copies[node.index()]) {
         let Some(body) = profile.body(node) else { continue };
-        let parent = profile.shape.parent(node);
-        if profile.layout == Layout::Contexts || parent == NodeId::ROOT {
+        if profile.layout == Layout::Contexts || profile.shape.parent(node) == NodeId::ROOT {
             heads.push(body.header.head);
-        } else if copied[parent.index()] || body.header.attributes.contains(Attributes::COPIED_TO_BASE) {
-            copied[node.index()] = true;
-            continue;
         }
         counts.extend(body.records().map(|record| record.count));
     }

@@ -10,12 +10,17 @@ pub(super) const UNNAMED: &str = "(unnamed)";
 /// Far more events than any recording for a profile has.
 pub(super) const MAX_EVENTS: usize = 4096;
 
+/// What an event counts, whatever the CPU calls it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EventKind {
+    /// CPU cycles.
     Cycles,
+    /// Retired instructions.
     Instructions,
+    /// `cpu-clock` or `task-clock`.
     Clock,
+    /// Branch instructions, taken or not.
     Branches,
     /// Arm SPE: each instruction that runs is as likely to be sampled as any other, with no skid.
     Operations,
@@ -25,12 +30,16 @@ pub enum EventKind {
     MemoryOperations,
     /// Only operations that were slow, or had some event such as a cache miss, are kept.
     FilteredOperations,
+    /// Anything else, such as cache misses.
     Other,
 }
 
+/// One of a recording's events.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct EventInfo {
+    /// As perf spells it.
     pub name: String,
+    /// What it counts.
     pub kind: EventKind,
     /// In all processes.
     pub samples: u64,
@@ -38,7 +47,9 @@ pub struct EventInfo {
     pub has_branch_stacks: bool,
     /// If they have branch records that are no such history: the filter, as `perf record -j` spells it.
     pub branch_filter: Option<String>,
+    /// By frame pointers, or as copies of the stack.
     pub has_call_stacks: bool,
+    /// Its samples are the ones that are read.
     pub chosen: bool,
 }
 

@@ -27,8 +27,10 @@ pub fn inspect(source: &Source, options: ReadOptions<'_>) -> Result<Inspection> 
     Ok(Inspection { overview, objects, unmapped_samples })
 }
 
+/// A recording's contents at a glance.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Inspection {
+    /// Its events and samples.
     #[serde(flatten)]
     pub overview: Overview,
     /// Where the samples of all events fell, most first.
@@ -37,10 +39,13 @@ pub struct Inspection {
     pub unmapped_samples: u64,
 }
 
+/// The samples that fell in one object.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ObjectSamples {
+    /// Its path and identity.
     #[serde(flatten)]
     pub object: Object,
+    /// Of all events.
     pub samples: u64,
 }
 

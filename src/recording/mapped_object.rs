@@ -7,26 +7,33 @@ use serde::{Serialize, Serializer};
 
 pub(super) const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
 
+/// Something that a process had mapped as code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Object {
     /// Without the kernel's " (deleted)".
     #[serde(serialize_with = "serialize_as_text")]
     pub path: Vec<u8>,
+    /// If the recording has it.
     pub build_id: Option<BuildId>,
     /// 0 if unknown.
     pub inode: u64,
+    /// Whether it is a file, the kernel or something else.
     pub kind: ObjectKind,
 }
 
+/// What an [`Object`] is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ObjectKind {
+    /// An executable or a shared library.
     File,
     /// Memory without a lasting file behind it: generated code, or text copied onto huge pages.
     Anonymous,
-    /// `anchor_symbol` is `_text` or `_stext`, or empty. Its runtime address is the mapping's `file_offset`.
+    /// The kernel itself.
     Kernel {
+        /// `_text` or `_stext`, or empty. Its runtime address is the mapping's `file_offset`.
         anchor_symbol: Vec<u8>,
     },
+    /// A kernel module.
     Module,
     /// `[vdso]` and the like.
     Other,

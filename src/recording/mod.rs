@@ -23,7 +23,7 @@ use serde::Serialize;
 
 pub use address_space::{AddressSpace, Mapping};
 use collector::Request;
-pub use data_access::{DataAccess, Place, read_data_accesses};
+pub use data_access::{Place, read_data_accesses};
 pub use event::{EventInfo, EventKind};
 pub use input::name_of;
 pub use inspection::{Inspection, ObjectSamples, inspect};
@@ -45,11 +45,14 @@ pub fn read<S: SampleSink>(
 /// A recording: a file, a pipe, a `perf record --threads` directory, or `-` for standard input.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
+    /// What `perf record` wrote.
     PerfData(PathBuf),
+    /// The text of `perf script`.
     PerfScript(PathBuf),
 }
 
 impl Source {
+    /// As it was given.
     pub fn path(&self) -> &Path {
         match self {
             Self::PerfData(path) | Self::PerfScript(path) => path,
@@ -83,12 +86,15 @@ pub trait SampleSink: Send {
 /// What a recording holds. Each of `samples` reached a sink or is in one of the three counts after it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Overview {
+    /// All that were recorded, chosen or not.
     pub events: Vec<EventInfo>,
     /// All sample records and sampled operations; in script text, the sum of their weights.
     pub samples: u64,
+    /// Of events that were not chosen.
     pub other_event_samples: u64,
     /// Left out by [`ReadOptions::pid`], or taken inside a virtual machine's guest.
     pub other_process_samples: u64,
+    /// Those that could not be parsed.
     pub malformed_samples: u64,
     /// Reported by the kernel as never written.
     pub lost_samples: u64,
@@ -101,6 +107,7 @@ pub struct Overview {
     pub period: Option<u64>,
     /// As `uname -m` spells it.
     pub architecture: Option<String>,
+    /// The file ends early, as when `perf record` is killed.
     pub cut_short: bool,
     /// Anything else that the user should be told, as sentences.
     pub notes: Vec<String>,

@@ -1,21 +1,25 @@
 //! Whether a profile is well-formed, dense enough, and of the build that it will be used for.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use serde::Serialize;
 
+use super::Listing;
 use super::counts::{NodeCounts, kind_of};
-use super::diff::Listing;
 pub use super::staleness::{Cause, StaleFunction, Staleness};
-use crate::binary::Binary;
+use crate::binary::{Binary, DebugOptions};
 use crate::collections::NodeId;
 use crate::demangle::demangle;
 use crate::profile::{self, Layout, Profile, ProfileFile};
+use crate::storage::Storage;
 
 /// The share of all counts, in millionths, that must be in dense functions.
 const DENSITY_CUTOFF: u32 = 990_000;
 /// LLVM does not read a profile with a higher offset.
 const MAX_OFFSET: u32 = 0xffff;
 
+/// What a profile must have to pass.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// The least mean count of a record in a hot function.
@@ -32,6 +36,7 @@ impl Default for Options {
     }
 }
 
+/// The verdicts, and their grounds.
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
     pub path: String,
@@ -53,6 +58,7 @@ pub struct Check {
     pub max_stale: f64,
 }
 
+/// A hot function with too few counts for its records.
 #[derive(Clone, Debug, Serialize)]
 pub struct SparseFunction {
     pub name: String,
@@ -62,7 +68,10 @@ pub struct SparseFunction {
 }
 
 /// Checks `file`, and if there are `binaries` its functions against theirs.
-pub fn check(file: &ProfileFile, binaries: &[Binary<'_>], options: &Options) -> Result<Check> {
+pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, options: &Options) -> Result<Check> {
+    let storage = Storage::default();
+    let binaries =
+        binaries.iter().map(|path| Binary::open(&storage, path, debug, false)).collect::<Result<Vec<_>>>()?;
     let (profile, counts) = (&file.profile, NodeCounts::of(&file.profile));
     let faults = faults(file);
     let densities = profile::densities(profile, DENSITY_CUTOFF);
@@ -74,7 +83,8 @@ pub fn check(file: &ProfileFile, binaries: &[Binary<'_>], options: &Options) -> 
         SparseFunction { name: name_of(profile, node), density, share }
     });
     let staleness =
-        (!binaries.is_empty()).then(|| Staleness::of(profile, &counts, binaries, options.top)).transpose()?;
+        (!binaries.is_empty()).then(|| Staleness::of(profile, &counts, &binaries, options.top)).transpose()?;
+    storage.require_unchanged()?;
 
     let (well_formed, dense) = (faults.is_empty(), density >= options.min_density);
     let fresh = staleness.as_ref().map(|staleness| staleness.share <= options.max_stale && !staleness.lacks_probes);

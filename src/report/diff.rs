@@ -4,11 +4,12 @@
 
 use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
 use serde::Serialize;
 
+use super::Listing;
 use super::counts::{NodeCounts, kind_of};
-use super::overlap::{Overlap, Side};
+pub use super::overlap::Overlap;
+use super::overlap::Side;
 use crate::collections::{NodeId, raise};
 use crate::demangle::demangle;
 use crate::profile::{self, Attributes, Layout, NameId, Names, ProfileFile, Section};
@@ -16,6 +17,7 @@ use crate::profile::{self, Attributes, Layout, NameId, Names, ProfileFile, Secti
 /// A function is hotter or colder if its share changed by this factor.
 const NOTABLE_FACTOR: f64 = 1.05;
 
+/// How the second of two profiles differs from the first.
 #[derive(Clone, Debug, Serialize)]
 pub struct Diff {
     pub before: Outline,
@@ -34,25 +36,20 @@ pub struct Diff {
     pub no_longer_inlined: Listing<InliningChange>,
 }
 
+/// One of the two profiles, in sum.
 #[derive(Clone, Debug, Serialize)]
 pub struct Outline {
     pub path: String,
     pub kind: String,
     pub bytes: u64,
     pub sections: Vec<Section>,
-    /// The sum of all records.
+    /// The sum of all records, counting those that the profile holds twice only once.
     pub counts: u64,
     /// Those with counts, inlined or not.
     pub functions: usize,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct Listing<T> {
-    pub total: usize,
-    /// The largest changes.
-    pub top: Vec<T>,
-}
-
+/// A function in both profiles, or in one.
 #[derive(Clone, Debug, Serialize)]
 pub struct FunctionChange {
     pub name: String,
@@ -118,7 +115,7 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
         let readable = |name: NameId| demangle(symbols[name.index()]).into_owned();
         let change =
             |share, (caller, callee)| InliningChange { caller: readable(caller), callee: readable(callee), share };
-        Listing::of(pairs.map(|(&pair, &counts)| (counts as f64 / here.all as f64, pair)).collect(), top, change)
+        Listing::of(pairs.map(|(&pair, &counts)| (counts as f64 / here.all.max(1) as f64, pair)).collect(), top, change)
     };
     let outline = |part: usize, functions: &Functions| Outline {
         path: files[part].path.to_string_lossy().into_owned(),
@@ -148,19 +145,6 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
     })
 }
 
-impl<T: Send> Listing<T> {
-    /// Describes the `top` heaviest of `weighted`.
-    pub(super) fn of<K: Ord + Copy + Sync>(
-        mut weighted: Vec<(f64, K)>,
-        top: usize,
-        describe: impl Fn(f64, K) -> T + Sync,
-    ) -> Self {
-        weighted.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        let top = weighted.par_iter().take(top).map(|&(weight, key)| describe(weight, key)).collect();
-        Self { total: weighted.len(), top }
-    }
-}
-
 /// One profile summed by function, under the united names.
 struct Functions {
     all: u64,
@@ -177,11 +161,11 @@ struct Functions {
 impl Functions {
     fn of(side @ Side { profile, counts, .. }: &Side<'_>, names: usize) -> Self {
         let (mut own, mut ran, mut checksums) = (vec![0; names], vec![false; names], vec![0; names]);
-        let (mut versions, mut inlined) = (HashSet::default(), HashMap::default());
+        let (mut versions, mut inlined, copies) = (HashSet::default(), HashMap::default(), profile.copies());
         for node in profile.shape.nodes().rev().filter(|node| counts.inclusive[node.index()] > 0) {
             let Some(header) = profile.bodies.header(node.index()) else { continue };
             let (name, parent) = (side.name(node), profile.shape.parent(node));
-            raise(&mut own[name.index()], counts.own[node.index()]);
+            raise(&mut own[name.index()], if copies[node.index()] { 0 } else { counts.own[node.index()] });
             let previous = ran[name.index()].then_some(checksums[name.index()]);
             (ran[name.index()], checksums[name.index()]) = (true, header.checksum);
             if previous != Some(header.checksum) {
@@ -192,10 +176,10 @@ impl Functions {
                 raise(inlined.entry((side.name(parent), name)).or_default(), counts.inclusive[node.index()]);
             }
         }
-        Self { all: counts.all, own, ran, checksums, versions, inlined }
+        Self { all: own.iter().copied().fold(0, u64::saturating_add), own, ran, checksums, versions, inlined }
     }
 
     fn share(&self, name: NameId) -> f64 {
-        self.own[name.index()] as f64 / self.all as f64
+        self.own[name.index()] as f64 / self.all.max(1) as f64
     }
 }

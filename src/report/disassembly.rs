@@ -15,6 +15,7 @@ use crate::guid::Guid;
 use crate::job::Job;
 use crate::storage::Storage;
 
+/// What to list, and how.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The symbols to list; all if there are none.

@@ -38,12 +38,14 @@ pub struct Explanation {
     pub reasons: BTreeMap<Reason, &'static str>,
 }
 
+/// A function: demangled, and as the profile has it.
 #[derive(Clone, Serialize)]
 pub struct Name {
     pub name: String,
     pub symbol: String,
 }
 
+/// What was decided in a function, and about it.
 #[derive(Serialize)]
 pub struct Function {
     #[serde(flatten)]
@@ -54,6 +56,7 @@ pub struct Function {
     pub candidacies: Vec<Candidacy>,
 }
 
+/// The calls that were judged in a function's turn.
 #[derive(Serialize)]
 pub struct Tree {
     pub entries: u64,
@@ -64,6 +67,7 @@ pub struct Tree {
     pub calls: Vec<Call>,
 }
 
+/// A call to the function that is explained.
 #[derive(Serialize)]
 pub struct Candidacy {
     /// The function that it would become part of.
@@ -72,6 +76,7 @@ pub struct Candidacy {
     pub call: Call,
 }
 
+/// One call, and the verdict on it.
 #[derive(Serialize)]
 pub struct Call {
     /// The inlined calls that it lies in.

@@ -11,6 +11,7 @@ pub mod explain;
 pub mod graph;
 mod heat;
 pub mod inspect;
+mod listing;
 mod names;
 pub mod outline;
 mod overlap;
@@ -18,5 +19,6 @@ pub mod page;
 pub mod size;
 mod staleness;
 
+pub use self::listing::Listing;
 pub use self::names::shorten;
 pub use crate::demangle::demangle;

@@ -8,11 +8,11 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::Listing;
 use super::counts::NodeCounts;
-use super::diff::Listing;
 use crate::binary::{Binary, CodeAddress, Detail, suffix};
 use crate::collections::{NodeId, raise};
-use crate::demangle::demangle;
+use crate::demangle::{demangle, is_rust};
 use crate::guid::Guid;
 use crate::profile::{Layout, NameId, Profile};
 
@@ -34,6 +34,7 @@ pub struct Staleness {
     pub compared_inlinees: bool,
 }
 
+/// A function whose counts the build cannot use.
 #[derive(Clone, Debug, Serialize)]
 pub struct StaleFunction {
     pub name: String,
@@ -42,6 +43,7 @@ pub struct StaleFunction {
     pub share: f64,
 }
 
+/// Why counts are stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -161,8 +163,7 @@ impl<'a> Build<'a> {
 
 /// A name without the part that changes from build to build, and what it means if only that part has changed.
 fn stem(name: &[u8]) -> (Cow<'_, [u8]>, Cause) {
-    let is_legacy_rust = name.len() > 20 && name[name.len() - 20..].starts_with(b"17h") && name.ends_with(b"E");
-    if is_legacy_rust || name.starts_with(b"_R") {
+    if is_rust(name) {
         (demangle(name).into_owned().into_bytes().into(), Cause::RustHashChanged)
     } else {
         (name[..name.find(".__uniq.").unwrap_or(name.len())].into(), Cause::UniqueSuffixChanged)

@@ -1,4 +1,4 @@
-//! `profgen diff`, `check` and `merge`. Their sums are compared with llvm-profdata's in `profile_formats.rs`.
+//! `profgen diff`, `check` and `merge`. Their sums are compared with llvm-profdata's in `src/tests/profiles.rs`.
 
 use serde_json::{Value, json};
 

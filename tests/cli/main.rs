@@ -2,12 +2,9 @@
 //! `profgen` on the recording or on an edited copy. `scripts/test` installs the tools that they need.
 
 #[macro_use]
+#[expect(dead_code, reason = "the tests within the crate use the rest")]
+#[path = "../support/mod.rs"]
 mod support;
-#[expect(dead_code, reason = "the tests of the reader use the rest")]
-#[path = "../recording/builder.rs"]
-mod builder;
-#[path = "../recording/spe_builder.rs"]
-mod spe_builder;
 
 mod against_llvm;
 mod binaries;
@@ -21,11 +18,9 @@ mod debug_info;
 mod departures;
 mod drawing;
 mod drop_in;
-mod dwarf_stacks;
 mod errors;
 mod explain;
 mod gcc;
-mod graphs;
 mod installing;
 mod kernel;
 mod noise;

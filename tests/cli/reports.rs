@@ -22,8 +22,9 @@ fn statistics(build: &str, options: &str, mode: &str) {
     assert_eq!(stats["bytes_written"], case.read("stats.prof").len());
     if options != FLAT {
         // With no call hot enough to inline, one context is left for each function.
-        let refusing = case.stats("--binary app --perf perf.data --profile-summary-cold-count=1000000");
-        let refusing = &refusing["binaries"][0];
+        let [binary, refusing] = ["", "--profile-summary-cold-count=1000000"].map(|threshold| {
+            case.stats(&format!("--binary app --perf perf.data --inline-policy=llvm {threshold}"))["binaries"][0].take()
+        });
         assert_eq!(refusing["contexts_before"], binary["contexts_before"]);
         assert_eq!(refusing["contexts_after"], refusing["functions"]);
         assert!(number(&refusing["contexts_after"]) < number(&binary["contexts_after"]));

@@ -1,6 +1,6 @@
 //! Arm SPE recordings, made from the instructions that an emulated branch recording shows to have run.
 
-use crate::spe_builder::*;
+use crate::support::spe_builder::*;
 use crate::support::{Case, FLAT};
 
 const BY_LINE: &str = "$CC $ARM $LINE calls.c -o app";

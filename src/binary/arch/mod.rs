@@ -26,8 +26,10 @@ pub enum Architecture {
 /// The assembly syntax for x86-64.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Syntax {
+    /// AT&T's, with the destination last.
     #[default]
     Att,
+    /// Intel's, with the destination first.
     Intel,
 }
 

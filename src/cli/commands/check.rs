@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use profgen::binary::{Binary, DebugOptions};
+use profgen::job::DebugOptions;
 use profgen::profile::ProfileFile;
 use profgen::report::check::{self, Cause, Check, Options, SparseFunction, StaleFunction, Staleness};
-use profgen::storage::Storage;
 
-use super::diff::listing;
-use super::print;
+use super::{listing, print};
 use crate::cli::numbers;
 use crate::cli::units::share;
 
@@ -39,13 +37,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (file, storage) = (ProfileFile::read(&arguments.profile)?, Storage::default());
     let debug = DebugOptions { debug_binary: arguments.debug_binary.clone(), ..DebugOptions::default() };
-    let binaries = arguments.binary.iter().map(|path| Binary::open(&storage, path, &debug, false));
     let options =
         Options { min_density: arguments.min_density as f64, max_stale: arguments.max_stale, top: arguments.top };
-    let check = check::check(&file, &binaries.collect::<Result<Vec<_>>>()?, &options)?;
-    storage.require_unchanged()?;
+    let check = check::check(&ProfileFile::read(&arguments.profile)?, &arguments.binary, &debug, &options)?;
 
     // The verdict stands even if nobody reads the listing.
     let printed = print(arguments.json, &check, describe);

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use profgen::profile::ProfileFile;
-use profgen::report::diff::{self, Diff, FunctionChange, InliningChange, Listing, Outline};
+use profgen::report::diff::{self, Diff, FunctionChange, InliningChange, Outline};
 
-use super::print;
+use super::{listing, print};
 use crate::cli::numbers;
-use crate::cli::units::{Count, counted, share};
+use crate::cli::units::{Count, share};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -92,13 +92,4 @@ fn describe(diff @ Diff { before, after, overlap, .. }: &Diff) -> Vec<String> {
     lines.extend(listing("Newly inlined", "call", &diff.newly_inlined, call));
     lines.extend(listing("No longer inlined", "call", &diff.no_longer_inlined, call));
     lines
-}
-
-/// Nothing if the listing is empty.
-pub(super) fn listing<T>(title: &str, noun: &str, listing: &Listing<T>, row: impl Fn(&T) -> String) -> Vec<String> {
-    if listing.total == 0 {
-        return Vec::new();
-    }
-    let heading = [String::new(), format!("{title}: {}", counted(listing.total as u64, noun))];
-    heading.into_iter().chain(listing.top.iter().map(row)).collect()
 }

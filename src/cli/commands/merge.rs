@@ -10,7 +10,6 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use clap::ValueEnum;
 use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
-use profgen::job::Job;
 use profgen::profile::{self, Caveat, Format, MergeOptions, MergeReport, Merged, WeightedInput, WriteOptions};
 use profgen::report::demangle;
 
@@ -79,8 +78,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     );
     ensure!(!arguments.json || path != "-", "--json and the profile cannot share standard output; give -o a file");
     // A merged profile may take the place of one of its parts, but not of their list.
-    let list = Job { sample_profile: arguments.input_files.clone(), ..Job::default() };
-    output::check(&[Destination { path, may_replace: &[] }], &list)?;
+    output::check(&[Destination { path, may_replace: &[] }], arguments.input_files.as_deref().as_slice())?;
 
     let Merged { profile, write_options, report } =
         profile::merge_files(&inputs(arguments)?, MergeOptions { format, nest: arguments.nest })?;

@@ -16,9 +16,10 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::Subcommand;
+use profgen::report::Listing;
 use serde::Serialize;
 
-use super::units::text_of;
+use super::units::{counted, text_of};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -71,4 +72,13 @@ fn render<T: Serialize>(json: bool, result: &T, describe: impl FnOnce(&T) -> Vec
         true => serde_json::to_string_pretty(result)? + "\n",
         false => text_of(&describe(result)),
     })
+}
+
+/// Nothing if the listing is empty.
+fn listing<T>(title: &str, noun: &str, listing: &Listing<T>, row: impl Fn(&T) -> String) -> Vec<String> {
+    if listing.total == 0 {
+        return Vec::new();
+    }
+    let heading = [String::new(), format!("{title}: {}", counted(listing.total as u64, noun))];
+    heading.into_iter().chain(listing.top.iter().map(row)).collect()
 }

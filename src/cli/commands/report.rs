@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use profgen::job::{Job, Report};
+use profgen::job::Report;
 use profgen::report::size::{self, Cost, Function, Group, Options, Origin, SizeReport, Weight};
 use profgen::report::{page, shorten};
 
@@ -61,7 +61,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let printed = if arguments.json { Some(Form::Json) } else { is_text_wanted.then_some(Form::Text) };
     let paths = [html.as_deref(), folded.as_deref(), printed.map(|_| Path::new("-"))];
     let destinations: Vec<_> = paths.into_iter().flatten().map(|path| Destination { path, may_replace: &[] }).collect();
-    output::check(&destinations, &Job { sample_profile: Some(profile.clone()), ..Job::default() })?;
+    output::check(&destinations, &[profile])?;
 
     let (listed, what_if) = (arguments.top.or(printed.map(Form::listed)).unwrap_or(0), arguments.what_if);
     let mut report = size::report(profile, &Options { top: Some(listed), what_if: what_if || html.is_some() })?;

@@ -14,6 +14,7 @@ use crate::counts::{Counts, Edge};
 /// Below this share of described code, a profile would be as good as empty.
 const MIN_USABLE_SHARE: f64 = 0.02;
 
+/// How much of the sampled code the binary describes.
 #[derive(Clone, Debug, Default)]
 pub struct Coverage {
     /// What has no debug info or probes, with its share of the executed bytes, largest first.
@@ -22,6 +23,7 @@ pub struct Coverage {
     pub gcc: Option<u32>,
 }
 
+/// Sampled code that has no debug info or probes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Gap {
     /// The code of this symbol, which is empty if there is none.
@@ -89,7 +91,7 @@ impl Coverage {
         self.gaps.iter().fold(0.0, |sum, (_, share)| sum + share)
     }
 
-    pub fn is_usable(&self) -> bool {
+    pub(crate) fn is_usable(&self) -> bool {
         self.undescribed_share() <= 1.0 - MIN_USABLE_SHARE
     }
 }

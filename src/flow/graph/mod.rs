@@ -17,8 +17,6 @@ use foldhash::HashMap;
 
 use crate::binary::{Binary, CodeAddress, Image};
 
-pub use check::Violation;
-
 use body::Body;
 use no_return::NoReturn;
 use parts::Parts;

@@ -13,10 +13,13 @@ const INLINING_LIMIT: Reason = Reason { name: "inlining-limit", meaning: "the fu
 pub struct Benefit {
     /// A call must be hot, and have this share of all counts.
     pub min_share: f64,
+    /// The least score of a callee that is not tiny.
     pub min_score: f64,
+    /// The largest callee.
     pub max_size: u32,
     /// A callee below this size needs no score, and is judged as though `tiny_allowance` less had been inlined.
     pub tiny_size: u32,
+    /// See `tiny_size`.
     pub tiny_allowance: u32,
     /// What inlining saves, since the call goes away.
     pub call_size: u32,
@@ -26,11 +29,15 @@ pub struct Benefit {
     pub assured_growth: f64,
     /// The first of each pair holds for a binary with few small functions, since much is inlined there already.
     pub growth: [f64; 2],
+    /// The greatest budget, as a pair like `growth`.
     pub cap: [f64; 2],
     /// The shares of functions below `small_size` that count as few and as many.
     pub small_share: [f64; 2],
+    /// See `small_share`.
     pub small_size: u32,
+    /// The longest chain of inlined calls.
     pub max_depth: u32,
+    /// The most calls inlined into one function.
     pub max_inlinings: u32,
 }
 

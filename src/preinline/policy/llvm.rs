@@ -20,6 +20,7 @@ pub struct Llvm {
     pub cold_threshold: i32,
     /// Scales the threshold of a call that is not cold and was inlined in the recorded binary.
     pub previous_inlining_multiplier: u32,
+    /// When a function stops.
     pub growth: Growth,
 }
 
@@ -30,8 +31,11 @@ pub struct Replay(pub Growth);
 /// A function stops inlining at `factor` times its size, kept between `min` and `max`.
 #[derive(Clone, Copy, Debug)]
 pub struct Growth {
+    /// Of the function's size before it inlined anything.
     pub factor: u32,
+    /// The lowest limit, which wins over `max`.
     pub min: u32,
+    /// The highest limit.
     pub max: u32,
 }
 

@@ -16,8 +16,10 @@ use crate::profile::Thresholds;
 
 /// Decides which calls to inline, one function at a time.
 pub trait Policy: Debug + Send + Sync {
+    /// For statistics and explanations.
     fn name(&self) -> &str;
 
+    /// Whether to inline `candidate` into `host`. If so, its own calls become candidates.
     fn judge(&self, candidate: &Candidate, host: &Host, program: &Program) -> Verdict;
 
     /// Candidates are judged from the greatest down. By default the most called is first.
@@ -51,6 +53,7 @@ pub trait Policy: Debug + Send + Sync {
 /// What holds for the whole profile.
 #[derive(Clone, Copy, Debug)]
 pub struct Program<'a> {
+    /// Of the profile before pre-inlining.
     pub thresholds: Thresholds,
     /// The bytes of each function in the binary, in ascending order.
     pub function_sizes: &'a [u32],
@@ -66,17 +69,22 @@ impl Program<'_> {
 /// The function whose turn it is.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Host {
+    /// Before it inlined anything.
     pub size: u64,
     /// Its size and the costs of all that was inlined so far.
     pub used: u64,
+    /// What [`Policy::budget`] gave. The policy enforces it.
     pub budget: Option<u64>,
+    /// The candidates that the policy has inlined into it so far.
     pub inlinings: u32,
 }
 
 /// One target of one call site, in one context. Sizes are bytes, unless the options ask for records.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Candidate {
+    /// How often the call was made.
     pub count: u64,
+    /// Of the callee.
     pub size: u64,
     /// The part of `size` that ran in this context.
     pub executed_size: u64,
@@ -96,22 +104,28 @@ pub struct Candidate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Priority(pub [u64; 3]);
 
+/// A policy's answer on one candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Verdict {
+    /// Otherwise the context's counts go to the callee's own profile.
     pub inline: bool,
+    /// For statistics and explanations.
     pub reason: Reason,
     /// What inlining adds to [`Host::used`] and to the chain.
     pub cost: u64,
-    /// The size or cost that the candidate had to stay within, and its score, where the policy has them.
+    /// The size or cost that the candidate had to stay within, if the policy has one.
     pub threshold: Option<u64>,
+    /// What the policy rated the candidate, if it has such a number.
     pub score: Option<f64>,
 }
 
 impl Verdict {
+    /// Inlines, at this [`cost`](Self::cost).
     pub fn inline(reason: Reason, cost: u64) -> Self {
         Self { inline: true, cost, ..Self::refuse(reason) }
     }
 
+    /// Leaves the call as it is.
     pub fn refuse(reason: Reason) -> Self {
         Self { inline: false, reason, cost: 0, threshold: None, score: None }
     }
@@ -122,6 +136,7 @@ impl Verdict {
 pub struct Reason {
     /// A few lowercase words with hyphens, which scripts may rely on.
     pub name: &'static str,
+    /// A clause for people, such as "the call is too rare".
     pub meaning: &'static str,
 }
 

@@ -6,6 +6,7 @@ const FITS_CHAIN: Reason = Reason { name: "fits-chain", meaning: "the code that 
 const TOO_COSTLY: Reason = Reason { name: "too-costly", meaning: "the code that ran exceeds what is left of the cap" };
 const NEVER_RETURNS: Reason = Reason { name: "never-returns", meaning: "the callee never came back" };
 
+/// Inlines frequent calls while the executed code of each chain stays under a cap. The default.
 #[derive(Clone, Copy, Debug)]
 pub struct Nested {
     /// A call must be hot, and have this share of all counts. Copies for rarer calls cost more in the instruction
@@ -13,6 +14,7 @@ pub struct Nested {
     pub min_share: f64,
     /// The executed bytes of a callee and of all that it is inlined through.
     pub max_cost: u32,
+    /// The longest chain.
     pub max_depth: u32,
 }
 

@@ -31,14 +31,17 @@ const NEARLY_ALL: f64 = 0.999;
 /// Sizes move in steps, so some budgets cannot be filled.
 const MAX_TRIALS: usize = 12;
 
+/// A limit on the size of a profile file.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
+    /// It is never exceeded.
     pub max_bytes: u64,
     /// Whether names may be replaced by their MD5 hashes.
     pub may_hash_names: bool,
 }
 
 impl Budget {
+    /// A budget that may be met by hashing names.
     pub fn of(max_bytes: u64) -> Self {
         Self { max_bytes, may_hash_names: true }
     }
@@ -47,14 +50,19 @@ impl Budget {
 /// How a profile was made to fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Fit {
+    /// The budget.
     pub max_bytes: u64,
+    /// The size of the file.
     pub bytes: u64,
     /// The size with no budget.
     pub full_bytes: u64,
+    /// Whether by the options or for the budget.
     pub compressed: bool,
+    /// Whether by the options, by the input or for the budget.
     pub md5_names: bool,
     /// The names were readable, and only the budget had them hashed.
     pub lost_names: bool,
+    /// Functions without samples then no longer count as cold.
     pub dropped_symbol_list: bool,
     /// Bodies were merged or dropped. If not, the compiler sees every count as it was.
     pub is_cut: bool,

@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use crate::collections::NodeId;
-use crate::profile::{Attributes, Entry, Item, Layout, Profile};
+use crate::profile::{Entry, Item, Layout, Profile};
 
 // What things add to a compressed file, in bytes, roughly. Only their proportions decide what is kept.
 const ZERO_COST: f64 = 1.2;
@@ -77,18 +77,14 @@ impl<'a> Ranking<'a> {
             }
         }
 
-        let (mut order, mut is_copy) = (vec![(f64::INFINITY, NodeId::ROOT)], vec![false; bodies.len()]);
+        let mut order = vec![(f64::INFINITY, NodeId::ROOT)];
         for node in shape.nodes() {
-            let parent = shape.parent(node);
-            order.push((bundles[node.index()].per_byte().min(order[parent.index()].0), node));
-            let is_marked =
-                profile.body(node).is_some_and(|it| it.header.attributes.contains(Attributes::COPIED_TO_BASE));
-            is_copy[node.index()] = parent != NodeId::ROOT && (is_marked || is_copy[parent.index()]);
+            order.push((bundles[node.index()].per_byte().min(order[shape.parent(node).index()].0), node));
         }
         order.swap_remove(0);
         // Callers have lower ids, and so come first among equals.
         order.par_sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        Self { profile, bodies, entries, is_copy, order }
+        Self { profile, bodies, entries, is_copy: profile.copies(), order }
     }
 
     /// The best nodes that cost no more than `allowance` together.

@@ -9,14 +9,20 @@ use super::{Format, Section, parse};
 use crate::profile::{Losses, Profile};
 use crate::storage::Storage;
 
+/// A profile, with all else that its file holds.
 #[derive(Clone, Debug)]
 pub struct ProfileFile {
+    /// Where it was read from.
     pub path: PathBuf,
+    /// Functions and records that the file repeats are added up.
     pub profile: Profile,
     /// Of functions that the file lists with several checksums.
     pub losses: Losses,
+    /// As detected.
     pub format: Format,
+    /// The size of the file.
     pub bytes: u64,
+    /// With the header.
     pub sections: Vec<Section>,
     /// See [`WriteOptions::symbol_list`](super::WriteOptions::symbol_list).
     pub symbol_list: Vec<Vec<u8>>,
@@ -36,7 +42,7 @@ impl ProfileFile {
     }
 
     /// Of contents that are in memory. The path is empty.
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
         Self::parse(Path::new(""), bytes, |_| {})
     }
 

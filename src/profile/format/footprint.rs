@@ -30,9 +30,12 @@ pub struct Footprint {
     pub thresholds: Thresholds,
 }
 
+/// A part of a profile file.
 #[derive(Clone, Debug, Serialize)]
 pub struct Section {
+    /// Such as `header`, `names` or `functions`.
     pub name: &'static str,
+    /// As stored.
     pub bytes: u64,
     /// If the section is compressed.
     #[serde(skip_serializing_if = "Option::is_none")]

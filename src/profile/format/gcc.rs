@@ -27,8 +27,11 @@ const MAX_COUNT: u64 = 1 << 48;
 /// The version of the file. Each GCC reads exactly one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GcovVersion {
+    /// Up to GCC 11.
     V1 = 1,
+    /// GCC 12 to 15.
     V2 = 2,
+    /// From GCC 16.
     V3 = 3,
 }
 

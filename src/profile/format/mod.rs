@@ -19,7 +19,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 
 pub use file::ProfileFile;
-pub use footprint::{Footprint, Part, Section};
+pub use footprint::{Footprint, Section};
 pub use gcc::GcovVersion;
 pub use gcc_instances::{GccDiscriminator, is_gcc_part};
 pub(super) use sections::Sections;
@@ -29,11 +29,14 @@ use super::regroup::spelled_out;
 use super::summary::Summary;
 use super::{Layout, Losses, Profile};
 
+/// The format of a profile file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
+    /// LLVM's text format.
     Text,
     /// The raw binary format, which has no room for contexts, checksums or attributes.
     Binary,
+    /// LLVM's extensible binary format, which can hold everything.
     #[default]
     ExtBinary,
     /// For `gcc -fauto-profile`. The profile must have been made for GCC, and cannot be read back.
@@ -43,9 +46,11 @@ pub enum Format {
 /// All but `format` concern only [`Format::ExtBinary`].
 #[derive(Clone, Debug, Default)]
 pub struct WriteOptions {
+    /// The extensible one by default.
     pub format: Format,
     /// Write hashes in place of names.
     pub md5_names: bool,
+    /// Compress each section with zlib.
     pub compress: bool,
     /// Keep vtable counts. Text always has them.
     pub vtables: bool,

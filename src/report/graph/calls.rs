@@ -8,9 +8,10 @@ use super::cut::{Edge, cut};
 use crate::collections::{NodeId, raise};
 use crate::demangle::demangle;
 use crate::preinline::calls_of;
-use crate::profile::{Attributes, Layout, Profile};
+use crate::profile::{Layout, Profile};
 use crate::report::counts::NodeCounts;
 
+/// The hottest functions of a profile, and the calls among them.
 #[derive(Debug, Serialize)]
 pub struct CallGraph {
     /// These three are of the whole graph.
@@ -22,6 +23,7 @@ pub struct CallGraph {
     pub calls: Vec<Call>,
 }
 
+/// A vertex of the call graph.
 #[derive(Debug, Serialize)]
 pub struct Function {
     pub name: String,
@@ -36,6 +38,7 @@ pub struct Function {
     pub component_size: usize,
 }
 
+/// All calls from one function to another, inlined or not.
 #[derive(Debug, Serialize)]
 pub struct Call {
     /// Positions in [`CallGraph::functions`].
@@ -46,10 +49,10 @@ pub struct Call {
     pub through: usize,
 }
 
+/// Fails if `profile` has no counts.
 pub fn call_graph(profile: &Profile, options: Options) -> Result<CallGraph> {
     ensure!(profile.has_counts(), "it has no counts; make it again from a recording");
-    let (names, Totals { counts, own_counts, is_copy }) = (&profile.names, Totals::of(profile));
-    let whole = calls_of(profile, |node| is_copy[node.index()]);
+    let (names, Totals { counts, own_counts }, whole) = (&profile.names, Totals::of(profile), calls_of(profile));
 
     // A flat profile also names the inlinees that never ran.
     let mut ran: Vec<_> = counts.iter().map(|&count| count > 0).collect();
@@ -96,26 +99,20 @@ struct Totals {
     /// By name.
     counts: Vec<u64>,
     own_counts: Vec<u64>,
-    /// By node: whether the top level has its counts too.
-    is_copy: Vec<bool>,
 }
 
 impl Totals {
     fn of(profile: &Profile) -> Self {
         let (shape, names) = (&profile.shape, profile.names.count());
-        let mut totals =
-            Self { counts: vec![0; names], own_counts: vec![0; names], is_copy: vec![false; shape.node_count()] };
+        let mut totals = Self { counts: vec![0; names], own_counts: vec![0; names] };
         // The functions that the node is inlined into, and how often each is among them, so that recursion counts once.
         let (mut path, mut open) = (Vec::new(), vec![0u32; names]);
-        let by_node = NodeCounts::of(profile);
+        let (by_node, copies) = (NodeCounts::of(profile), profile.copies());
         for (node, depth) in shape.children(NodeId::ROOT).flat_map(|top| shape.depth_first(top)) {
-            let (name, parent) = (shape.label(node).name.index(), shape.parent(node));
-            let is_copied =
-                profile.body(node).is_some_and(|it| it.header.attributes.contains(Attributes::COPIED_TO_BASE));
+            let name = shape.label(node).name.index();
             let is_inlinee = profile.layout == Layout::Nested && depth > 0;
-            totals.is_copy[node.index()] = is_inlinee && (is_copied || totals.is_copy[parent.index()]);
             path.drain(if is_inlinee { depth } else { 0 }..).for_each(|left: usize| open[left] -= 1);
-            if !totals.is_copy[node.index()] {
+            if !copies[node.index()] {
                 raise(&mut totals.own_counts[name], by_node.own[node.index()]);
                 raise(&mut totals.counts[name], if open[name] == 0 { by_node.inclusive[node.index()] } else { 0 });
             }

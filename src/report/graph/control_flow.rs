@@ -17,6 +17,7 @@ use crate::report::names::is_whole_name;
 /// Of the functions that a name fits, in a message.
 const MAX_LISTED: usize = 8;
 
+/// The hottest blocks of a function, and the ways between them.
 #[derive(Debug, Serialize)]
 pub struct ControlFlow {
     pub function: String,
@@ -27,6 +28,7 @@ pub struct ControlFlow {
     pub arcs: Vec<Arc>,
 }
 
+/// A run of instructions with branches only at its end.
 #[derive(Debug, Serialize)]
 pub struct Block {
     pub address: String,
@@ -39,6 +41,7 @@ pub struct Block {
     pub instructions: Vec<String>,
 }
 
+/// A way from one block to another.
 #[derive(Debug, Serialize)]
 pub struct Arc {
     /// Positions in [`ControlFlow::blocks`].

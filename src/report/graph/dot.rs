@@ -12,6 +12,7 @@ const TOOLTIP_WIDTH: usize = 1000;
 const MAX_INSTRUCTIONS: usize = 6;
 
 impl CallGraph {
+    /// The graph in Graphviz's language.
     pub fn to_dot(&self) -> String {
         let share = |count: u64| format!("{:.1}%", 100.0 * count as f64 / self.total_count.max(1) as f64);
         let (shown, all) = (Count(self.functions.len() as u64), Count(self.total_functions as u64));
@@ -54,6 +55,7 @@ impl CallGraph {
 }
 
 impl ControlFlow {
+    /// The graph in Graphviz's language.
     pub fn to_dot(&self) -> String {
         let (shown, all) = (Count(self.blocks.len() as u64), Count(self.total_blocks as u64));
         let caption = format!("{}: {shown} of {all} blocks", shorten(&self.function, NAME_WIDTH));

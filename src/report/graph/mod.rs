@@ -8,6 +8,7 @@ mod dot;
 pub use calls::{Call, CallGraph, Function, call_graph};
 pub use control_flow::{Arc, Block, ControlFlow, control_flow};
 
+/// How far to cut a graph down.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// The most functions or blocks to keep.

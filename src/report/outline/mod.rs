@@ -13,6 +13,7 @@ use crate::job::Job;
 use repeats::{Costs, Repeat};
 use text::Text;
 
+/// What is cold, and how much to list.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// A block is cold if it is known to have run at most this often.
@@ -28,6 +29,7 @@ impl Default for Options {
     }
 }
 
+/// What outlining the cold code would save.
 #[derive(Debug, Serialize)]
 pub struct Outlining {
     /// In the blocks of all functions.
@@ -40,6 +42,7 @@ pub struct Outlining {
     pub sequences: Vec<Sequence>,
 }
 
+/// Instructions that recur.
 #[derive(Debug, Serialize)]
 pub struct Sequence {
     pub saved_bytes: u64,
@@ -51,6 +54,7 @@ pub struct Sequence {
     pub places: Vec<Place>,
 }
 
+/// One occurrence of a sequence.
 #[derive(Debug, Serialize)]
 pub struct Place {
     pub address: String,

@@ -28,10 +28,12 @@ use crate::storage::Storage;
 /// Each depth up to this one has a row of its own. Further rows cover twice as many each.
 const SINGLE_DEPTHS: u32 = 4;
 
+/// How much a report holds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     /// List only so many functions and inlinees. Making their names readable takes most of the time.
     pub top: Option<usize>,
+    /// Fill [`SizeReport::what_if`], which encodes the profile a dozen times.
     pub what_if: bool,
 }
 
@@ -80,6 +82,7 @@ pub struct SizeReport {
     pub(super) footprint: Footprint,
 }
 
+/// One row of a table.
 #[derive(Clone, Debug, Serialize)]
 pub struct Group {
     pub name: String,
@@ -87,6 +90,7 @@ pub struct Group {
     pub cost: Cost,
 }
 
+/// What one function costs.
 #[derive(Clone, Debug, Serialize)]
 pub struct Function {
     /// Demangled.

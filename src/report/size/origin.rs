@@ -21,6 +21,7 @@ pub struct Origin {
     pub outcomes: Vec<Outcome>,
 }
 
+/// What became of some samples.
 #[derive(Clone, Debug, Serialize)]
 pub struct Outcome {
     pub name: String,

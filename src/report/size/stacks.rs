@@ -15,6 +15,7 @@ const MAX_DEPTH: u32 = 500;
 /// A frame's name is cut to this many characters.
 pub const NAME_WIDTH: usize = 240;
 
+/// What the number after a folded stack is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weight {
     Samples,

@@ -29,6 +29,7 @@ pub struct Sum {
     pub cold_bytes: u64,
 }
 
+/// What some contexts take up in the file, and what they hold.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Cost {
     pub bytes: u64,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::profile::{self, Budget, Item, ProfileFile, WriteOptions};
+use crate::profile::{self, Budget, ProfileFile, WriteOptions};
 
 /// The budgets, as shares of the smallest size that loses no count.
 const SHARES: [f64; 7] = [0.75, 0.5, 0.35, 0.2, 0.1, 0.04, 0.015];
@@ -27,13 +27,7 @@ pub fn alternatives(bytes: &[u8]) -> Result<Vec<Alternative>> {
     let ProfileFile { profile, symbol_list, partial, .. } = ProfileFile::decode(bytes)?;
     // The hashes are made on first use, which must not be in a parallel loop.
     profile.names.guids();
-    let mut entries = profile.shape.nodes().flat_map(|node| profile.bodies.items(node.index()));
-    let plain = WriteOptions {
-        vtables: entries.any(|entry| matches!(entry.item, Item::Vtable(_))),
-        symbol_list,
-        partial,
-        ..WriteOptions::default()
-    };
+    let plain = WriteOptions { vtables: profile.has_vtables(), symbol_list, partial, ..WriteOptions::default() };
 
     let is_hashed = profile.names.hashed().is_some();
     let encodings = [

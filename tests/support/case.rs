@@ -177,7 +177,8 @@ fn build_once(commands: &str) -> PathBuf {
     (commands, VARIABLES).hash(&mut hasher);
     sources.iter().chain(&recorder).for_each(|path| fs::read(path).unwrap().hash(&mut hasher));
 
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("program-{:016x}", hasher.finish()));
+    let folder = build_folder().with_file_name("tmp").join(format!("program-{:016x}", hasher.finish()));
+    fs::create_dir_all(folder.parent().unwrap()).unwrap();
     let lock = File::create(folder.with_extension("lock")).unwrap();
     lock.lock().unwrap();
     let complete = folder.join("complete");
@@ -192,6 +193,11 @@ fn build_once(commands: &str) -> PathBuf {
     folder
 }
 
+/// Where `profgen` is, above the `deps` of this test. Cargo's variables for it are not set for tests within the crate.
+fn build_folder() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
+}
+
 fn succeed(folder: &Path, commands: &str) -> Output {
     let output = shell(folder, commands);
     assert!(output.status.success(), "{commands}\n{}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
@@ -199,8 +205,7 @@ fn succeed(folder: &Path, commands: &str) -> Output {
 }
 
 fn shell(folder: &Path, commands: &str) -> Output {
-    let profgen = Path::new(env!("CARGO_BIN_EXE_profgen")).parent().unwrap();
-    let path = format!("{}:{ROOT}/scripts/corpus:{}", profgen.display(), std::env::var("PATH").unwrap());
+    let path = format!("{}:{ROOT}/scripts/corpus:{}", build_folder().display(), std::env::var("PATH").unwrap());
     // The time limit turns a hang into a failure.
     Command::new("timeout")
         .args(["300", "bash", "-euo", "pipefail", "-c", commands])

@@ -1,11 +1,11 @@
 //! Arm SPE: packets, buffers, and which process a sample belongs to.
 
-use profgen::recording::Source::PerfData;
-use profgen::recording::{EventKind, ReadOptions};
+use crate::recording::Source::PerfData;
+use crate::recording::{EventKind, ReadOptions};
 
-use crate::builder::*;
-use crate::spe_builder::*;
-use crate::{damaged, on_threads, read, read_from_pipe, try_read};
+use super::{damaged, on_threads, read, read_from_pipe, try_read};
+use crate::tests::support::builder::*;
+use crate::tests::support::spe_builder::*;
 
 const KERNEL: u64 = 0xffff_8000_0801_0000;
 const SWITCH_OUT: u16 = 1 << 13;

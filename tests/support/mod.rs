@@ -1,10 +1,12 @@
-//! Building, recording and running.
+//! Building, recording and running, for the tests in `tests/cli` and `src/tests`.
 
+pub mod builder;
 mod case;
 mod code;
 mod perf_data;
 mod profile;
 mod recording;
+pub mod spe_builder;
 
 pub use case::Case;
 pub use code::{Code, build_id};

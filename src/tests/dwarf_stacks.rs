@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use profgen::binary::{Binary, DebugOptions};
-use profgen::collections::NodeId;
-use profgen::counts::{self, CountOptions, Edge, Total};
-use profgen::recording::Source;
-use profgen::storage::Storage;
+use crate::binary::{Binary, DebugOptions};
+use crate::collections::NodeId;
+use crate::counts::{self, CountOptions, Edge, Total};
+use crate::job::{self, Job, Observer};
+use crate::profile::FinishOptions;
+use crate::profile::tests::text;
+use crate::recording::Source;
+use crate::storage::Storage;
 
-use crate::builder::{self, BRANCH_STACK, CALLCHAIN, Event, USER_REGISTERS, USER_STACK};
-use crate::support::{Case, Code, RAW};
+use super::support::builder::{self, BRANCH_STACK, CALLCHAIN, Event, USER_REGISTERS, USER_STACK};
+use super::support::{Case, Code, Profile};
 
 /// Counts by call instructions, innermost first, and edge.
 type Contexts = BTreeMap<(Vec<u32>, Edge), u64>;
@@ -56,7 +59,16 @@ fn unwinds_as_libgcc_does(compiler: &str, flags: &str) {
 fn stack_copies_give_a_profile_with_contexts() {
     let run = Run::new(X86, NO_FRAME_POINTERS);
     run.save(&run.samples, true);
-    let paths = run.case.profile(&format!("--binary app --perf stacks.data --timer-contexts {RAW}")).call_paths();
+    let job = Job {
+        binaries: vec![run.case.path("app")],
+        recordings: vec![Source::PerfData(run.case.path("stacks.data"))],
+        timer_contexts: Some(true),
+        preinliner: None,
+        finish: FinishOptions { merge_cold_contexts: Some(false), nest: false, ..FinishOptions::default() },
+        ..Job::default()
+    };
+    let (generated, _) = job::generate(&job, Observer::default()).unwrap();
+    let paths = Profile::parse(text(&generated[0].profile)).call_paths();
     assert!(paths.iter().any(|path| path.starts_with("main work from_") && path.ends_with(" shared")), "{paths:?}");
 }
 

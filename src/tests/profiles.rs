@@ -4,14 +4,14 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-use fastrand::Rng;
-use profgen::context::Facts;
-use profgen::preinline::{self, Benefit, Growth, Llvm, Nested, NoInlining, Replay, preinline};
-use profgen::profile::{
+use crate::context::Facts;
+use crate::preinline::{self, Benefit, Growth, Llvm, Nested, NoInlining, Replay, preinline};
+use crate::profile::{
     Budget, FinishOptions, Format, Losses, MergeOptions, Profile, ProfileFile, ThresholdOptions, Thresholds,
     WeightedInput, WriteOptions, decode, encode, finish, fit, merge_files, read,
 };
-use profgen::report::diff::diff;
+use crate::report::diff::diff;
+use fastrand::Rng;
 
 const NAMES: [&str; 8] = ["main", "a", "ab", "b.__uniq.12", "_ZN1c1dEv", "e::f", "g@plt", "h"];
 
@@ -428,4 +428,21 @@ fn overlaps_are_those_of_llvm_profdata() {
             assert!(theirs.contains(&format!("{name}: {:.3}%", 100.0 * share)), "{kind:?} {seed} {ours:?} {theirs}");
         }
     }
+}
+
+#[test]
+fn a_copied_inlinee_is_no_hotter_than_a_called_function() {
+    let called = "main:10:1\n 1: 10\nf:30:1\n 1: 30\n";
+    let copied = "main:40:1\n 1: 10\n 2: f:30\n  1: 30\n  !Attributes: 6\nf:30:1\n 1: 30\n";
+    let changes = diff([called, copied].map(|text| ProfileFile::decode(text.as_bytes()).unwrap()), 10).unwrap();
+    assert_eq!((changes.function_overlap, changes.after.counts), (1.0, 40));
+    assert_eq!((changes.hotter.total, changes.newly_inlined.total), (0, 1));
+}
+
+#[test]
+fn a_budget_counts_unnested_contexts_that_are_yet_to_be_copied() {
+    let lines: String = (1..40).map(|line| format!(" {line}: 1\n")).collect();
+    let source = format!("[main]:1:1\n 1: 1\n[main:1 @ f]:960:1\n 1: 960\n !Attributes: 6\n[cold]:39:1\n{lines}");
+    let (_, fit) = fit(&parse(source), Budget::of(100), &as_format(Format::Text)).unwrap();
+    assert!(fit.is_cut && (0.95..0.97).contains(&fit.counts_kept), "{fit:?}");
 }

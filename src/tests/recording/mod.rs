@@ -1,21 +1,18 @@
-//! Tests of the recording readers, through their public interface.
+//! The readers, on constructed recordings.
 
-mod builder;
 mod perf_data;
 mod processes;
 mod public_files;
 mod script;
 mod spe;
-mod spe_builder;
 
 use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
+use super::support::builder;
+use crate::recording::{self, AddressSpace, Object, Overview, ReadOptions, RuntimeAddress, Sample, SampleSink, Source};
 use anyhow::Result;
-use profgen::recording::{
-    self, AddressSpace, Object, Overview, ReadOptions, RuntimeAddress, Sample, SampleSink, Source,
-};
 
 /// `Source::PerfData` or `Source::PerfScript`.
 type Format = fn(PathBuf) -> Source;

@@ -1,10 +1,10 @@
 //! Address spaces over time, and what they map.
 
-use profgen::recording::Source::PerfData;
-use profgen::recording::{BuildId, ObjectKind, ReadOptions};
+use crate::recording::Source::PerfData;
+use crate::recording::{BuildId, ObjectKind, ReadOptions};
 
-use crate::builder::*;
-use crate::{Reading, on_threads, read, read_from_pipe, try_read};
+use super::{Reading, on_threads, read, read_from_pipe, try_read};
+use crate::tests::support::builder::*;
 
 const LOW: [u64; 3] = [0x1000, 0x1000, 0];
 const HIGH: [u64; 3] = [0x5000, 0x1000, 0];

@@ -1,9 +1,9 @@
 //! The text of `perf script` and of `perf report -D`.
 
-use profgen::recording::Source::PerfScript;
-use profgen::recording::{BuildId, EventKind, Place, ReadOptions, read_data_accesses};
+use crate::recording::Source::PerfScript;
+use crate::recording::{BuildId, EventKind, Place, ReadOptions, read_data_accesses};
 
-use crate::{Reading, damaged, error_of, on_threads, read, read_from_pipe, try_read, with_file};
+use super::{Reading, damaged, error_of, on_threads, read, read_from_pipe, try_read, with_file};
 
 const MAP_APP: &str = "PERF_RECORD_MMAP2 71/71: [0x55000(0x3000) @ 0x1000 fe:00 12 0]: r-xp /opt/my app (deleted)\n";
 const BRANCHES: &str = " 0x55a0c/0x55a10/P/-/-/0//-  0x55b00/0x55a00/M/-/-/3/CALL/- \n";

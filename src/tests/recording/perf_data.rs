@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use profgen::recording::Source::PerfData;
-use profgen::recording::{EventKind, ReadOptions, inspect};
+use crate::recording::Source::PerfData;
+use crate::recording::{EventKind, ReadOptions, inspect};
 use rayon::prelude::*;
 
-use crate::builder::*;
-use crate::{Reading, damaged, error_of, on_threads, read, read_from_pipe, read_source, try_read, with_file};
+use super::{Reading, damaged, error_of, on_threads, read, read_from_pipe, read_source, try_read, with_file};
+use crate::tests::support::builder::*;
 
 const CONTEXT_KERNEL: u64 = -128_i64 as u64;
 const CONTEXT_USER: u64 = -512_i64 as u64;

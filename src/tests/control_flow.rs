@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use profgen::binary::{Binary, CodeAddress, DebugOptions, Flow};
-use profgen::counts::{self, CountOptions, Edge, Total};
-use profgen::flow::graph::{ArcKind, Exit, Graphs};
-use profgen::recording::Source;
-use profgen::storage::Storage;
+use crate::binary::{Binary, CodeAddress, DebugOptions, Flow};
+use crate::counts::{self, CountOptions, Edge, Total};
+use crate::flow::graph::{ArcKind, Exit, Graphs};
+use crate::recording::Source;
+use crate::storage::Storage;
 
-use crate::support::Case;
+use super::support::Case;
 
 #[derive(Debug, Default)]
 struct Findings {

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::path::Path;
 
-use profgen::recording::{ReadOptions, Source};
+use crate::recording::{ReadOptions, Source};
 
-use crate::read_source;
+use super::read_source;
 
 /// As `perf report --stats` counts them.
 const SAMPLE_COUNTS: [(&str, u64); 13] = [

@@ -1,0 +1,12 @@
+//! Tests that reach into several stages, or into one with the fixtures of `tests/support`.
+
+#[macro_use]
+#[expect(dead_code, unused_imports, reason = "the tests of the command use the rest")]
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod control_flow;
+mod dwarf_stacks;
+mod layers;
+mod profiles;
+mod recording;
