@@ -92,7 +92,7 @@ pub struct Overview {
     pub samples: u64,
     /// Of events that were not chosen.
     pub other_event_samples: u64,
-    /// Left out by [`ReadOptions::pid`], or taken inside a virtual machine's guest.
+    /// Left out by [`Job::pid`](crate::job::Job::pid), or taken inside a virtual machine's guest.
     pub other_process_samples: u64,
     /// Those that could not be parsed.
     pub malformed_samples: u64,
