@@ -20,7 +20,7 @@ const MAX_LISTED: usize = 3;
 const LAST_UNSTABLE_RUSTC: u32 = 95;
 
 const SLOW_RUSTC: &str = "note: without a symbol list, rustc can inline recursive destructors for hours; \
-    build with -Ccodegen-units=1 and no ThinLTO, or with -Cllvm-args=-profile-sample-accurate";
+    build with -Ccodegen-units=1, or with -Cllvm-args=-profile-sample-accurate";
 
 pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], ignored: &[String]) {
     let is_detailed = arguments.messages.show_detailed_warning;

@@ -62,7 +62,7 @@ struct Queued {
 struct Rank {
     /// These hold up no other call, and what they call competes from the start.
     is_foregone: bool,
-    priority: Priority,
+    priority: Option<Priority>,
     function: Guid,
     /// The caller, numbered in the order of inlining, and the site in it.
     call: Reverse<(usize, Location)>,
@@ -190,13 +190,18 @@ impl<'a> Inliner<'a> {
         };
         for context in self.overlay.callees(caller.context) {
             let callee = Kept { caller: Some(position), frame: self.overlay.frame(context), context };
-            let candidate = self.measure(callee, called(self.overlay.call_count(context)));
-            let foregone = self.policy.follows_compiler().then(|| self.standing(callee, candidate.was_inlined));
+            let was_inlined = self.overlay.was_inlined(context);
+            let foregone = self.policy.follows_compiler().then(|| self.standing(callee, was_inlined));
             let foregone = foregone.and_then(|it| compiler::foregone_verdict(call_to(callee.frame), it, self.facts));
+            // Most verdicts are foregone, and then only an explanation needs the measures.
+            let candidate = match foregone.is_none() || self.turns.is_some() {
+                true => self.measure(callee, Candidate { was_inlined, ..called(self.overlay.call_count(context)) }),
+                false => called(0),
+            };
             let is_copied = self.policy.follows_compiler() && compiler::needs_copy(call_to(callee.frame), self.facts);
             let rank = Rank {
                 is_foregone: foregone.is_some(),
-                priority: self.policy.priority(&candidate),
+                priority: foregone.is_none().then(|| self.policy.priority(&candidate)),
                 function: self.guids[callee.frame.name.index()],
                 call: Reverse((position, callee.frame.site)),
             };
@@ -235,13 +240,12 @@ impl<'a> Inliner<'a> {
 
     /// Adds what the binary says of `callee`.
     fn measure(&mut self, callee: Kept, candidate: Candidate) -> Candidate {
-        let was_inlined = self.overlay.was_inlined(callee.context);
-        let size = self.size(callee, was_inlined);
-        if !self.policy.weighs_executed_code() || was_inlined {
-            return Candidate { size, executed_size: size, was_inlined, ..candidate };
+        let size = self.size(callee, candidate.was_inlined);
+        if !self.policy.weighs_executed_code() || candidate.was_inlined {
+            return Candidate { size, executed_size: size, ..candidate };
         }
         let returns = !self.facts.never_returning.contains(&callee.frame.name);
-        Candidate { size, executed_size: self.executed_size(callee).min(size), was_inlined, returns, ..candidate }
+        Candidate { size, executed_size: self.executed_size(callee).min(size), returns, ..candidate }
     }
 
     fn size(&mut self, context: Kept, was_inlined: bool) -> u64 {

@@ -223,8 +223,14 @@ fn a_policy_is_shown_only_what_the_compiler_can_decide_either_way() {
         views: Some(Box::new(move |_, callee| if callee == foreign { View::Never } else { View::Always })),
         ..sized(&instances)
     };
-    let foregone = ["lost no-context", "target indirect", "foreign other-unit", "before inlined-before"];
-    assert_eq!(verdicts(trie, &facts, Below(16)), [&foregone[..], &["f yes", "wrapper inlined-before"]].concat());
+    let foregone = ["before inlined-before", "foreign other-unit", "lost no-context", "target indirect"];
+    // The foregone verdicts come first, in no order that means anything.
+    let verdicts = |limit| {
+        let mut verdicts = verdicts(trie, &facts, Below(limit));
+        verdicts[..foregone.len()].sort();
+        verdicts
+    };
+    assert_eq!(verdicts(16), [&foregone[..], &["f yes", "wrapper inlined-before"]].concat());
     // The size of `f` includes that of its inlinees.
-    assert_eq!(verdicts(trie, &facts, Below(15)), [&foregone[..], &["f no"]].concat());
+    assert_eq!(verdicts(15), [&foregone[..], &["f no"]].concat());
 }

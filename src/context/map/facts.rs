@@ -8,6 +8,7 @@ use super::inlinable::Inlinable;
 use super::selection::Selection;
 use super::{CodeMap, MarkKind, sizes};
 use crate::binary::{Binary, Code, Detail, Flow};
+use crate::collections::sum_by_key;
 use crate::context::Facts;
 use crate::context::discriminator::Keying;
 use crate::counts::{Counts, Edge};
@@ -107,19 +108,18 @@ fn never_returning(code: &Code<'_>, map: &CodeMap, counts: &Counts) -> HashSet<N
 
 /// Over all copies of each function. A block probe has the bytes up to the next one.
 fn byte_shares(map: &CodeMap) -> HashMap<(NameId, Location), f32> {
-    let (mut shares, mut totals) = (HashMap::default(), vec![0.0; map.names.count()]);
-    for extent in map.extents.iter().filter(|extent| extent.is_executed) {
+    let executed: Vec<_> = map.extents.iter().filter(|extent| extent.is_executed).collect();
+    let bytes = sum_by_key(executed.into_par_iter(), |extent, add| {
         let mut end = extent.range.end;
         for position in (extent.marks.start as usize..extent.marks.end as usize).rev() {
             let (mark, start) = (map.marks[position], map.addresses[position]);
-            if mark.kind != MarkKind::CallProbe {
-                let (name, bytes) = (map.scopes[mark.scope as usize].name, (end.0 - start.0) as f32);
-                *shares.entry((name, mark.location)).or_default() += bytes;
-                totals[name.index()] += bytes;
+            if mark.kind != MarkKind::CallProbe && start < end {
+                add((map.scopes[mark.scope as usize].name, mark.location), (end.0 - start.0).into());
                 end = start;
             }
         }
-    }
-    shares.iter_mut().for_each(|((name, _), bytes): (_, &mut f32)| *bytes /= totals[name.index()].max(1.0));
-    shares
+    });
+    let mut totals = vec![0; map.names.count()];
+    bytes.iter().for_each(|((name, _), bytes)| totals[name.index()] += bytes);
+    bytes.into_iter().map(|(place, bytes)| (place, bytes as f32 / totals[place.0.index()] as f32)).collect()
 }
