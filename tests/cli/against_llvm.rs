@@ -24,8 +24,11 @@ cases! { flat:
 
 fn flat(build: &str) {
     let case = Case::new(build);
-    let recording = case.recording.without_stacks();
-    case.ours(&recording, "--inline-policy=llvm").assert_same(&case.llvms(&recording, ""));
+    let (recording, symbols) = (case.recording.without_stacks(), case.run("llvm-nm-22 app"));
+    // llvm-profgen gives a call from outside to a function that the linker discarded, whose debug info starts at 0.
+    let mut llvms = case.llvms(&recording, "");
+    llvms.values.retain(|key, _| symbols.contains(key.scope.split(':').next().unwrap()));
+    case.ours(&recording, "").assert_same(&llvms);
 }
 
 // The line builds have no discriminators, with which llvm-profgen counts calls twice.
