@@ -19,7 +19,7 @@ const MAX_LISTED: usize = 3;
 /// The last rustc whose `profile-sample-use` is unstable.
 const LAST_UNSTABLE_RUSTC: u32 = 95;
 
-const SLOW_RUSTC: &str = "note: without a symbol list, rustc can inline recursive destructors for hours; \
+const SLOW_RUSTC: &str = "note: without a symbol list, rustc can inline recursive destructors for over ten minutes; \
     build with -Ccodegen-units=1, or with -Cllvm-args=-profile-sample-accurate";
 
 pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], ignored: &[String]) {

@@ -4,11 +4,11 @@
 
 mod checks;
 mod counting;
-mod drop_glue;
 mod options;
 mod phases;
 mod profiling;
 mod report;
+mod rust;
 mod stages;
 
 use std::path::PathBuf;
@@ -58,7 +58,7 @@ pub struct Generated {
     /// For [`encode`](crate::profile::encode) or [`fit`](crate::profile::fit).
     pub profile: Profile,
     /// Start from these. For Rust their symbol list has the destructors that never ran, without which rustc can
-    /// take hours.
+    /// take very long.
     pub write_options: WriteOptions,
     /// The positions in [`Job::binaries`] of those that it covers.
     pub binaries: Vec<usize>,

@@ -4,11 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Generated, Mode, Run, Stage, checks, drop_glue};
-use crate::collections::NodeId;
+use super::{Generated, Job, Mode, Run, Stage, checks, rust};
 use crate::context::{self, Facts, Input, WantedFacts};
 use crate::counts;
-use crate::demangle::is_rust;
 use crate::preinline;
 use crate::profile::{self, FinishOptions, Layout, Profile, Thresholds};
 
@@ -66,16 +64,8 @@ impl<'a> Run<'a> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
         let has_contexts = profile.layout == Layout::Contexts;
         report.mode = Some(Mode::of(&profile));
-        report.is_mostly_rust = drop_glue::is_mostly_rust(&profile);
-        let follows_compiler = has_contexts && job.preinliner.as_ref().is_some_and(|it| it.policy.follows_compiler());
-        // Given a pre-inlined profile, LLVM overlooks the calls in an inlined function that has only calls that may
-        // unwind. Most of Rust's iterator loops are such, and would lose all their counts.
-        facts.is_advice = follows_compiler && report.is_mostly_rust;
-        let finish = FinishOptions {
-            keep_calling_lines: job.finish.keep_calling_lines || (follows_compiler && !profile.traits.probes),
-            unmark_preinlined: job.finish.unmark_preinlined || facts.is_advice,
-            ..job.finish
-        };
+        report.is_mostly_rust = rust::is_mostly_rust(&profile);
+        let finish = suit_compiler(job, &profile, report.is_mostly_rust, &mut facts);
         let measure = |name, profile: &Profile| {
             job.measure_stages.as_ref().map(|options| Stage::unfinished(name, profile, &finish, options)).transpose()
         };
@@ -102,13 +92,11 @@ impl<'a> Run<'a> {
             report.functions = profile.function_count();
             let last = job.measure_stages.as_ref().map(|options| Stage::finished("after trimming", &profile, options));
             report.stages.extend(last.transpose()?);
-            let is_legacy_rust = |name: &[u8]| name.starts_with(b"_ZN") && is_rust(name);
-            report.has_legacy_rust_names =
-                profile.callees(NodeId::ROOT).any(|(frame, _)| is_legacy_rust(profile.names.text(frame.name)));
+            report.has_legacy_rust_names = rust::has_legacy_names(&profile);
             report.density = profile::density(&profile, job.density_cutoff);
             let symbol_list = match (job.list_functions, report.is_mostly_rust) {
                 (true, _) => context::function_names(binary, profile.traits.probes, &job.context)?,
-                (false, true) => drop_glue::unsampled(binary, &profile),
+                (false, true) => rust::unsampled_destructors(binary, &profile),
                 (false, false) => Vec::new(),
             };
             Ok(Generated::new(profile, symbol_list, vec![index]))
@@ -123,5 +111,20 @@ impl<'a> Run<'a> {
         let (profile, losses) = merged.context("the binaries cannot share one profile; give -o a directory")?;
         self.report.binaries[binaries[0]].losses += losses;
         Ok(Generated::new(profile, symbol_lists.concat(), binaries))
+    }
+}
+
+/// What a policy that follows the compiler needs of the steps after it.
+fn suit_compiler(job: &Job, raw: &Profile, is_mostly_rust: bool, facts: &mut Facts) -> FinishOptions {
+    if raw.layout != Layout::Contexts || !job.preinliner.as_ref().is_some_and(|it| it.policy.follows_compiler()) {
+        return job.finish;
+    }
+    // Given a pre-inlined profile, LLVM overlooks the calls in an inlined function that has only calls that may
+    // unwind. Rust's iterator loops are such, and would lose all their counts.
+    facts.is_advice = is_mostly_rust;
+    FinishOptions {
+        keep_calling_lines: job.finish.keep_calling_lines || !raw.traits.probes,
+        unmark_preinlined: job.finish.unmark_preinlined || is_mostly_rust,
+        ..job.finish
     }
 }

@@ -1,8 +1,4 @@
-//! Names the Rust destructors that never ran, so that rustc takes them to be cold.
-//!
-//! Given any sample profile, LLVM no longer sees that the unwinding paths of an unprofiled function are cold, and
-//! inlines there. The destructors of a recursive type form a cycle of small functions. Before a ThinLTO link, which
-//! rustc also makes between codegen units, that cycle is inlined along every path, for minutes or hours.
+//! What a profile for rustc needs that one for clang does not.
 
 use bstr::ByteSlice;
 use foldhash::HashSet;
@@ -12,7 +8,7 @@ use crate::collections::NodeId;
 use crate::demangle::is_rust;
 use crate::profile::{Layout, Profile};
 
-/// Whether rustc is the profile's main reader. A symbol list also changes what clang inlines, so it gets none.
+/// Whether rustc is the profile's main reader.
 pub(super) fn is_mostly_rust(profile: &Profile) -> bool {
     // A nested total includes the inlinees'.
     let counted =
@@ -27,7 +23,19 @@ pub(super) fn is_mostly_rust(profile: &Profile) -> bool {
     2.0 * in_rust > all
 }
 
-pub(super) fn unsampled(binary: &Binary<'_>, profile: &Profile) -> Vec<Vec<u8>> {
+/// Whether a top-level function has a name of Rust's older mangling.
+pub(super) fn has_legacy_names(profile: &Profile) -> bool {
+    let mut names = profile.callees(NodeId::ROOT).map(|(frame, _)| profile.names.text(frame.name));
+    names.any(|name| name.starts_with(b"_ZN") && is_rust(name))
+}
+
+/// A symbol list by which rustc takes the destructors that never ran to be cold. A list also changes what clang
+/// inlines, so other profiles get none.
+///
+/// Given any sample profile, LLVM no longer sees that the unwinding paths of an unprofiled function are cold, and
+/// inlines there. The destructors of a recursive type form a cycle of small functions, and with several codegen units
+/// that cycle is inlined along every path.
+pub(super) fn unsampled_destructors(binary: &Binary<'_>, profile: &Profile) -> Vec<Vec<u8>> {
     let sampled: HashSet<_> = profile.shape.nodes().map(|node| profile.shape.label(node).name).collect();
     let symbols = &binary.code.symbols;
     let glue = symbols.all().iter().map(|symbol| suffix::canonical(symbols.name(symbol))).filter(|name| is_glue(name));
