@@ -59,17 +59,27 @@ pub(super) fn find<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Optio
 pub(super) fn find_supplement<'a>(debug: &Elf<'a>, options: &DebugOptions) -> Result<Option<Elf<'a>>, PathBuf> {
     let (link, id) = match debug.file.gnu_debugaltlink().ok().flatten() {
         Some((link, id)) => (link, Some(id)),
-        // DWARF 5's form: a version, a flag, then the name.
-        None => match debug.file.section_by_name(".debug_sup").and_then(|section| section.data().ok()) {
-            Some([_, _, 0, rest @ ..]) => (rest.split(|&byte| byte == 0).next().unwrap_or_default(), None),
+        None => match supplement_section(debug) {
+            Some((false, link, _)) => (link, None),
             _ => return Ok(None),
         },
     };
     let link = as_path(link);
     let mut candidates = places_for(link, &debug.path, options);
     candidates.extend(id.into_iter().flat_map(|id| by_build_id(id, options)));
-    let found = open_each(debug, &candidates).find(|supplement| id.is_none() || supplement.build_id() == id);
+    let checksum = |file: &Elf<'a>| supplement_section(file).map(|(.., checksum)| checksum);
+    let found = open_each(debug, &candidates).find(|supplement| match id {
+        Some(_) => supplement.build_id() == id,
+        None => checksum(supplement) == checksum(debug),
+    });
     found.map(Some).ok_or_else(|| link.to_owned())
+}
+
+/// DWARF 5's `.debug_sup`, after its version: whether this is the supplement, that file's name, and its checksum.
+fn supplement_section<'a>(file: &Elf<'a>) -> Option<(bool, &'a [u8], &'a [u8])> {
+    let [_, _, is_supplement, rest @ ..] = file.file.section_by_name(".debug_sup")?.data().ok()? else { return None };
+    let (name, checksum) = rest.split_at(memchr::memchr(0, rest)?);
+    Some((*is_supplement != 0, name, checksum))
 }
 
 /// Where a file that `referrer` names may be, now that either may have been moved.

@@ -25,6 +25,7 @@ cases! { repacked:
     without_address_ranges(GCC, "objcopy --remove-section=.debug_aranges app", "");
     shrunk_by_dwz(GCC, "dwz app", "");
     shared_with_a_sibling_by_dwz(GCC, "cp app sibling; dwz -m common.debug app sibling; test -f common.debug", "");
+    shared_as_dwarf_5_says(GCC, "cp app sibling; dwz -5 -m common.debug app sibling; test -f common.debug", "");
 }
 
 fn repacked(build: &str, repack: &str, options: &str) {

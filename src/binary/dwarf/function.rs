@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use foldhash::HashMap;
-use gimli::{AttributeValue, DebuggingInformationEntry, UnitOffset};
+use gimli::{DebuggingInformationEntry, UnitOffset};
 
 use super::lines::{LineTable, Row};
 use super::origin::{self, Origin};
@@ -57,7 +57,7 @@ pub(super) struct FunctionReader<'r, 'a> {
     code: &'r Code<'a>,
     detail: Detail,
     /// By the address of the unit and the offset in it. Most inlined calls repeat an origin.
-    origins: HashMap<(usize, UnitOffset), Origin<'a>>,
+    origins: HashMap<(usize, UnitOffset), (Origin<'a>, Option<NonZeroU32>)>,
 }
 
 impl<'r, 'a> FunctionReader<'r, 'a> {
@@ -104,7 +104,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         let mut instructions =
             Vec::with_capacity(ranges.iter().map(|range| (range.end.0 - range.start.0) as usize / 4).sum());
         for range in ranges {
-            let mut rows = self.lines.rows_from(range.start, declaration_line);
+            let mut rows = self.lines.rows_from(range, declaration_line);
             let mut row = Row::default();
             for instruction in self.code.instructions_in(range.clone()) {
                 while let Some((next, rest)) =
@@ -179,14 +179,16 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         else {
             return Ok((origin::read(self.unit, inlined_call.offset)?, None));
         };
-        let is_foreign = matches!(reference, Some(AttributeValue::DebugInfoRef(_)));
-        let foreign_unit = is_foreign.then(|| NonZeroU32::MIN.saturating_add(unit.unit.header.offset().0 as u32));
         let key = (std::ptr::from_ref(unit.unit).addr(), offset);
         if let Some(known) = self.origins.get(&key) {
-            return Ok((*known, foreign_unit));
+            return Ok(*known);
         }
-        let origin = origin::read(unit, offset)?;
-        self.origins.insert(key, origin);
-        Ok((origin, foreign_unit))
+        // dwz moves what units share into partial ones, with or without LTO.
+        let is_foreign = !std::ptr::eq(unit.unit, self.unit.unit)
+            && unit.unit.entry(unit.unit.header.root_offset())?.tag() != gimli::DW_TAG_partial_unit;
+        let foreign_unit = is_foreign.then(|| NonZeroU32::MIN.saturating_add(unit.unit.header.offset().0 as u32));
+        let found = (origin::read(unit, offset)?, foreign_unit);
+        self.origins.insert(key, found);
+        Ok(found)
     }
 }

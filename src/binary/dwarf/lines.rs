@@ -48,12 +48,16 @@ impl LineTable {
         Ok(table)
     }
 
-    /// The rows from the one that covers `address` to the end of its sequence.
+    /// The rows from the one that covers the start of `code`, or else from the first within it, to the end of their
+    /// sequence. GCC starts some cold parts with instructions that have no row.
     ///
     /// Identical code folding leaves a sequence for each folded function at one address. Ours is the one that
     /// starts nearest below the function's declaration.
-    pub fn rows_from(&self, address: CodeAddress, declaration_line: u32) -> &[Row] {
-        let started = &self.sequences[..self.sequences.partition_point(|(range, _)| range.start <= address)];
+    pub fn rows_from(&self, code: &Range<CodeAddress>, declaration_line: u32) -> &[Row] {
+        let address = code.start;
+        let (started, later) =
+            self.sequences.split_at(self.sequences.partition_point(|(range, _)| range.start <= address));
+        let within = later.first().filter(|(range, _)| range.start < code.end);
         let covering = started.iter().rev().take_while(|(range, _)| address < range.end);
         let candidates = covering.map(|(_, rows)| {
             let rows = &self.rows[rows.clone()];
@@ -61,6 +65,22 @@ impl LineTable {
         });
         candidates
             .min_by_key(|rows| rows.first().map(|row| row.line.wrapping_sub(declaration_line)))
+            .or_else(|| within.map(|(_, rows)| &self.rows[rows.clone()]))
             .unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn code_may_start_before_its_first_row() {
+        let range = |start, end| CodeAddress(start)..CodeAddress(end);
+        let rows = vec![Row { address: CodeAddress(20), line: 7, discriminator: 0 }];
+        let table = LineTable { rows, sequences: vec![(range(20, 30), 0..1)] };
+        let counts =
+            [range(10, 30), range(25, 30), range(10, 20), range(30, 40)].map(|code| table.rows_from(&code, 1).len());
+        assert_eq!(counts, [1, 1, 0, 0]);
     }
 }

@@ -113,8 +113,8 @@ impl<'a> Record<'a> {
         let mut is_executable = self.misc & MISC_MMAP_DATA == 0;
         if self.kind == kind::MMAP2 {
             let identity = fields.bytes(24)?;
-            if self.misc & MISC_MMAP_BUILD_ID != 0 {
-                build_id = BuildId::new(&identity[4..][..usize::from(identity[0]).min(BuildId::MAX_LENGTH)]);
+            if self.misc & MISC_MMAP_BUILD_ID != 0 && is_build_id(identity) {
+                build_id = BuildId::new(&identity[4..][..usize::from(identity[0])]);
             } else {
                 inode = Fields(&identity[8..]).u64()?;
             }
@@ -125,5 +125,25 @@ impl<'a> Record<'a> {
         let pid = (self.origin() != Origin::Kernel && pid != u32::MAX).then_some(pid);
         let name = until_nul(fields.0);
         is_executable.then(|| MapRecord { pid, start, length, file_offset, name: name.to_vec(), inode, build_id })
+    }
+}
+
+/// Some kernels leave the flag on when another recording on the machine asked for build ids, although this record has
+/// the device and the inode. Its major number would pass for the id's length, and its small minor one for the start.
+fn is_build_id(identity: &[u8]) -> bool {
+    (1..=BuildId::MAX_LENGTH).contains(&identity[0].into()) && identity[1..4] == [0; 3] && identity[5..8] != [0; 3]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_build_id;
+
+    #[test]
+    fn a_device_is_no_build_id() {
+        let identity = |first: u32, second: u32| [first.to_le_bytes(), second.to_le_bytes()].concat();
+        assert!(is_build_id(&identity(20, 0x1234_5678)) && is_build_id(&identity(8, 0x1234_5678)));
+        for (major, minor) in [(0, 41), (8, 1), (254, 0), (259, 300)] {
+            assert!(!is_build_id(&identity(major, minor)), "{major}:{minor}");
+        }
     }
 }
