@@ -18,8 +18,7 @@ const SHARE_SAMPLES: f64 = 8.0;
 
 /// Whether most samples have a known caller, and most are not in Rust code.
 ///
-/// rustc inlines much before it reads the profile. What the pre-inliner refuses of that has no function left to go
-/// to, and with the few samples of a timer it refuses so much that a flat profile does far better.
+/// A profile cannot bind rustc's inlining, so contexts gain nothing there, and they would spread few samples thin.
 pub(super) fn are_worthwhile(code: &Code<'_>, samples: &Samples) -> bool {
     let (mut all, mut stacked, mut in_rust) = (0.0, 0.0, 0.0);
     for function in &samples.functions {
