@@ -135,12 +135,16 @@ fn build_ids_come_in_every_length_and_place() {
     for time in 0..5 {
         recording.map(time, 1, LOW, &format!("/{time}")).hit(time, 1, 0x1000);
     }
-    let mut identity = [6; 24];
-    identity[0] = 200;
-    recording.timed(10, MISC_USER | 1 << 14, 9, &mmap2(1, LOW, identity, 5, "/0")).hit(9, 1, 0x1000);
+    // The second is a device's major number under a stray flag, so the listed id holds.
+    for (time, length) in [(9, 20u32), (10, 254)] {
+        let mut identity = [6; 24];
+        identity[..4].copy_from_slice(&length.to_le_bytes());
+        recording.timed(10, MISC_USER | 1 << 14, time, &mmap2(1, LOW, identity, 5, "/0")).hit(time, 1, 0x1000);
+    }
 
     let ids = build_ids(&read(PerfData, &recording.file()));
-    let notes: [&[u8]; 6] = [&[1; 32], &[2; 16], &[3; 8], &[], &[], &[6; 20]];
+    let notes: [&[u8]; 7] = [&[1; 32], &[2; 16], &[3; 8], &[], &[], &[6; 20], &[1; 32]];
+    assert_eq!(ids.len(), notes.len());
     for (id, note) in ids.iter().zip(notes) {
         assert!(id.map_or(note.is_empty(), |id| id.matches(note) && !id.matches(&note[..4])), "{id:?}");
     }
