@@ -1,7 +1,6 @@
 //! What a profile for rustc needs that one for clang does not.
 
 use bstr::ByteSlice;
-use foldhash::HashSet;
 
 use crate::binary::{Binary, suffix};
 use crate::collections::NodeId;
@@ -13,13 +12,14 @@ pub(super) fn is_mostly_rust(profile: &Profile) -> bool {
     // A nested total includes the inlinees'.
     let counted =
         if profile.layout == Layout::Nested { profile.shape.children(NodeId::ROOT).len() } else { usize::MAX };
-    let is_rusts: Vec<_> = profile.names.ids().map(|name| is_rust(profile.names.text(name))).collect();
-    let (mut all, mut in_rust) = (0.0, 0.0);
+    let mut totals = vec![0.0; profile.names.count()];
     for node in profile.shape.nodes().take(counted) {
-        let total = profile.total(node) as f64;
-        all += total;
-        in_rust += if is_rusts[profile.shape.label(node).name.index()] { total } else { 0.0 };
+        totals[profile.shape.label(node).name.index()] += profile.total(node) as f64;
     }
+    let counted_names = profile.names.ids().zip(&totals).filter(|&(_, &total)| total > 0.0);
+    let in_rust: f64 =
+        counted_names.filter(|&(name, _)| is_rust(profile.names.text(name))).map(|(_, total)| total).sum();
+    let all: f64 = totals.iter().sum();
     2.0 * in_rust > all
 }
 
@@ -36,10 +36,10 @@ pub(super) fn has_legacy_names(profile: &Profile) -> bool {
 /// inlines there. The destructors of a recursive type form a cycle of small functions, and with several codegen units
 /// that cycle is inlined along every path.
 pub(super) fn unsampled_destructors(binary: &Binary<'_>, profile: &Profile) -> Vec<Vec<u8>> {
-    let sampled: HashSet<_> = profile.shape.nodes().map(|node| profile.shape.label(node).name).collect();
+    let is_sampled = profile.labelled_names();
     let symbols = &binary.code.symbols;
     let glue = symbols.all().iter().map(|symbol| suffix::canonical(symbols.name(symbol))).filter(|name| is_glue(name));
-    glue.filter(|name| profile.names.find(name).is_none_or(|name| !sampled.contains(&name))).map(Vec::from).collect()
+    glue.filter(|name| profile.names.find(name).is_none_or(|name| !is_sampled[name.index()])).map(Vec::from).collect()
 }
 
 /// In either mangling, `core::ptr::drop_in_place` is the first path, and its last part follows its length.

@@ -60,12 +60,17 @@ struct Queued {
 /// The greatest goes first. The fields are in order of weight.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    /// These hold up no other call, and what they call competes from the start.
-    is_foregone: bool,
-    priority: Option<Priority>,
+    urgency: Urgency,
     function: Guid,
     /// The caller, numbered in the order of inlining, and the site in it.
     call: Reverse<(usize, Location)>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Judged(Priority),
+    /// These hold up no other call, and what they call competes from the start.
+    Foregone,
 }
 
 /// The candidates of one function.
@@ -200,8 +205,8 @@ impl<'a> Inliner<'a> {
             };
             let is_copied = self.policy.follows_compiler() && compiler::needs_copy(call_to(callee.frame), self.facts);
             let rank = Rank {
-                is_foregone: foregone.is_some(),
-                priority: foregone.is_none().then(|| self.policy.priority(&candidate)),
+                urgency: foregone
+                    .map_or_else(|| Urgency::Judged(self.policy.priority(&candidate)), |_| Urgency::Foregone),
                 function: self.guids[callee.frame.name.index()],
                 call: Reverse((position, callee.frame.site)),
             };

@@ -42,6 +42,13 @@ impl Profile {
         }
     }
 
+    /// By name, whether some node has it.
+    pub(crate) fn labelled_names(&self) -> Vec<bool> {
+        let mut is_label = vec![false; self.names.count()];
+        self.shape.nodes().for_each(|node| is_label[self.shape.label(node).name.index()] = true);
+        is_label
+    }
+
     /// Whether any record is above zero.
     pub fn has_counts(&self) -> bool {
         let mut bodies = self.shape.nodes().filter_map(|node| self.body(node));

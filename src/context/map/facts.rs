@@ -43,8 +43,7 @@ pub fn facts_of_counts(code: &Code<'_>, map: &mut CodeMap, counts: &Counts, want
 /// The sizes and units of the functions that an existing profile names.
 pub fn facts_of_profile(binary: &Binary<'_>, profile: &Profile) -> Result<Facts> {
     let (code, guids) = (&binary.code, profile.names.guids());
-    let mut is_named = vec![false; guids.len()];
-    profile.shape.nodes().for_each(|node| is_named[profile.shape.label(node).name.index()] = true);
+    let is_named = profile.labelled_names();
     let named = profile.names.ids().filter(|name| is_named[name.index()]);
     let named: HashSet<_> = named.map(|name| guids[name.index()]).collect();
     let section = binary.probe_section()?.filter(|_| profile.traits.probes);
