@@ -63,7 +63,9 @@ fn contexts_by_line_add_up_to_the_flat_profile() {
     for function in ["shared", "descend", "from_left", "tiny"] {
         assert_eq!(contexts.calls_to(function), flat.calls_to(function), "{function}");
         let [ours, expected] = [&contexts, &flat].map(|profile| profile.sum_in(function, Aspect::Body) as f64);
-        assert!((ours / expected - 1.0).abs() < 0.05, "{function}: {ours} against {expected}");
+        // A line with a call has the count of that call, which may lie below the line's by the noise of sampling.
+        let noise = if function == "tiny" || function == "shared" { 0.0 } else { 3.0 * expected.sqrt() };
+        assert!((expected - noise..=expected).contains(&ours), "{function}: {ours} against {expected}");
     }
     // The line that calls `never_runs`.
     let never = contexts.of(Aspect::Body).find(|(key, _)| key.scope == "main" && key.place.starts_with("15"));
