@@ -1,5 +1,6 @@
 //! How LLVM and GCC pack several numbers into a DWARF discriminator.
 
+use crate::binary::Binary;
 use crate::profile::{GccDiscriminator, GcovVersion, Location};
 
 /// How a line and its discriminator become a profile's location.
@@ -11,6 +12,10 @@ pub struct Keying {
 }
 
 impl Keying {
+    pub fn of(binary: &Binary<'_>, duplication_factors: bool) -> Self {
+        Self { flow_sensitive: binary.has_flow_sensitive_discriminators(), duplication_factors }
+    }
+
     pub fn location(self, line: u32, declaration_line: u32, discriminator: u32) -> Location {
         let discriminator = if self.flow_sensitive { discriminator } else { base(discriminator) };
         Location { offset: line_offset(line, declaration_line), discriminator }

@@ -143,6 +143,14 @@ fn blocks(flags: &str, options: &str, source: &str, unrun: Option<u64>) {
 }
 
 #[test]
+fn a_callee_that_only_the_profile_nests_has_its_counts() {
+    let case = Case::new(&format!("{BRANCHES}$CC $LINE branches.c -o app"));
+    // Not marked as pre-inlined, like a profile for rustc.
+    case.write("a.prof", "main:9100:1\n 0: 100\n 0: step:9000\n  1: 3000\n  3: 3000\n  5: 3000\n");
+    assert_eq!(graph(&case, "a.prof --binary app --function step")["blocks"][0]["count"], 3000);
+}
+
+#[test]
 fn copies_of_a_probe_are_not_each_given_their_sum() {
     let case =
         Case::new("$CC $PROBE -mllvm -tail-dup-size=20 -mllvm -tail-dup-placement-threshold=20 interpreter.c -o app");

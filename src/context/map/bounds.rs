@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::selection::{Selection, Touch, copies_of};
 use super::{MarkKind, Portion, by_line, by_probe};
-use crate::binary::{Binary, CodeAddress, Detail};
+use crate::binary::{Binary, CodeAddress, Detail, ProbeSection};
 use crate::collections::{NodeId, raise};
 use crate::context::discriminator::Keying;
 use crate::guid::Guid;
@@ -35,40 +35,80 @@ pub struct Bound {
 }
 
 pub fn bounds_in_code(binary: &Binary<'_>, profile: &Profile) -> Result<Bounds> {
-    let (code, records) = (&binary.code, Records::of(profile));
-    let mut functions = copies_of(code, |stem| records.called.contains(&Guid::of(stem)));
-    functions.dedup();
-    let touched = functions.iter().map(|&start| (start, Touch::Executed)).collect();
-    let (portions, described) = if profile.traits.probes {
-        let section = binary.probe_section()?.context("the profile is by pseudo probe, and the binary has none")?;
-        let selection = Selection::new(binary, touched, Detail::Ranges, true)?;
-        let descriptors = section.descriptors()?;
-        let described = copies_of(code, |stem| descriptors.contains_key(&Guid::of(stem)));
-        (by_probe::portions(code, &selection, section, &section.records()?)?, described)
-    } else {
-        let keying = Keying { flow_sensitive: binary.has_flow_sensitive_discriminators(), duplication_factors: true };
-        let all = binary.functions_at(&copies_of(code, |_| true), Detail::Ranges)?.functions;
-        let mut described: Vec<_> = all.iter().flat_map(|function| &function.ranges).map(|range| range.start).collect();
-        described.sort_unstable();
-        (by_line::portions(&Selection::new(binary, touched, Detail::Lines, false)?, keying), described)
-    };
-    let (marks, owners): (Vec<_>, Vec<_>) = portions.par_iter().map(|portion| records.bounds(portion)).unzip();
-
-    let matched: HashSet<_> = owners.into_iter().flatten().collect();
-    let (mut all, mut known) = (0u128, 0u128);
-    for (owner, &count) in &records.totals {
-        all += u128::from(count);
-        known += if matched.contains(owner) { u128::from(count) } else { 0 };
+    // A profile need not say that it was pre-inlined. It is flat if the binary has its inlinees where it has them.
+    let mut fit = Fit::of(binary, profile, &Records::of(profile, may_be_flat(profile)))?;
+    if fit.matched < fit.all && may_be_flat(profile) {
+        let as_contexts = Fit::of(binary, profile, &Records::of(profile, false))?;
+        if as_contexts.matched > fit.matched {
+            fit = as_contexts;
+        }
     }
-    ensure!(all > 0, "the profile has no counts");
+    ensure!(fit.all > 0, "the profile has no counts");
+    let share = fit.matched as f64 / fit.all as f64;
     ensure!(
-        known as f64 >= MIN_MATCHED_SHARE * all as f64,
+        share >= MIN_MATCHED_SHARE,
         "the binary's debug info and probes describe only {:.0}% of the profile's counts",
-        100.0 * known as f64 / all as f64
+        100.0 * share
     );
-    let mut marks = marks.concat();
-    marks.par_sort_by_key(|mark| mark.address);
-    Ok(Bounds { functions, described, marks })
+    fit.marks.par_sort_by_key(|mark| mark.address);
+    Ok(Bounds { functions: fit.functions, described: described(binary, profile)?, marks: fit.marks })
+}
+
+fn may_be_flat(profile: &Profile) -> bool {
+    let mut bodies = profile.shape.nodes().filter_map(|node| profile.body(node));
+    profile.layout == Layout::Nested
+        && !profile.traits.preinlined
+        && bodies.all(|body| body.header.attributes == Attributes::default())
+}
+
+fn probes_for<'a>(binary: &Binary<'a>, profile: &Profile) -> Result<Option<ProbeSection<'a>>> {
+    let required = || binary.probe_section()?.context("the profile is by pseudo probe, and the binary has none");
+    profile.traits.probes.then(required).transpose()
+}
+
+fn described(binary: &Binary<'_>, profile: &Profile) -> Result<Vec<CodeAddress>> {
+    if let Some(section) = probes_for(binary, profile)? {
+        let descriptors = section.descriptors()?;
+        return Ok(copies_of(&binary.code, |stem| descriptors.contains_key(&Guid::of(stem))));
+    }
+    let all = binary.functions_at(&copies_of(&binary.code, |_| true), Detail::Ranges)?.functions;
+    let mut starts: Vec<_> = all.iter().flat_map(|function| &function.ranges).map(|range| range.start).collect();
+    starts.sort_unstable();
+    Ok(starts)
+}
+
+/// One reading of a profile, laid over the code.
+struct Fit {
+    functions: Vec<CodeAddress>,
+    marks: Vec<Bound>,
+    /// The sum of the records that the binary has code for, and of all.
+    matched: u128,
+    all: u128,
+}
+
+impl Fit {
+    fn of(binary: &Binary<'_>, profile: &Profile, records: &Records) -> Result<Self> {
+        let mut functions = copies_of(&binary.code, |stem| records.called.contains(&Guid::of(stem)));
+        functions.dedup();
+        let touched = functions.iter().map(|&start| (start, Touch::Executed)).collect();
+        let portions = if let Some(section) = probes_for(binary, profile)? {
+            let selection = Selection::new(binary, touched, Detail::Ranges, true)?;
+            by_probe::portions(&binary.code, &selection, section, &section.records()?)?
+        } else {
+            by_line::portions(&Selection::new(binary, touched, Detail::Lines, false)?, Keying::of(binary, true))
+        };
+        let (marks, owners): (Vec<_>, Vec<_>) = portions.par_iter().map(|portion| records.bounds(portion)).unzip();
+        let owners: HashSet<_> = owners.into_iter().flatten().collect();
+        let sum = |is_wanted: &dyn Fn(&Owner) -> bool| {
+            records.totals.iter().filter(|(owner, _)| is_wanted(owner)).map(|(_, &count)| u128::from(count)).sum()
+        };
+        Ok(Self {
+            functions,
+            marks: marks.concat(),
+            matched: sum(&|owner| owners.contains(owner)),
+            all: sum(&|_| true),
+        })
+    }
 }
 
 /// A function with one checksum, in the contexts that a [`Caller`] picks.
@@ -98,13 +138,9 @@ struct Records {
 }
 
 impl Records {
-    fn of(profile: &Profile) -> Self {
+    fn of(profile: &Profile, is_flat: bool) -> Self {
         let (shape, guids) = (&profile.shape, profile.names.guids());
         let function_of = |node| guids[shape.label(node).name.index()];
-        let mut bodies = shape.nodes().filter_map(|node| profile.body(node));
-        let is_flat = profile.layout == Layout::Nested
-            && !profile.traits.preinlined
-            && bodies.all(|body| body.header.attributes == Attributes::default());
         let mut records = Self { is_flat, ..Self::default() };
         let mut copies = vec![Owner(0); shape.node_count()];
         for node in shape.nodes() {

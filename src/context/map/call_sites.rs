@@ -18,7 +18,7 @@ pub fn call_sites(
 ) -> Result<HashMap<(Guid, Location), String>> {
     let named: HashSet<_> = names.guids().iter().copied().collect();
     let selection = Selection::of_names(binary, |stem| named.contains(&Guid::of(stem)), Detail::Lines)?;
-    let keying = Keying { flow_sensitive: binary.has_flow_sensitive_discriminators(), duplication_factors: false };
+    let keying = Keying::of(binary, false);
     let mut guids = HashMap::default();
     // A real call has a row of the line table. An inlined one has a file of the unit that its host is in.
     let (mut real, mut inlined) = (HashMap::<_, CodeAddress>::default(), HashMap::default());

@@ -49,7 +49,7 @@ pub fn facts_of_profile(binary: &Binary<'_>, profile: &Profile) -> Result<Facts>
     let section = binary.probe_section()?.filter(|_| profile.traits.probes);
     let select = || Selection::of_names(binary, |stem| named.contains(&Guid::of(stem)), Detail::Scopes);
     let (selection, records) = rayon::join(select, || section.map(|section| section.records()).transpose());
-    let keying = Keying { flow_sensitive: binary.has_flow_sensitive_discriminators(), duplication_factors: false };
+    let keying = Keying::of(binary, false);
     let selection = selection?;
     Ok(Facts {
         instances: sizes::instances(code, &selection, keying, section.zip(records?.as_deref())),

@@ -156,17 +156,16 @@ fn build_with<'a>(
         (Some(_), false) => Detail::Ranges,
     };
     let from_symbols = probes.is_some() && options.functions_from_symbols;
-    let ((selection, flow_sensitive), records) = rayon::join(
+    let ((selection, keying), records) = rayon::join(
         || {
             (
                 Selection::of_counts(binary, input, options, detail, from_symbols),
-                binary.has_flow_sensitive_discriminators(),
+                Keying::of(binary, options.duplication_factors),
             )
         },
         || probes.map(|section| section.records()).transpose(),
     );
     let (selection, records) = (selection?, records?);
-    let keying = Keying { flow_sensitive, duplication_factors: options.duplication_factors };
     let probes = probes.zip(records.as_deref());
     let (portions, sizes) = rayon::join(
         || match probes {
@@ -201,6 +200,7 @@ fn build_with<'a>(
     let location =
         |load: &VtableLoad<'_>| map.call_mark(load.instruction).map(|mark| map.marks[mark as usize].location);
     let vtables = input.vtable_loads.iter().map(|load| location(load).unwrap_or_default()).zip(vtable_names).collect();
+    let flow_sensitive = keying.flow_sensitive;
     Ok(CodeMap { by_probe: probes.is_some(), flow_sensitive, lines_add_up, coverage, sizes, vtables, ..map })
 }
 
