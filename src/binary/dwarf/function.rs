@@ -32,10 +32,25 @@ pub(super) fn find_subprograms<'a>(
     while let Some(stop) = cursor.next(Role::Subprogram)? {
         read_entry(unit, stop.offset, wanted.code, &mut entry, &mut ranges)?;
         if wanted.overlaps(&ranges) {
+            put_entry_first(&mut ranges, |start| wanted.code.symbols.names_at(start).any(names_an_entry));
             found.push(Subprogram { offset: stop.offset, ranges: ranges.clone() });
         }
     }
     Ok(found)
+}
+
+/// A list of ranges is in no particular order. Up to version 19 at least, clang lists a split function's entry last.
+fn put_entry_first(ranges: &mut [Range<CodeAddress>], is_entry: impl Fn(CodeAddress) -> bool) {
+    if ranges.len() > 1
+        && let Some(entry) = ranges.iter().position(|range| is_entry(range.start))
+    {
+        ranges[..=entry].rotate_right(1);
+    }
+}
+
+/// clang gathers a split function's landing pads under `.eh`.
+fn names_an_entry(symbol: &[u8]) -> bool {
+    !suffix::is_split_part(symbol) && !symbol.ends_with(b".eh")
 }
 
 fn read_entry<'a>(
@@ -190,5 +205,27 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         let found = (origin::read(unit, offset)?, foreign_unit);
         self.origins.insert(key, found);
         Ok(found)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_entry_comes_first_wherever_it_is_listed() {
+        for (symbols, expected) in [
+            ([Some("f.__part.1"), Some("f.cold"), Some("f")], [2, 0, 1]),
+            ([Some("f.eh"), Some("f.llvm.7"), None], [1, 0, 2]),
+            ([Some("f"), Some("f.cold.0"), Some("f.cold.1")], [0, 1, 2]),
+            ([None, None, Some("f")], [2, 0, 1]),
+            ([None, None, None], [0, 1, 2]),
+        ] {
+            let mut ranges = [0, 1, 2].map(|start| CodeAddress(start)..CodeAddress(start + 1));
+            put_entry_first(&mut ranges, |start| {
+                symbols[start.0 as usize].map(str::as_bytes).is_some_and(names_an_entry)
+            });
+            assert_eq!(ranges.map(|range| range.start.0), expected, "{symbols:?}");
+        }
     }
 }
