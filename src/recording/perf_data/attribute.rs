@@ -1,5 +1,7 @@
 //! `perf_event_attr`: what each event is, and which fields its records have.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
@@ -186,6 +188,14 @@ impl Events {
         event.info.name = name;
         if kind != EventKind::Other {
             event.info.kind = kind;
+        }
+    }
+
+    /// If one event of a group asks for branch counters, the kernel writes them in the samples of all.
+    pub fn group(&mut self, members: Range<usize>) {
+        let members = self.events.get_mut(members).unwrap_or_default();
+        if members.iter().any(|event| event.has_branch_counters) {
+            members.iter_mut().for_each(|event| event.has_branch_counters = true);
         }
     }
 

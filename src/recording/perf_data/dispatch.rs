@@ -34,6 +34,8 @@ pub(super) struct Findings {
     pub unattributed_samples: u64,
     pub cut_short: bool,
     pub is_damaged: bool,
+    /// The damage is a compressed record that is too long for its 16-bit size.
+    pub size_overflowed: bool,
     has_trace: bool,
     lost_in_buffers: u64,
     lost_by_events: u64,
@@ -52,6 +54,8 @@ pub(super) enum Next {
     Trace(spe::Origin, u64),
     /// This part of the record is compressed records.
     Expand(Range<usize>),
+    /// The record's size is wrong, so the next one cannot be found.
+    Damaged,
 }
 
 impl Dispatcher {
@@ -166,8 +170,9 @@ impl Dispatcher {
             }
             kind::COMPRESSED => return Some(Next::Expand(HEADER_SIZE..record.size())),
             kind::COMPRESSED2 => {
-                let length = fields.u64()?.min(fields.0.len() as u64) as usize;
-                return Some(Next::Expand(HEADER_SIZE + 8..HEADER_SIZE + 8 + length));
+                let part = record.compressed_part();
+                self.findings.size_overflowed |= part.is_none();
+                return Some(part.map_or(Next::Damaged, Next::Expand));
             }
             _ => {}
         }
@@ -211,6 +216,11 @@ impl Dispatcher {
         let lacks_user_frames = events.any(|(event, info)| info.chosen && event.lacks_user_frames());
         let notes = [
             (findings.is_damaged, "A record is damaged; what follows it in its file could not be read."),
+            (
+                findings.size_overflowed,
+                "A compressed record is too long for its size field, a fault of `perf record -z` that came with \
+                 perf 6.16; record again without `-z`.",
+            ),
             (
                 findings.has_trace,
                 "The recording holds a hardware trace other than Arm SPE, which is not decoded; \

@@ -10,7 +10,7 @@ use zstd::stream::raw::{Decoder, Operation};
 use super::attribute::Events;
 use super::dispatch::{Dispatcher, Next};
 use super::metadata::Metadata;
-use super::records::{NoRecord, Record};
+use super::records::{NoRecord, Record, kind};
 use super::schedule::{Pass, SampleEntry, Samples};
 use super::spe;
 use crate::recording::input::{Block, BufferPool};
@@ -158,7 +158,10 @@ impl Stream {
             let record = match Record::at_start_of(&self.block[self.cursor..]) {
                 Ok(record) => record,
                 Err(NoRecord::Incomplete) => return Stop::NeedsInput,
-                Err(NoRecord::Damaged) => return Stop::Damaged,
+                Err(NoRecord::Damaged { kind }) => {
+                    dispatcher.findings.size_overflowed |= kind == kind::COMPRESSED2;
+                    return Stop::Damaged;
+                }
             };
             let offset = self.cursor;
             self.cursor += record.size();
@@ -170,6 +173,7 @@ impl Stream {
                     (self.trace, self.skip) = (Some(spe::Buffer::new(origin, length)), length)
                 }
                 Next::Expand(part) => return Stop::Compressed(offset + part.start..offset + part.end),
+                Next::Damaged => return Stop::Damaged,
             }
         }
     }

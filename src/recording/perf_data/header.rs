@@ -10,12 +10,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::fields::word;
-use super::metadata::{Metadata, USED_FEATURES};
+use super::metadata::{FEATURE_DIRECTORY, Metadata, USED_FEATURES};
 use crate::recording::input::{self, Input};
 
 const PIPE_HEADER_SIZE: usize = 16;
 const FILE_HEADER_SIZE: u64 = 104;
-const FEATURE_DIRECTORY: u64 = 24;
 
 /// Far above any real list of events or build ids.
 const MAX_SECTION_SIZE: u64 = 256 << 20;
@@ -100,7 +99,16 @@ fn open_file(file: File, directory: Option<&Path>) -> Result<Recording> {
     let cut_short = !is_complete || !read_features(&mut sections, data_end, features, &mut metadata)?;
 
     let mut parts = vec![(file, data_offset..if is_complete { data_end } else { length })];
-    if let Some(directory) = directory.filter(|_| features & 1 << FEATURE_DIRECTORY != 0 || !is_complete) {
+    let has_thread_files = match metadata.directory_version {
+        None => features & 1 << FEATURE_DIRECTORY != 0 || !is_complete,
+        Some(0) => false,
+        Some(1) => true,
+        Some(version) => bail!(
+            "its directory has the unknown layout {version}; record without `--threads`, \
+             or print it with `perf script` and pass that as --perfscript"
+        ),
+    };
+    if let Some(directory) = directory.filter(|_| has_thread_files) {
         parts.extend(thread_files(directory)?);
     }
     Ok(Recording { is_directory: parts.len() > 1, input: Input::files(parts)?, metadata, cut_short })

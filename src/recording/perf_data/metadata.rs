@@ -3,20 +3,24 @@
 use std::sync::Arc;
 
 use super::attribute::Events;
-use super::fields::{Fields, until_nul};
+use super::fields::{Fields, until_nul, word};
 use super::records::{Origin, Record};
 use crate::recording::BuildId;
 
 const FEATURE_BUILD_ID: u64 = 2;
 const FEATURE_ARCHITECTURE: u64 = 6;
 const FEATURE_EVENT_NAMES: u64 = 12;
-pub(super) const USED_FEATURES: [u64; 3] = [FEATURE_BUILD_ID, FEATURE_ARCHITECTURE, FEATURE_EVENT_NAMES];
+const FEATURE_GROUPS: u64 = 17;
+pub(super) const FEATURE_DIRECTORY: u64 = 24;
+pub(super) const USED_FEATURES: [u64; 5] =
+    [FEATURE_BUILD_ID, FEATURE_ARCHITECTURE, FEATURE_EVENT_NAMES, FEATURE_GROUPS, FEATURE_DIRECTORY];
 
 #[derive(Clone, Default)]
 pub(super) struct Metadata {
     pub events: Arc<Events>,
     pub architecture: Option<String>,
     pub build_ids: Vec<ListedBuildId>,
+    pub directory_version: Option<u64>,
 }
 
 impl Metadata {
@@ -31,6 +35,8 @@ impl Metadata {
             }
             FEATURE_ARCHITECTURE => self.architecture = Fields(section).string().filter(|name| !name.is_empty()),
             FEATURE_EVENT_NAMES => drop(self.name_events(Fields(section))),
+            FEATURE_GROUPS => drop(self.group_events(Fields(section))),
+            FEATURE_DIRECTORY => self.directory_version = word(section, 0),
             _ => {}
         }
     }
@@ -44,6 +50,16 @@ impl Metadata {
             let name = fields.string()?;
             let first_id = Fields(fields.bytes(u64::from(id_count) * 8)?).u64();
             events.rename(first_id.and_then(|id| events.index_of(id)).unwrap_or(position), name);
+        }
+        Some(())
+    }
+
+    /// A group's members follow its leader, and count it among them.
+    fn group_events(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        let events = Arc::make_mut(&mut self.events);
+        for _ in 0..events.all().len().min(fields.u32()? as usize) {
+            let (_name, leader, count) = (fields.string()?, fields.u32()? as usize, fields.u32()? as usize);
+            events.group(leader..leader.saturating_add(count));
         }
         Some(())
     }

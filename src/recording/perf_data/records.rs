@@ -1,5 +1,7 @@
 //! Record headers, and the records that change address spaces.
 
+use std::ops::Range;
+
 use super::fields::{Fields, until_nul};
 use crate::recording::BuildId;
 use crate::recording::timeline::{Change, MapRecord};
@@ -49,7 +51,9 @@ pub(super) struct Record<'a> {
 pub(super) enum NoRecord {
     Incomplete,
     /// Records have no marker to find the next one by, so nothing after this can be read.
-    Damaged,
+    Damaged {
+        kind: u32,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +69,7 @@ impl<'a> Record<'a> {
         let header = Fields(bytes).u64().ok_or(NoRecord::Incomplete)?;
         let size = (header >> 48) as usize;
         if size < HEADER_SIZE {
-            return Err(NoRecord::Damaged);
+            return Err(NoRecord::Damaged { kind: header as u32 });
         }
         let body = bytes.get(HEADER_SIZE..size).ok_or(NoRecord::Incomplete)?;
         Ok(Self { kind: header as u32, misc: (header >> 32) as u16, body })
@@ -88,6 +92,19 @@ impl<'a> Record<'a> {
             1 => Origin::Kernel,
             4 | 5 => Origin::Guest,
             _ => Origin::User,
+        }
+    }
+
+    /// Where a `COMPRESSED2` record has its data. `None` if its size has wrapped around, as from perf 6.16 on.
+    pub fn compressed_part(&self) -> Option<Range<usize>> {
+        const START: usize = HEADER_SIZE + 8;
+        let end = Fields(self.body).u64()?.checked_add(START as u64);
+        let size = self.size() as u64;
+        match end.and_then(|end| end.checked_next_multiple_of(8)) {
+            Some(padded) if padded == size => Some(START..end? as usize),
+            Some(padded) if padded % (1 << 16) == size => None,
+            // With `--aio`, the same versions neither pad the record nor fill in the length.
+            _ => Some(START..self.size()),
         }
     }
 

@@ -83,8 +83,16 @@ pub(super) fn decode_alone<'a>(
 /// `None` for a kernel thread or a 32-bit process.
 fn stack_copy(mut fields: Fields<'_>, register_mask: u64) -> Option<StackCopy<'_>> {
     const ABI_64: u64 = 2;
-    fields.u64().filter(|&abi| abi == ABI_64)?;
+    const ABI_SIMD: u64 = 4;
+    let abi = fields.u64().filter(|&abi| abi & !ABI_SIMD == ABI_64)?;
     let registers = fields.slice(register_mask.count_ones().into())?;
+    if abi & ABI_SIMD != 0 {
+        // The number and the width in words of the vector registers, then of the predicate registers.
+        let [vectors, vector_width, predicates, predicate_width] =
+            [fields.u64()?, fields.u64()?, fields.u64()?, fields.u64()?];
+        fields.skip_words(vectors.checked_mul(vector_width)?)?;
+        fields.skip_words(predicates.checked_mul(predicate_width)?)?;
+    }
     let room = fields.u64()?;
     let mut stack = Fields(fields.bytes(room)?);
     let used = if room == 0 { 0 } else { fields.u64()? };

@@ -1,5 +1,6 @@
 //! The readers, on constructed recordings.
 
+mod newer_perf;
 mod perf_data;
 mod processes;
 mod public_files;
