@@ -15,6 +15,9 @@ use super::{sample, spe};
 use crate::recording::Overview;
 use crate::recording::timeline::Fallback;
 
+pub(super) const SIZE_OVERFLOWED: &str = "A compressed record is too long for its size field, a fault of \
+    `perf record -z` that came with perf 6.16; record again without `-z`.";
+
 pub(super) struct Dispatcher {
     pub metadata: Metadata,
     pub schedule: Schedule,
@@ -216,11 +219,7 @@ impl Dispatcher {
         let lacks_user_frames = events.any(|(event, info)| info.chosen && event.lacks_user_frames());
         let notes = [
             (findings.is_damaged, "A record is damaged; what follows it in its file could not be read."),
-            (
-                findings.size_overflowed,
-                "A compressed record is too long for its size field, a fault of `perf record -z` that came with \
-                 perf 6.16; record again without `-z`.",
-            ),
+            (findings.size_overflowed, SIZE_OVERFLOWED),
             (
                 findings.has_trace,
                 "The recording holds a hardware trace other than Arm SPE, which is not decoded; \

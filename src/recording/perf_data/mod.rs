@@ -15,7 +15,7 @@ mod spe;
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use self::attribute::Events;
 use self::framer::{Chunk, RecordFramer};
@@ -61,6 +61,7 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
     workers.iter().for_each(|(_, own)| findings.add(own));
     let collectors = workers.into_iter().map(|(collector, _)| collector);
     let (sinks, mut overview) = collector::finish(request, collectors.chain([rest]))?;
+    ensure!(overview.samples > 0 || !framer.dispatcher.findings.size_overflowed, dispatch::SIZE_OVERFLOWED);
     findings.report(&mut overview);
     framer.dispatcher.report(&mut overview);
     overview.cut_short |= recording.cut_short;

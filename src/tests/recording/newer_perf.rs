@@ -3,7 +3,7 @@
 use crate::recording::ReadOptions;
 use crate::recording::Source::PerfData;
 
-use super::{read, read_from_pipe, read_source};
+use super::{error_of, read, read_from_pipe, read_source};
 use crate::tests::support::builder::*;
 
 /// A file that has this section as its last feature.
@@ -67,6 +67,8 @@ fn a_compressed_record_whose_size_overflowed_is_explained() {
         assert_eq!((reading.ips(), reading.overview.cut_short), (vec![1], true));
         assert!(reading.overview.notes[1].ends_with("record again without `-z`."), "{length}");
     }
+    let without_samples = Recording::plain().raw(83, 0, &[]).file();
+    assert!(error_of(PerfData, &without_samples, ReadOptions::default()).contains("without `-z`"));
 }
 
 #[test]
