@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::account::{Account, Reason};
 use super::dwarf_stack::StackWalker;
-use super::fit::{MISMATCH_TOLERANCE, fit_code, fit_patched_instructions};
+use super::fit::{MISMATCH_TOLERANCE, fit_code, fit_timer_samples};
 use super::ledger::Ledger;
 use super::model::{Part, Scale};
 use super::noise;
@@ -196,14 +196,13 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (
         let all = fitting.saturating_add(mismatched);
         let broken_stacks = sum(|ledger| ledger.broken_stacks);
         let loads: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.loads).cloned().collect();
-        let are_instructions = !binary.kind.is_patched()
-            || fit_patched_instructions(&binary.code, ledgers.iter().flat_map(Ledger::sampled_addresses));
+        let do_timer_samples_fit = fit_timer_samples(binary, ledgers.iter().map(|ledger| &ledger.timer));
         let counted = ledgers.into_par_iter().filter(|_| fitting > 0);
         let parts: Vec<_> = counted.map(|ledger| ledger.into_part(scale)).collect();
         // In patched text any one address may be genuine, so only all together can tell.
         let is_other_build = || {
             mismatched > all / MISMATCH_TOLERANCE
-                || !are_instructions
+                || !do_timer_samples_fit
                 || (binary.kind.is_patched() && !fit_code(binary, &parts))
         };
         match unverified.filter(|_| is_other_build()) {

@@ -3,8 +3,9 @@
 use foldhash::HashSet;
 
 use super::steps::can_go;
+use super::timer::TimerTallies;
 use super::{Edge, Part};
-use crate::binary::{Binary, Code, CodeAddress, Flow};
+use crate::binary::{Architecture, Binary, Code, CodeAddress, Flow};
 
 /// Counts are of another build if more than one in so many do not fit the code.
 pub(super) const MISMATCH_TOLERANCE: u64 = 20;
@@ -29,9 +30,29 @@ pub fn fit_code(binary: &Binary<'_>, parts: &[Part]) -> bool {
     mismatched <= all / u128::from(if is_patched { PATCHED_MISMATCH_TOLERANCE } else { MISMATCH_TOLERANCE })
 }
 
+/// For the binaries in which a single timer sample cannot show that it is of another build.
+pub(super) fn fit_timer_samples<'t, 'b: 't, 'a: 'b>(
+    binary: &Binary<'_>,
+    tallies: impl Iterator<Item = &'t TimerTallies<'b, 'a>>,
+) -> bool {
+    if binary.kind.is_patched() {
+        fit_patched_instructions(&binary.code, tallies.flat_map(TimerTallies::addresses))
+    } else {
+        // There an instruction starts at any sampled address.
+        binary.code.architecture != Architecture::AArch64 || follow_calls(tallies.flat_map(|it| it.stacks.frames()))
+    }
+}
+
+/// Distinct frames are counted, so that junk in one hot stack does not decide.
+fn follow_calls(frames: impl Iterator<Item = (CodeAddress, bool)>) -> bool {
+    const TOLERANCE: usize = 4;
+    let frames: HashSet<_> = frames.collect();
+    frames.iter().filter(|&&(_, follows_call)| !follows_call).count() <= (frames.len() / TOLERANCE).max(1)
+}
+
 /// Whether timer samples at `addresses` can be of this patched text. Distinct addresses are counted, not samples:
 /// a kernel's hottest ones follow a patched-in `sti`, in the middle of the file's instruction.
-pub(super) fn fit_patched_instructions(code: &Code<'_>, addresses: impl Iterator<Item = CodeAddress>) -> bool {
+fn fit_patched_instructions(code: &Code<'_>, addresses: impl Iterator<Item = CodeAddress>) -> bool {
     /// So many may be patched sites, however few there are in all.
     const ALWAYS_TOLERATED: u64 = 4;
     let addresses: HashSet<_> = addresses.collect();

@@ -23,7 +23,7 @@ pub(super) struct Ledger<'b, 'a> {
     stackless: Vec<u64>,
     /// By stack and step, in one word.
     under_stacks: Table<u64, u64>,
-    timer: TimerTallies<'b, 'a>,
+    pub timer: TimerTallies<'b, 'a>,
     pub fitting: u64,
     pub mismatched: u64,
     pub broken_stacks: u64,
@@ -102,11 +102,6 @@ impl<'b, 'a> Ledger<'b, 'a> {
             }
         }
         true
-    }
-
-    /// Of the samples without branches.
-    pub fn sampled_addresses(&self) -> impl Iterator<Item = CodeAddress> {
-        self.timer.addresses()
     }
 
     pub fn into_part(self, scale: Option<Scale>) -> Part {

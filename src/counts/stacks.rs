@@ -1,6 +1,6 @@
 //! Call stacks as integers. A frame is checked against the code when it is first pushed on a stack.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::reach::{Reach, TailJumps, only_call};
 use super::steps::{Link, StepId, call_before};
@@ -45,6 +45,8 @@ pub(super) struct Stacks<'b, 'a> {
     /// The last stack interned, outermost first: return address, stack, and whether it was cut since the last
     /// outside frame. Neighbouring samples share most frames.
     latest: Vec<(CodeAddress, NodeId, bool)>,
+    /// The frames in the binary's code that follow no call.
+    false_frames: HashSet<CodeAddress>,
 }
 
 impl<'b, 'a> Stacks<'b, 'a> {
@@ -57,6 +59,7 @@ impl<'b, 'a> Stacks<'b, 'a> {
             pushed: Table::default(),
             innermost: HashMap::default(),
             latest: Vec::new(),
+            false_frames: HashSet::default(),
         }
     }
 
@@ -83,6 +86,13 @@ impl<'b, 'a> Stacks<'b, 'a> {
             });
         }
         nodes
+    }
+
+    /// The frames in the binary's code, with repeats, and whether each follows a call.
+    pub fn frames(&self) -> impl Iterator<Item = (CodeAddress, bool)> {
+        let calls = (1..self.forest.node_count()).map(|stack| self.forest.label(NodeId::new(stack)));
+        let true_frames = calls.filter(|&call| call != OUTSIDE).map(|call| (call, true));
+        true_frames.chain(self.false_frames.iter().map(|&frame| (frame, false)))
     }
 
     /// The stack of these return addresses, innermost first, and whether outer ones had to be left out.
@@ -114,8 +124,11 @@ impl<'b, 'a> Stacks<'b, 'a> {
     #[cold]
     fn check_and_push(&mut self, stack: NodeId, return_address: CodeAddress) -> NodeId {
         let Some(call) = call_before(self.code, return_address, self.is_patched) else {
-            let is_outside = self.code.span_at(return_address).is_none();
-            return if is_outside { self.forest.child(stack, OUTSIDE) } else { NodeId::ROOT };
+            if self.code.span_at(return_address).is_none() {
+                return self.forest.child(stack, OUTSIDE);
+            }
+            self.false_frames.insert(return_address);
+            return NodeId::ROOT;
         };
         let is_credible =
             stack == NodeId::ROOT || self.reach(self.forest.label(stack), call.address) != Reach::Impossible;

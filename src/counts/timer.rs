@@ -50,7 +50,7 @@ enum FrameState {
 /// One thread's tallies for one file.
 pub(super) struct TimerTallies<'b, 'a> {
     identity: &'b Identity<'b, 'a>,
-    stacks: Stacks<'b, 'a>,
+    pub stacks: Stacks<'b, 'a>,
     is_patched: bool,
     /// By sampled address: the instruction there, `OUTSIDE` for a mismatch, or `None` outside the binary's code.
     instructions: HashMap<CodeAddress, Option<CodeAddress>>,

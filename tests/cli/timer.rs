@@ -259,6 +259,15 @@ fn other_events_and_other_builds_are_refused() {
 }
 
 #[test]
+fn call_stacks_tell_another_build_on_aarch64() {
+    let case = Case::new(ON_AARCH64);
+    case.save("timer.data", &even_samples(&case).without_build_ids());
+    assert_near_truth(&case, &case.profile("--binary app --perf timer.data --timer-contexts=0"), 0.85);
+    case.run("sed -i 's/return x + sink/return x + sink * sink/' calls.c; $CC $ARM $PROBE calls.c -o app");
+    case.assert_error("profgen --binary app --perf timer.data", &["timer.data", "another build"]);
+}
+
+#[test]
 fn a_real_recording_needs_no_option() {
     let case = Case::new(BY_LINE);
     if !case.can_use_perf() {
