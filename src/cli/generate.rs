@@ -4,22 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use profgen::job::{self, Generated, Job, Observer, Phase, Report};
-use profgen::profile::{Fit, WriteOptions};
+use profgen::profile::WriteOptions;
 
-use super::arguments::Arguments;
-use super::output::{self, Destination, Output};
+use super::arguments::{Arguments, FormatName};
+use super::output::{self, Destination, Output, Written};
 use super::progress::Progress;
-use super::{budget, commands, stats, summary};
-
-/// A profile or a file of counts.
-pub struct Written<'a> {
-    pub path: &'a Path,
-    pub bytes: Vec<u8>,
-    /// The last of the job's binaries that it covers.
-    pub last_binary: usize,
-    /// How it met `--max-size`.
-    pub fit: Option<Fit>,
-}
+use super::{budget, size_report, stats, summary};
 
 pub fn run(arguments: &Arguments, ignored: &[String]) -> Result<()> {
     let job = arguments.job();
@@ -28,8 +18,7 @@ pub fn run(arguments: &Arguments, ignored: &[String]) -> Result<()> {
     let results = paths.iter().map(|path| Destination { path, may_replace });
     let statistics = arguments.stats.iter().chain(&arguments.report).map(|path| Destination { path, may_replace: &[] });
     output::check(&results.chain(statistics).collect::<Vec<_>>(), &job.input_paths().collect::<Vec<_>>())?;
-
-    commands::report::check_job(arguments, paths.len())?;
+    check_options(arguments, paths.len())?;
 
     let progress = Progress::new(&job);
     let observer =
@@ -59,12 +48,26 @@ pub fn run(arguments: &Arguments, ignored: &[String]) -> Result<()> {
     if let Some((path, json)) = &statistics {
         outputs.push(Output::stage(path, json)?);
     }
-    let reports = commands::report::of_job(&arguments.report, &files[0], &report)?;
+    let reports = size_report::of_job(&arguments.report, &files[0], &report)?;
     for (path, bytes) in arguments.report.iter().zip(&reports) {
         outputs.push(Output::stage(path, bytes)?);
     }
     Output::commit_all(outputs)?;
     summary::print(arguments, &report, &files, ignored);
+    Ok(())
+}
+
+/// Refuses, before any work is done, options that cannot be met.
+fn check_options(arguments: &Arguments, profiles: usize) -> Result<()> {
+    let is_for_gcc = arguments.format == FormatName::Gcc;
+    if !arguments.report.is_empty() {
+        ensure!(profiles == 1, "a report is of one profile; give -o a file, or run `profgen report` on each profile");
+        ensure!(!is_for_gcc, "--report reads only LLVM's formats; with --format=gcc use --stats");
+    }
+    ensure!(
+        !is_for_gcc || arguments.max_size.is_none(),
+        "--max-size works only for LLVM's formats; for a smaller GCC profile use --trim-cold-profile"
+    );
     Ok(())
 }
 

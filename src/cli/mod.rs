@@ -9,8 +9,10 @@ mod numbers;
 mod output;
 mod progress;
 mod signals;
+mod size_report;
 mod stats;
 mod summary;
+mod text;
 mod units;
 
 use std::io::{self, BufWriter, Write};
@@ -18,13 +20,34 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{CommandFactory, FromArgMatches};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use profgen::job::Job;
 use profgen::report::disassembly;
 
-use arguments::Arguments;
+use arguments::{Arguments, with_llvm_habits};
+use commands::Command;
 
 const SMALL_JOB_BYTES: u64 = 2 << 20;
+
+/// Turns Linux perf recordings into sample profiles for clang, rustc and GCC.
+#[derive(Parser)]
+#[command(
+    version,
+    args_override_self = true,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    disable_help_subcommand = true,
+    disable_help_flag = true,
+    allow_negative_numbers = true,
+    override_usage = "profgen --binary <FILE> --perf <FILE> [OPTIONS]\n       profgen <COMMAND> ...",
+    mut_args(with_llvm_habits)
+)]
+struct CommandLine {
+    #[command(subcommand)]
+    subcommand: Option<Command>,
+    #[command(flatten)]
+    arguments: Arguments,
+}
 
 pub fn main() -> ExitCode {
     signals::report_bus_errors();
@@ -44,17 +67,18 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let mut command = Arguments::command();
+    let mut command = CommandLine::command();
     let (words, ignored) = llvm_syntax::normalize(std::env::args_os(), &command)?;
-    let arguments = Arguments::from_arg_matches_mut(&mut command.try_get_matches_from_mut(words)?)?;
+    let CommandLine { subcommand, arguments } =
+        CommandLine::from_arg_matches_mut(&mut command.try_get_matches_from_mut(words)?)?;
     let threads = arguments.jobs.unwrap_or_else(|| useful_threads(&arguments.job()));
     rayon::ThreadPoolBuilder::new()
         .num_threads(threads)
         .use_current_thread()
         .build_global()
         .context("cannot start threads; lower --jobs")?;
-    match &arguments.command {
-        Some(command) => command.run(),
+    match subcommand {
+        Some(subcommand) => subcommand.run(CommandLine::command),
         None if arguments.listing.show_disassembly_only => list_instructions(&arguments),
         None => generate::run(&arguments, &ignored),
     }

@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
+use profgen::profile::Fit;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tempfile::TempPath;
 
@@ -19,6 +20,16 @@ const PRECIOUS: [(&[u8], &str); 2] = [(b"\x7fELF", "an ELF file"), (b"PERFILE2",
 const MAX_LINKS: usize = 40;
 /// Before the umask.
 const NEW_FILE_MODE: u32 = 0o666;
+
+/// A profile or a file of counts.
+pub struct Written<'a> {
+    pub path: &'a Path,
+    pub bytes: Vec<u8>,
+    /// The last of the job's binaries that it covers.
+    pub last_binary: usize,
+    /// How it met `--max-size`.
+    pub fit: Option<Fit>,
+}
 
 /// A file to be written.
 pub struct Destination<'a> {

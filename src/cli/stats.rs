@@ -4,7 +4,7 @@ use anyhow::Result;
 use profgen::job::{BinaryReport, RecordingReport, Report};
 use serde_json::{Value, json};
 
-use super::generate::Written;
+use super::output::Written;
 
 pub fn encode(report: &Report, files: &[Written<'_>]) -> Result<Vec<u8>> {
     let stats = json!({

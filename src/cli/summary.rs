@@ -9,7 +9,7 @@ use profgen::report::inspect::EventKind;
 
 use super::arguments::{Arguments, FormatName};
 use super::budget;
-use super::generate::Written;
+use super::output::Written;
 use super::units::{Count, counted, output_name, percent, printable, quoted, text_of};
 
 /// Smaller losses are normal, and appear only in `--stats` or with `--show-detailed-warning`.

@@ -4,9 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
-use profgen::job::{ContextOptions, DebugOptions, Job, Source};
+use profgen::job::{ContextOptions, Job, Source};
 use profgen::profile::{FinishOptions, ThresholdOptions};
 
+use super::DebugArguments;
 use super::policies::Preinliner;
 use crate::cli::numbers::{count, limit, positive, unsigned};
 
@@ -21,9 +22,8 @@ pub struct Sources {
     /// Text from `perf script --show-mmap-events -F ip,brstack`; can be repeated
     #[arg(long, alias = "ps", value_name = "FILE")]
     perfscript: Vec<PathBuf>,
-    /// The file with the debug info of a stripped binary
-    #[arg(long, value_name = "FILE")]
-    debug_binary: Option<PathBuf>,
+    #[command(flatten)]
+    debug: DebugArguments,
     /// Use this event instead of the most suitable one
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
@@ -58,12 +58,7 @@ impl Sources {
             pid: input.pid,
             is_kernel: input.kernel,
             timer_contexts: input.timer_contexts,
-            debug: DebugOptions {
-                debug_binary: self.debug_binary.clone(),
-                dwp: input.dwp.clone(),
-                directories: input.debug_dir.clone(),
-                ..DebugOptions::default()
-            },
+            debug: self.debug.options(),
             context: ContextOptions {
                 ignore_stacks: input.ignore_stack_samples,
                 ignore_probes: input.use_dwarf_correlation,
@@ -107,12 +102,6 @@ struct InputOptions {
     /// Add vtable counts from the text of `perf report -D`; flat line profiles only
     #[arg(long, value_name = "FILE")]
     data_access_perftrace: Option<PathBuf>,
-    /// The split-DWARF package [default: BINARY.dwp]
-    #[arg(long, value_name = "FILE")]
-    dwp: Option<PathBuf>,
-    /// Look for debug files here too, by build id and by name; can be repeated
-    #[arg(long, value_name = "DIRECTORY")]
-    debug_dir: Vec<PathBuf>,
     /// Use only this process
     #[arg(long, value_parser = unsigned)]
     pid: Option<u32>,

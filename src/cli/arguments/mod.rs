@@ -1,5 +1,8 @@
-//! The one definition of the command line. Options that llvm-profgen has too go by its names.
+//! The arguments of the main job, some of which subcommands share.
+//!
+//! Options that llvm-profgen has too go by its names.
 
+mod debug;
 mod job;
 mod options;
 mod policies;
@@ -7,30 +10,16 @@ mod policies;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, Args, Parser, ValueEnum, value_parser};
+use clap::{Arg, ArgAction, Args, ValueEnum, value_parser};
 use profgen::job::Job;
 use profgen::profile::GcovVersion;
 
+pub use self::debug::DebugArguments;
 pub use self::job::{Sources, Stages};
-use super::commands::Command;
 use super::numbers::{size, threads, unsigned};
 
-/// Turns Linux perf recordings into sample profiles for clang, rustc and GCC.
-#[derive(Parser)]
-#[command(
-    version,
-    args_override_self = true,
-    args_conflicts_with_subcommands = true,
-    subcommand_negates_reqs = true,
-    disable_help_subcommand = true,
-    disable_help_flag = true,
-    allow_negative_numbers = true,
-    override_usage = "profgen --binary <FILE> --perf <FILE> [OPTIONS]\n       profgen <COMMAND> ...",
-    mut_args(with_llvm_habits)
-)]
+#[derive(Args)]
 pub struct Arguments {
-    #[command(subcommand)]
-    pub command: Option<Command>,
     #[command(flatten)]
     sources: Sources,
     /// The profile, a directory for one profile per binary, or - [default: BINARY.prof]

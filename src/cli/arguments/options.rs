@@ -5,8 +5,8 @@ use profgen::profile::{FinishOptions, Format, WriteOptions};
 use profgen::report::disassembly::{self, Syntax};
 
 use super::{Arguments, FormatName, ListingOptions};
-use crate::cli::commands::report::shows_decisions;
 use crate::cli::output::names_folder;
+use crate::cli::size_report::shows_decisions;
 
 impl ListingOptions {
     pub fn options(&self) -> disassembly::Options {

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use profgen::job::DebugOptions;
 use profgen::profile::ProfileFile;
 use profgen::report::check::{self, Cause, Check, Options, SparseFunction, StaleFunction, Staleness};
 
-use super::{listing, print};
+use crate::cli::arguments::DebugArguments;
 use crate::cli::numbers;
+use crate::cli::text::{listing, print};
 use crate::cli::units::share;
 
 #[derive(clap::Args)]
@@ -18,9 +18,8 @@ pub struct Arguments {
     /// Measure how stale the profile is against this build; can be repeated
     #[arg(long, value_name = "FILE")]
     binary: Vec<PathBuf>,
-    /// The file with the debug info of a stripped binary
-    #[arg(long, value_name = "FILE", requires = "binary")]
-    debug_binary: Option<PathBuf>,
+    #[command(flatten)]
+    debug: DebugArguments,
     /// Fail if more than this share of the counts is stale
     #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = numbers::percentage, requires = "binary")]
     max_stale: f64,
@@ -37,7 +36,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let debug = DebugOptions { debug_binary: arguments.debug_binary.clone(), ..DebugOptions::default() };
+    let debug = arguments.debug.options();
     let options =
         Options { min_density: arguments.min_density as f64, max_stale: arguments.max_stale, top: arguments.top };
     let check = check::check(&ProfileFile::read(&arguments.profile)?, &arguments.binary, &debug, &options)?;

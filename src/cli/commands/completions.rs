@@ -3,10 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
-
-use crate::cli::arguments;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,9 +11,9 @@ pub struct Arguments {
     shell: Shell,
 }
 
-pub fn run(&Arguments { shell }: &Arguments) -> Result<()> {
+pub fn run(&Arguments { shell }: &Arguments, mut definition: clap::Command) -> Result<()> {
     // The generator panics if it cannot write, as into a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut arguments::Arguments::command(), "profgen", &mut script);
+    clap_complete::generate(shell, &mut definition, "profgen", &mut script);
     Ok(io::stdout().write_all(&script)?)
 }

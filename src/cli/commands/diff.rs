@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use profgen::profile::ProfileFile;
 use profgen::report::diff::{self, Diff, FunctionChange, InliningChange, Outline};
 
-use super::{listing, print};
 use crate::cli::numbers;
+use crate::cli::text::{listing, print};
 use crate::cli::units::{Count, share};
 
 #[derive(clap::Args)]

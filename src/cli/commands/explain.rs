@@ -6,6 +6,7 @@ use profgen::report::explain::{self, Call, Explanation, Function};
 
 use crate::cli::arguments::{Sources, Stages, with_llvm_habits};
 use crate::cli::numbers::or_all;
+use crate::cli::text::print;
 use crate::cli::units::{Count, counted};
 
 /// Beyond this, a call's level is written as a number.
@@ -34,7 +35,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let (job, limit) = (arguments.sources.job(&arguments.stages), or_all(arguments.limit));
     let explanation = explain::explain(&job, &arguments.function, limit, Observer::default())?;
-    super::print(arguments.json, &explanation, |explanation| describe(explanation, limit))
+    print(arguments.json, &explanation, |explanation| describe(explanation, limit))
 }
 
 fn describe(explanation: &Explanation, limit: usize) -> Vec<String> {

@@ -9,6 +9,7 @@ use profgen::report::graph::{self, CallGraph, Options};
 
 use super::heat::HeatArguments;
 use crate::cli::numbers::or_all;
+use crate::cli::text::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,9 +33,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let options = Options { limit: or_all(arguments.limit) };
     if let (Some(binary), Some(function)) = (&arguments.binary, &arguments.function) {
         let graph = graph::control_flow(&arguments.heat.job(Some(binary)), function, options)?;
-        return super::print(arguments.json, &graph, |graph| lines(&graph.to_dot()));
+        return print(arguments.json, &graph, |graph| lines(&graph.to_dot()));
     }
-    super::print(arguments.json, &call_graph(arguments, options)?, |graph| lines(&graph.to_dot()))
+    print(arguments.json, &call_graph(arguments, options)?, |graph| lines(&graph.to_dot()))
 }
 
 fn lines(text: &str) -> Vec<String> {

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use profgen::job::{DebugOptions, Job, Source};
+use profgen::job::{Job, Source};
+
+use crate::cli::arguments::DebugArguments;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -16,9 +18,8 @@ pub struct HeatArguments {
     /// Partial counts from --save-counts, in place of a profile; can be repeated
     #[arg(long, value_name = "FILE", requires = "binary")]
     counts: Vec<PathBuf>,
-    /// The file with the debug info of a stripped binary
-    #[arg(long, value_name = "FILE", requires = "binary")]
-    debug_binary: Option<PathBuf>,
+    #[command(flatten)]
+    pub debug: DebugArguments,
 }
 
 impl HeatArguments {
@@ -28,7 +29,7 @@ impl HeatArguments {
             recordings: self.perf.iter().cloned().map(Source::PerfData).collect(),
             sample_profile: self.profile.clone(),
             partial_counts: self.counts.clone(),
-            debug: DebugOptions { debug_binary: self.debug_binary.clone(), ..DebugOptions::default() },
+            debug: self.debug.options(),
             ..Job::default()
         }
     }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use profgen::job::{Source, input_name};
 use profgen::report::inspect::{self, EventInfo, EventKind, Inspection};
 
+use crate::cli::text::print;
 use crate::cli::units::{Count, counted, percent, quoted};
 
 const MAX_OBJECTS: usize = 20;
@@ -25,7 +26,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let command = command_for(&inspection, &arguments.perf);
     let mut json = serde_json::to_value(&inspection)?;
     json["command"] = command.clone().into();
-    super::print(arguments.json, &json, |_| describe(&inspection, &source, command))
+    print(arguments.json, &json, |_| describe(&inspection, &source, command))
 }
 
 fn describe(inspection: &Inspection, source: &Source, command: Option<String>) -> Vec<String> {

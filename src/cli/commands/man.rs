@@ -4,9 +4,6 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use clap::CommandFactory;
-
-use crate::cli::arguments;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,10 +11,8 @@ pub struct Arguments {
     directory: PathBuf,
 }
 
-pub fn run(Arguments { directory }: &Arguments) -> Result<()> {
-    fs::create_dir_all(directory)
-        .and_then(|()| clap_mangen::generate_to(arguments::Arguments::command(), directory))
-        .map_err(|error| {
-            anyhow!("cannot write into {}: {}; choose another directory", directory.display(), error.kind())
-        })
+pub fn run(Arguments { directory }: &Arguments, definition: clap::Command) -> Result<()> {
+    fs::create_dir_all(directory).and_then(|()| clap_mangen::generate_to(definition, directory)).map_err(|error| {
+        anyhow!("cannot write into {}: {}; choose another directory", directory.display(), error.kind())
+    })
 }

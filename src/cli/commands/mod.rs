@@ -10,16 +10,10 @@ mod inspect;
 mod man;
 mod merge;
 mod outline;
-pub mod report;
-
-use std::io::{self, Write};
+mod report;
 
 use anyhow::Result;
 use clap::Subcommand;
-use profgen::report::Listing;
-use serde::Serialize;
-
-use super::units::{counted, text_of};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -46,7 +40,8 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(&self) -> Result<()> {
+    /// `definition` is that of the whole command line.
+    pub fn run(&self, definition: fn() -> clap::Command) -> Result<()> {
         match self {
             Self::Inspect(arguments) => inspect::run(arguments),
             Self::Explain(arguments) => explain::run(arguments),
@@ -56,29 +51,8 @@ impl Command {
             Self::Check(arguments) => check::run(arguments),
             Self::Diff(arguments) => diff::run(arguments),
             Self::Merge(arguments) => merge::run(arguments),
-            Self::Completions(arguments) => completions::run(arguments),
-            Self::Man(arguments) => man::run(arguments),
+            Self::Completions(arguments) => completions::run(arguments, definition()),
+            Self::Man(arguments) => man::run(arguments, definition()),
         }
     }
-}
-
-/// Prints `result` as JSON, or as the lines that describe it.
-fn print<T: Serialize>(json: bool, result: &T, describe: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
-    Ok(io::stdout().write_all(render(json, result, describe)?.as_bytes())?)
-}
-
-fn render<T: Serialize>(json: bool, result: &T, describe: impl FnOnce(&T) -> Vec<String>) -> Result<String> {
-    Ok(match json {
-        true => serde_json::to_string_pretty(result)? + "\n",
-        false => text_of(&describe(result)),
-    })
-}
-
-/// Nothing if the listing is empty.
-fn listing<T>(title: &str, noun: &str, listing: &Listing<T>, row: impl Fn(&T) -> String) -> Vec<String> {
-    if listing.total == 0 {
-        return Vec::new();
-    }
-    let heading = [String::new(), format!("{title}: {}", counted(listing.total as u64, noun))];
-    heading.into_iter().chain(listing.top.iter().map(row)).collect()
 }

@@ -7,6 +7,7 @@ use profgen::report::outline::{self, Options, Outlining, Sequence};
 
 use super::heat::HeatArguments;
 use crate::cli::numbers::or_all;
+use crate::cli::text::print;
 use crate::cli::units::{Count, counted, percent};
 
 #[derive(clap::Args)]
@@ -34,7 +35,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let options =
         Options { cold_count: arguments.cold_count, limit: or_all(arguments.limit), places: or_all(arguments.places) };
     let outlining = outline::outline(&arguments.heat.job(Some(&arguments.binary)), options)?;
-    super::print(arguments.json, &outlining, describe)
+    print(arguments.json, &outlining, describe)
 }
 
 fn describe(

@@ -1,0 +1,31 @@
+//! Where debug info is, for every command that reads a `--binary`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use profgen::job::DebugOptions;
+
+#[derive(Args)]
+#[group(requires = "binary")]
+pub struct DebugArguments {
+    /// The file with the debug info of a stripped binary
+    #[arg(long, value_name = "FILE")]
+    debug_binary: Option<PathBuf>,
+    /// The split-DWARF package [default: BINARY.dwp]
+    #[arg(long, value_name = "FILE", help_heading = "Debug files")]
+    dwp: Option<PathBuf>,
+    /// Look for debug files here too, by build id and by name; can be repeated
+    #[arg(long, value_name = "DIRECTORY", help_heading = "Debug files")]
+    debug_dir: Vec<PathBuf>,
+}
+
+impl DebugArguments {
+    pub fn options(&self) -> DebugOptions {
+        DebugOptions {
+            debug_binary: self.debug_binary.clone(),
+            dwp: self.dwp.clone(),
+            directories: self.debug_dir.clone(),
+            ..DebugOptions::default()
+        }
+    }
+}

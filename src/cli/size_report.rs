@@ -1,0 +1,144 @@
+//! The size report as text, JSON or a page, for `profgen report` and for `--report` on the main job.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use profgen::job::Report;
+use profgen::report::size::{self, Cost, Function, Group, Options, Origin, SizeReport};
+use profgen::report::{page, shorten};
+
+use super::output::Written;
+use super::text::render;
+use super::units::{Count, counted, percent};
+
+const NAME_WIDTH: usize = 100;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Text,
+    Json,
+    Html,
+}
+
+/// Whether the report at `path` shows the pre-inliner's decisions.
+pub fn shows_decisions(path: &Path) -> bool {
+    Form::of(path) == Form::Html
+}
+
+/// The contents of each file that `--report` names.
+pub fn of_job(paths: &[PathBuf], profile: &Written<'_>, job: &Report) -> Result<Vec<Vec<u8>>> {
+    let render = |path: &PathBuf| {
+        let form = Form::of(path);
+        let options = Options { top: Some(form.listed()), what_if: form == Form::Html };
+        form.render(&size::report_on_job(&profile.bytes, job, &options)?, profile.path, Some(job), form.listed())
+    };
+    paths.iter().map(render).collect()
+}
+
+impl Form {
+    /// By the extension.
+    fn of(path: &Path) -> Self {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().as_encoded_bytes() {
+            b"html" | b"htm" => Self::Html,
+            b"json" => Self::Json,
+            _ => Self::Text,
+        }
+    }
+
+    /// The length of lists, unless `--top` says otherwise. A page has tables of its own.
+    pub fn listed(self) -> usize {
+        match self {
+            Self::Text => 10,
+            Self::Json => 100,
+            Self::Html => 0,
+        }
+    }
+
+    pub fn render(self, report: &SizeReport, profile: &Path, job: Option<&Report>, listed: usize) -> Result<Vec<u8>> {
+        let text = match self {
+            Self::Html => page::html(&profile.file_name().unwrap_or_default().to_string_lossy(), report, job)?,
+            _ => render(self == Self::Json, report, |report| describe(report, profile, listed))?,
+        };
+        Ok(text.into_bytes())
+    }
+}
+
+fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
+    let (file_bytes, functions) = (report.file_bytes, counted(report.function_count as u64, "function"));
+    let mut lines = vec![
+        format!("{}: {}; {}", path.display(), counted(file_bytes, "byte"), report.kind()),
+        format!(
+            "{functions} in {}, with {}",
+            counted(report.context_count, "context"),
+            counted(report.samples, "sample")
+        ),
+        format!("{} of the bytes are spent on code that is cold or never ran.", percent(report.cold_bytes, file_bytes)),
+    ];
+    let mut block = |heading: String, rows: Vec<String>| {
+        if !rows.is_empty() {
+            lines.extend([String::new(), heading].into_iter().chain(rows));
+        }
+    };
+    let share = |bytes| format!("{:>13} {:>7}", Count(bytes).to_string(), percent(bytes, file_bytes));
+
+    let sections = report.sections.iter().filter(|section| section.bytes > 0).map(|section| {
+        let plain = section.uncompressed_bytes.map(|bytes| format!(" ({} uncompressed)", Count(bytes)));
+        format!("{}  {}{}", share(section.bytes), section.name, plain.unwrap_or_default())
+    });
+    block(format!("{:>13} {:>7}  Section", "bytes", "share"), sections.collect());
+
+    let heading = |title: &str| format!("{:>13} {:>7} {:>8} {:>10}  {title}", "bytes", "share", "samples", "contexts");
+    let row = |cost: Cost, name: &str| {
+        let (samples, contexts) = (percent(cost.samples, report.samples), Count(cost.contexts).to_string());
+        format!("{} {samples:>8} {contexts:>10}  {}", share(cost.bytes), shorten(name, NAME_WIDTH))
+    };
+    let groups = |groups: &[Group]| groups.iter().map(|group| row(group.cost, &group.name)).collect::<Vec<_>>();
+    let named = |functions: &[Function]| functions.iter().map(|it| row(it.cost, &it.name)).collect::<Vec<_>>();
+    let rest = |count: usize, cost| (count > 0).then(|| row(cost, &format!("{} more", Count(count as u64))));
+
+    let (hot, cold) = (Count(report.hot_threshold), Count(report.cold_threshold));
+    let mut rows = groups(&report.hotness);
+    rows.push(row(Cost { bytes: report.overhead_bytes, ..Cost::default() }, "overhead"));
+    block(heading(&format!("Hotness (hot from a count of {hot}, cold up to {cold})")), rows);
+    block(heading("Context depth"), groups(&report.depths));
+
+    let (namespaces, others) = report.namespaces.split_at(listed.min(report.namespaces.len()));
+    let mut rows = groups(namespaces);
+    rows.extend(rest(others.len(), others.iter().map(|group| group.cost).sum()));
+    block(heading("Namespace or crate"), rows);
+
+    let mut rows = named(&report.functions);
+    rows.extend(rest(report.function_count - report.functions.len(), report.other_functions));
+    block(heading(if report.nested { "Function, with its inlinees" } else { "Function, in all its contexts" }), rows);
+    block(heading("Inlinee, in all its copies"), named(&report.inlinees));
+
+    for Origin { binary, stages, samples, outcomes } in report.binaries.iter().flatten() {
+        let rows = stages.iter().map(|stage| {
+            let (bytes, contexts) = (Count(stage.bytes as u64).to_string(), Count(stage.contexts as u64).to_string());
+            format!("{bytes:>13} {contexts:>10}  {}", stage.name)
+        });
+        block(format!("{:>13} {:>10}  Stage, for {binary}", "bytes", "contexts"), rows.collect());
+        let rows = outcomes.iter().map(|outcome| {
+            let count = Count(outcome.samples).to_string();
+            format!("{count:>13} {:>10}  {}", percent(outcome.samples, samples.read), outcome.name)
+        });
+        block(format!("{:>13} {:>10}  Where the recorded samples went", "samples", "share"), rows.collect());
+    }
+
+    // Rounded down, so that only what keeps everything shows 100%.
+    let kept = |share: f64| format!("{:.2}%", (share * 1e4).floor() / 100.0);
+    let rows = report.what_if.iter().flatten().map(|it| {
+        let (all, in_context) = (kept(it.counts_kept), kept(it.counts_kept - it.counts_merged));
+        let names = if it.md5_names { "MD5" } else { "kept" };
+        format!("{} {all:>12} {in_context:>11} {names:>6}  {}", share(it.bytes), it.options)
+    });
+    let heading =
+        format!("{:>13} {:>7} {:>12} {:>11} {:>6}  What if", "bytes", "share", "counts kept", "in context", "names");
+    block(heading, rows.collect());
+    if report.what_if.is_none() {
+        lines.extend(
+            ["", "`profgen report --what-if` tells how small it could be, and at what loss."].map(String::from),
+        );
+    }
+    lines
+}
