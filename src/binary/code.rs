@@ -118,6 +118,11 @@ impl<'a> Code<'a> {
         self.span_starts[span.0 as usize]..self.span_ends[span.0 as usize]
     }
 
+    /// Of all spans, in address order.
+    pub fn span_starts(&self) -> &[CodeAddress] {
+        &self.span_starts
+    }
+
     /// The spans that overlap `range`.
     pub fn spans_in(&self, range: Range<CodeAddress>) -> impl Iterator<Item = SpanId> {
         let first = self.span_ends.partition_point(|&end| end <= range.start);

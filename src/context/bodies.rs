@@ -27,7 +27,6 @@ pub(super) fn build(
     facts: FactsByNode,
     has_unknown_code: bool,
 ) -> Bodies {
-    let will_nest_lines = map.is_for_preinliner && !map.by_probe;
     let builder = Builder { map, routes, is_flat: layout == Layout::Nested, has_unknown_code };
     let mut bodies = Rows::build(shape.node_count(), Scratch::default, |scratch, node, entries| {
         let node = NodeId::new(node);
@@ -36,7 +35,7 @@ pub(super) fn build(
             return None;
         }
         let mut header = builder.body(own, scratch, entries);
-        if will_nest_lines {
+        if map.will_nest_lines() {
             attribute_to_calls(entries);
         }
         header.checksum = map.checksums[shape.label(node).name.index()];
@@ -59,7 +58,7 @@ pub(super) fn build(
             }
         }
     } else if !map.by_probe {
-        bodies = with_inferred_calls(shape, &bodies, options, map.lines_add_up.then(|| map.inlined_calls()).as_ref());
+        bodies = with_inferred_calls(shape, &bodies, options, map.lines_add_up().then(|| map.inlined_calls()).as_ref());
     }
     bodies
 }
@@ -116,7 +115,9 @@ impl Builder<'_> {
                     raise(&mut header.total, count);
                 }
                 Fact::Vtable { load, count } => {
-                    let (location, name) = map.vtables[load as usize];
+                    let (instruction, name) = map.vtables[load as usize];
+                    let Some(mark) = map.call_mark(instruction) else { continue };
+                    let location = map.marks[mark as usize].location;
                     entries.push(Entry { location, item: Item::Vtable(name), count });
                 }
             }
@@ -135,7 +136,7 @@ impl Builder<'_> {
                 |most, record| most.count = most.count.max(record.count),
             );
         }
-        if map.lines_add_up {
+        if map.lines_add_up() {
             follow_leading(&mut entries[first_of_runs..], &mut scratch.leading);
         }
         let is_settled = !map.by_probe && first_of_runs == 0;

@@ -1,6 +1,6 @@
 //! How LLVM and GCC pack several numbers into a DWARF discriminator.
 
-use crate::binary::Binary;
+use crate::binary::{Binary, Function, Scope};
 use crate::profile::{GccDiscriminator, GcovVersion, Location};
 
 /// How a line and its discriminator become a profile's location.
@@ -19,6 +19,22 @@ impl Keying {
     pub fn location(self, line: u32, declaration_line: u32, discriminator: u32) -> Location {
         let discriminator = if self.flow_sensitive { discriminator } else { base(discriminator) };
         Location { offset: line_offset(line, declaration_line), discriminator }
+    }
+
+    /// Where a context names the call on `line`. A call probe goes by its index alone.
+    pub fn call_site(self, by_probe: bool, line: u32, declaration_line: u32, discriminator: u32) -> Location {
+        match by_probe {
+            true => Location { offset: probe_index(discriminator), discriminator: 0 },
+            false => self.location(line, declaration_line, discriminator),
+        }
+    }
+
+    /// Where in its parent a scope of `function` was inlined.
+    pub fn site_of_scope(self, by_probe: bool, function: &Function<'_>, scope: &Scope<'_>) -> Location {
+        scope.parent.map_or_else(Location::default, |parent| {
+            let declaration_line = function.scopes[parent as usize].declaration_line;
+            self.call_site(by_probe, scope.call_line, declaration_line, scope.call_discriminator)
+        })
     }
 
     /// How many executions of the source line one execution of the instruction stands for.

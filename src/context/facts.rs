@@ -42,8 +42,6 @@ pub struct Facts {
     pub indirect_calls: HashSet<(NameId, Location)>,
     /// The functions so small that the compiler would have inlined them somewhere, if it could.
     pub never_inlined: HashSet<NameId>,
-    /// The profile will not bind the compiler, and cannot mark a context as a copy.
-    pub is_advice: bool,
     /// The functions that ran, but not up to any way out.
     pub never_returning: HashSet<NameId>,
     /// The part of a function's bytes that each of its lines or blocks has.

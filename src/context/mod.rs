@@ -26,7 +26,7 @@ use anyhow::Result;
 pub use facts::{Facts, Instance, View, Views};
 pub use map::{
     Bound, Bounds, CodeMap, Coverage, Gap, WantedFacts, bounds_in_code, call_sites, facts_of_counts, facts_of_profile,
-    function_names,
+    facts_of_symbols, function_names,
 };
 
 use crate::binary::{Binary, CodeAddress};
@@ -64,6 +64,14 @@ pub struct Options {
     pub max_tail_calls: usize,
 }
 
+impl Options {
+    /// Of the profile that `counts` give.
+    pub(crate) fn layout(&self, counts: &Counts) -> Layout {
+        let wants_contexts = !self.ignore_stacks && self.reader == Reader::Llvm;
+        if counts.has_call_stacks() && wants_contexts { Layout::Contexts } else { Layout::Nested }
+    }
+}
+
 /// The compiler that will read the profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reader {
@@ -97,31 +105,47 @@ pub struct Input<'a> {
     pub counts: Counts,
     /// Code that lies in no range may have run, so it gets no record. Otherwise it did not run, and gets a zero.
     pub has_unknown_code: bool,
-    /// Contexts that came as text. If there are any, a stack's label is an index into them and not an address.
-    pub named_contexts: Vec<NamedContext<'a>>,
+    pub stacks: Stacks<'a>,
     pub vtable_loads: Vec<VtableLoad<'a>>,
-    /// The contexts will be pre-inlined, so they end where the compiler cannot or should not inline.
-    pub is_for_preinliner: bool,
-    /// Contexts by line add up to what a flat profile says: lines that did not run have a zero, each line is counted
-    /// by one instruction, and only an inlined call is inferred from its callee's counts. llvm-profgen's do not.
-    pub lines_add_up: bool,
-    /// The calls, in address order, whose callees' counts are top-level.
-    pub cut_calls: Vec<CodeAddress>,
+}
+
+/// What the labels of [`Counts::stacks`] mean.
+pub enum Stacks<'a> {
+    /// Each is the address of a call. The callees of the calls in `cut`, which are in address order, are top-level.
+    Calls { cut: Vec<CodeAddress> },
+    /// The contexts came as text. Each stack has one label, which is a position among these.
+    Named(Vec<NamedContext<'a>>),
+}
+
+impl Default for Stacks<'_> {
+    fn default() -> Self {
+        Self::Calls { cut: Vec::new() }
+    }
 }
 
 /// Each function from the outermost, with the site in the one before that calls it.
 pub type NamedContext<'a> = Vec<(Location, &'a [u8])>;
 
+/// What the contexts are built for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// They stay as they were sampled or named. So does a flat profile.
+    AsSampled,
+    /// They will be pre-inlined, so they end where the compiler cannot or should not inline.
+    Preinliner,
+    /// The same, by a policy that follows the compiler; see [`CodeMap::lines_add_up`].
+    FollowsCompiler,
+}
+
 impl Input<'_> {
     pub fn layout(&self, options: &Options) -> Layout {
-        let wants_contexts = !options.ignore_stacks && options.reader == Reader::Llvm;
-        if self.counts.has_call_stacks() && wants_contexts { Layout::Contexts } else { Layout::Nested }
+        options.layout(&self.counts)
     }
 }
 
 /// Reads what the binary says about the code that `input` touches.
-pub fn symbolize<'a>(binary: &Binary<'a>, input: &Input<'a>, options: &Options) -> Result<CodeMap> {
-    map::build(binary, input, options)
+pub fn symbolize<'a>(binary: &Binary<'a>, input: &Input<'a>, options: &Options, purpose: Purpose) -> Result<CodeMap> {
+    map::build(binary, input, options, purpose)
 }
 
 /// Builds the profile that `input` amounts to.
@@ -137,7 +161,12 @@ pub fn build(binary: &Binary<'_>, mut map: CodeMap, input: Input<'_>, options: &
     drop(forests);
     let facts = collect::FactsByNode { members, by_part: facts };
     let bodies = bodies::build(&map, &routes, layout, options, &shape, facts, has_unknown_code);
-    let traits = Traits { probes: map.by_probe, flow_sensitive: map.flow_sensitive, preinlined: false };
+    let traits = Traits {
+        probes: map.by_probe,
+        flow_sensitive: map.flow_sensitive,
+        preinlined: false,
+        for_gcc: options.reader != Reader::Llvm,
+    };
     let zero_sets = std::mem::take(&mut map.zero_sets);
     Profile { layout, traits, names: map.names, shape, bodies, zero_sets }
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Input;
 use super::map::{CodeMap, MarkKind};
+use super::{Input, Stacks};
 use crate::binary::Code;
 use crate::collections::Rows;
 use crate::counts::Edge;
@@ -34,6 +34,10 @@ pub(super) struct Routes(Rows<Option<BranchRoute>, Run>);
 impl Routes {
     pub fn new(code: &Code<'_>, map: &CodeMap, input: &Input<'_>, layout: Layout) -> Self {
         let edges = &input.counts.edges;
+        let cut_calls = match &input.stacks {
+            Stacks::Calls { cut } => &cut[..],
+            Stacks::Named(_) => &[],
+        };
         Self(Rows::build(
             edges.len(),
             || (),
@@ -58,7 +62,7 @@ impl Routes {
                             .zip(entered)
                             .is_none_or(|(source, entered)| map.inlinable.allows(source.function, entered.function))
                     };
-                    let is_cut = entered.is_some() && (input.cut_calls.binary_search(&from).is_ok() || !is_inlinable());
+                    let is_cut = entered.is_some() && (cut_calls.binary_search(&from).is_ok() || !is_inlinable());
                     Some(BranchRoute { source, callee: entered.and_then(|extent| extent.callee), is_cut })
                 }
             },

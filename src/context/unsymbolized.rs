@@ -11,16 +11,16 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 
 use super::collect::{Fact, FactsByNode};
 use super::map::CodeMap;
 use super::routes::Routes;
-use super::{Input, NamedContext, Options, walk};
+use super::{Input, NamedContext, Options, Purpose, Stacks, walk};
 use crate::binary::{Binary, CodeAddress, Layout as CodeLayout};
-use crate::collections::{Forest, Groups, NodeId, coalesce};
-use crate::counts::{Edge, Part, Tally};
+use crate::collections::{Forest, Groups, NodeId, coalesce, raise};
+use crate::counts::{Counts, Edge, Part, Tally};
 use crate::profile::{Layout, Location};
 
 /// How LLVM writes an address outside the binary, before the base is subtracted.
@@ -59,11 +59,12 @@ pub fn encode<'a>(binary: &Binary<'a>, input: &Input<'a>, options: &Options, bas
         write_block(&mut text, "", edges, layout, base)?;
         return Ok(text);
     }
-    let map = &super::symbolize(binary, input, options)?;
-    let blocks = if map.by_probe {
-        blocks_by_address(input, layout, options, base)
-    } else {
-        blocks_by_line(binary, map, input, options)?
+    let blocks = match &input.stacks {
+        Stacks::Named(contexts) => blocks_by_name(counts, contexts),
+        Stacks::Calls { .. } => match super::symbolize(binary, input, options, Purpose::AsSampled)? {
+            map if map.by_probe => blocks_by_address(counts, layout, options, base),
+            map => blocks_by_line(binary, &map, input, options)?,
+        },
     };
     for (context, edges) in blocks.into_iter().filter(|(_, edges)| !edges.is_empty()) {
         text.extend([b"[", &context[..], b"]\n"].concat());
@@ -74,17 +75,37 @@ pub fn encode<'a>(binary: &Binary<'a>, input: &Input<'a>, options: &Options, bas
 
 type Blocks = BTreeMap<Vec<u8>, Vec<(Edge, u64)>>;
 
-fn blocks_by_address(input: &Input<'_>, layout: &CodeLayout, options: &Options, base: Base) -> Blocks {
-    let (counts, mut blocks) = (&input.counts, Blocks::new());
-    for stack in (0..counts.stacks.node_count()).map(NodeId::new) {
+fn blocks_by_name(counts: &Counts, contexts: &[NamedContext<'_>]) -> Blocks {
+    blocks_by_stack(counts, |stack| {
+        let frames = if stack == NodeId::ROOT { &[][..] } else { &contexts[counts.stacks.label(stack).0 as usize] };
+        let mut text = Vec::new();
+        for (depth, (site, name)) in frames.iter().enumerate() {
+            if depth > 0 {
+                text.extend(format!(":{site}{FRAME_SEPARATOR}").bytes());
+            }
+            text.extend_from_slice(name);
+        }
+        text
+    })
+}
+
+fn blocks_by_address(counts: &Counts, layout: &CodeLayout, options: &Options, base: Base) -> Blocks {
+    blocks_by_stack(counts, |stack| {
         let ancestry = counts.stacks.ancestry(stack).filter(|&stack| !counts.is_stackless(stack));
         let mut calls: Vec<_> = ancestry.map(|stack| counts.stacks.label(stack)).collect();
         calls.reverse();
         let calls = walk::shorten_for_probes(&mut calls, options)
             .iter()
             .map(|&call| format!("{:#x}", layout.link_address(call).wrapping_sub(base.address(layout))));
+        bstr::join(FRAME_SEPARATOR, calls)
+    })
+}
+
+fn blocks_by_stack(counts: &Counts, context_of: impl Fn(NodeId) -> Vec<u8>) -> Blocks {
+    let mut blocks = Blocks::new();
+    for stack in (0..counts.stacks.node_count()).map(NodeId::new) {
         let edges = counts.tallies(stack).map(|tally| (counts.edges[tally.edge as usize], tally.count));
-        blocks.entry(bstr::join(FRAME_SEPARATOR, calls)).or_default().extend(edges);
+        blocks.entry(context_of(stack)).or_default().extend(edges);
     }
     blocks
 }
@@ -162,7 +183,7 @@ fn write_block(
     let address = |code| if code == CodeAddress::OUTSIDE { OUTSIDE } else { layout.link_address(code) };
     let key =
         |&(edge, _): &(Edge, u64)| (matches!(edge, Edge::Branch { .. }), edge.ends().map(|end| end.0.wrapping_add(1)));
-    coalesce(&mut edges, 0, key, |sum, (_, count)| sum.1 = sum.1.saturating_add(*count));
+    coalesce(&mut edges, 0, key, |sum, (_, count)| raise(&mut sum.1, *count));
     let (ranges, branches) = edges.split_at(edges.partition_point(|(edge, _)| matches!(edge, Edge::Range { .. })));
     for (edges, separator) in [(ranges, "-"), (branches, "->")] {
         writeln!(text, "{indent}{}", edges.len())?;
@@ -174,19 +195,22 @@ fn write_block(
     Ok(())
 }
 
-/// The counts in `text`, and the contexts that it gives by name.
-pub fn decode<'a>(binary: &Binary<'_>, text: &'a [u8], base: Base) -> Result<(Part, Vec<NamedContext<'a>>)> {
+/// The counts in `text`, and what their stacks mean.
+pub fn decode<'a>(binary: &Binary<'_>, text: &'a [u8], base: Base) -> Result<(Part, Stacks<'a>)> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let layout = &binary.code.layout;
     let mut reader =
         Reader { layout, base: base.address(layout), part: Part::default(), named: Vec::new(), tallies: Vec::new() };
     let mut lines = (1..).zip(text.lines().map(<[u8]>::trim_ascii)).filter(|(_, line)| !line.is_empty()).peekable();
     ensure!(lines.peek().is_some(), "it is empty");
+    let mut has_unnamed_stacks = false;
     while lines.peek().is_some() {
+        let named_before = reader.named.len();
         let stack = match lines.next_if(|(_, line)| line.starts_with(b"[")) {
             Some((number, line)) => reader.context(line).with_context(|| format!("line {number} is not a context"))?,
             None => reader.part.stacks.child(NodeId::ROOT, Part::NO_STACK),
         };
+        has_unnamed_stacks |= stack != NodeId::ROOT && reader.named.len() == named_before;
         for is_branch in [false, true] {
             let what = if is_branch { "branches" } else { "ranges" };
             let mut next = || lines.next().with_context(|| format!("it ends before the last {what}"));
@@ -200,13 +224,9 @@ pub fn decode<'a>(binary: &Binary<'_>, text: &'a [u8], base: Base) -> Result<(Pa
         }
     }
     let Reader { mut part, named, tallies, .. } = reader;
-    let has_addresses =
-        (1..part.stacks.node_count()).any(|stack| part.stacks.label(NodeId::new(stack)).0 as usize >= named.len());
-    if !named.is_empty() && has_addresses {
-        bail!("it mixes contexts by name with other blocks");
-    }
+    ensure!(named.is_empty() || !has_unnamed_stacks, "it mixes contexts by name with other blocks");
     part.tallies = Groups::collect(part.stacks.node_count(), tallies.iter().copied());
-    Ok((part, named))
+    Ok((part, if named.is_empty() { Stacks::default() } else { Stacks::Named(named) }))
 }
 
 struct Reader<'r, 'a> {

@@ -6,7 +6,7 @@ use super::collect::{Call, Collected, Collector, Context, Fact, Rules};
 use super::map::CodeMap;
 use super::routes::{Routes, split_by_scope};
 use super::tail_calls::TailCalls;
-use super::{Input, Options, recursion};
+use super::{Input, NamedContext, Options, Purpose, Stacks, recursion};
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::NodeId;
 use crate::counts::{Edge, Tally};
@@ -26,14 +26,14 @@ pub(super) fn collect(
     keep_all_branches: bool,
 ) -> Vec<Collected> {
     let layout = input.layout(options);
-    let restores =
-        options.restore_tail_calls.unwrap_or(map.by_probe || input.is_for_preinliner) && layout == Layout::Contexts;
+    let restores = options.restore_tail_calls.unwrap_or(map.by_probe || map.purpose != Purpose::AsSampled)
+        && layout == Layout::Contexts;
     let tail_calls = restores.then(|| TailCalls::new(&binary.code, map, &input.counts.edges, options.max_tail_calls));
     let rules = Rules { map, routes, layout, options, tail_calls: tail_calls.as_ref(), keep_all_branches };
-    match layout {
-        Layout::Nested => collect_flat(rules, input),
-        Layout::Contexts if input.named_contexts.is_empty() => collect_stacks(rules, input),
-        Layout::Contexts => vec![collect_named(rules, input)],
+    match (layout, &input.stacks) {
+        (Layout::Nested, _) => collect_flat(rules, input),
+        (Layout::Contexts, Stacks::Calls { .. }) => collect_stacks(rules, input),
+        (Layout::Contexts, Stacks::Named(contexts)) => vec![collect_named(rules, input, contexts)],
     }
 }
 
@@ -81,7 +81,7 @@ fn collect_stacks(rules: Rules<'_>, input: &Input<'_>) -> Vec<Collected> {
     let counts = &input.counts;
     // By line, a context with no sampled entry is credited with as many calls as its first line has counts. So a call
     // that was never sampled, such as the one that starts `main` or a thread, would be inlined as hot.
-    let ends_unsampled_calls = input.is_for_preinliner && !rules.map.by_probe;
+    let ends_unsampled_calls = rules.map.will_nest_lines();
     let call_of = |stack| {
         let call = Call::at(rules.map, counts.stacks.label(stack));
         if ends_unsampled_calls && !counts.has_branch_from(call.address) { call.ending_context() } else { call }
@@ -131,14 +131,14 @@ pub(super) fn shorten_for_probes<'c, T: Copy + Eq>(calls: &'c mut Vec<T>, option
     &calls[calls.len().saturating_sub(options.max_stack_depth.min(options.max_context_depth))..]
 }
 
-fn collect_named(rules: Rules<'_>, input: &Input<'_>) -> Collected {
+fn collect_named(rules: Rules<'_>, input: &Input<'_>, contexts: &[NamedContext<'_>]) -> Collected {
     let mut collector = Collector::new(rules);
     let mut names = rules.map.input_names.iter();
-    let mut node_of = |context: &super::NamedContext<'_>| {
+    let mut node_of = |context: &NamedContext<'_>| {
         let frames = context.iter().zip(names.by_ref()).map(|(&(site, _), &name)| Frame { site, name });
         frames.fold(NodeId::ROOT, |parent, frame| collector.forest.child(parent, frame))
     };
-    let nodes: Vec<_> = input.named_contexts.iter().map(&mut node_of).collect();
+    let nodes: Vec<_> = contexts.iter().map(&mut node_of).collect();
     for stack in (0..input.counts.stacks.node_count()).map(NodeId::new) {
         input.counts.tallies(stack).for_each(|tally| collector.add_tally(tally));
         collector.place(match stack {

@@ -3,19 +3,18 @@
 use anyhow::{Context, Result, anyhow};
 
 use super::{RecordingReport, Run, checks};
-use crate::binary::Binary;
-use crate::context::{self, Input, NamedContext, unsymbolized};
+use crate::context::{self, Input, Stacks, unsymbolized};
 use crate::counts::{self, CountOptions, Method, Total, partial};
 use crate::flow;
 use crate::profile::Layout;
 use crate::recording::ReadOptions;
 
 impl<'a> Run<'a> {
-    /// What the inputs hold for each binary, and the contexts that they give by name.
-    pub(super) fn read(&mut self) -> Result<(Vec<Total>, Vec<NamedContext<'a>>)> {
+    /// What the inputs hold for each binary, and what the stacks of the first mean.
+    pub(super) fn read(&mut self) -> Result<(Vec<Total>, Stacks<'a>)> {
         let (job, binaries) = (self.job, &self.binaries);
         let mut totals: Vec<_> = binaries.iter().map(|_| Total::default()).collect();
-        let (mut named_contexts, mut has_unsymbolized_counts) = (Vec::new(), false);
+        let (mut stacks, mut has_unsymbolized_counts) = (Stacks::default(), false);
         let read = ReadOptions { event: job.event.as_deref(), pid: job.pid, progress: self.phases.observer.on_input };
         let overviews = self.phases.time("count samples", || {
             if let Some(path) = &job.unsymbolized_profile {
@@ -23,13 +22,13 @@ impl<'a> Run<'a> {
                     .storage
                     .read(path)
                     .map_err(|error| anyhow!("cannot read {}: {error}; check the path", path.display()))?;
-                let (part, named) = unsymbolized::decode(&binaries[0], text, job.address_base).with_context(|| {
+                let part;
+                (part, stacks) = unsymbolized::decode(&binaries[0], text, job.address_base).with_context(|| {
                     format!("{} is not an unsymbolized profile, as --skip-symbolization writes", path.display())
                 })?;
                 checks::require_fit(&binaries[0], path, &part)?;
                 has_unsymbolized_counts = !part.edges.is_empty();
                 totals[0].counts.add(vec![part]);
-                named_contexts = named;
             }
             partial::add(&job.partial_counts, binaries, &mut totals)?;
             counts::count(
@@ -48,7 +47,7 @@ impl<'a> Run<'a> {
             report.is_skipped = total.account.used == 0 && !has_unsymbolized_counts;
         }
         checks::require_samples(job, &self.report.binaries)?;
-        Ok((totals, named_contexts))
+        Ok((totals, stacks))
     }
 
     /// For counts that are saved without being symbolized.
@@ -62,37 +61,30 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// Everything counted for each binary.
+    /// How often the code of each binary ran.
     pub(super) fn count(&mut self) -> Result<Vec<Input<'a>>> {
-        let (totals, mut named_contexts) = self.read()?;
-        let (job, binaries) = (self.job, &self.binaries);
-        let input_of = |(binary, total): (&Binary<'a>, Total)| {
-            let vtable_loads = job.data_access_trace.as_ref().map(|trace| counts::vtable_loads(binary, trace, job.pid));
-            let vtable_loads = vtable_loads.transpose()?.unwrap_or_default();
-            Ok(Input {
-                counts: total.counts.finish(),
-                named_contexts: std::mem::take(&mut named_contexts),
-                vtable_loads,
-                has_unknown_code: false,
-                is_for_preinliner: false,
-                lines_add_up: false,
-                cut_calls: Vec::new(),
-            })
-        };
-        self.phases.time("merge counts", || binaries.iter().zip(totals).map(input_of).collect())
+        let (totals, mut stacks) = self.read()?;
+        let inputs = totals.into_iter().enumerate();
+        inputs.map(|(index, total)| self.input(index, total, std::mem::take(&mut stacks))).collect()
     }
 
-    /// Turns the tallies of timer samples into execution counts. Those of branch records already are.
-    pub(super) fn infer_counts(&mut self, index: usize, input: &mut Input<'a>) {
-        let (binary, report) = (&self.binaries[index], &mut self.report.binaries[index]);
-        if report.samples.method == Some(Method::Timer) {
-            let has_stacks = input.layout(&self.job.context) == Layout::Contexts;
-            let keep_contexts = if has_stacks { self.job.timer_contexts } else { Some(false) };
+    fn input(&mut self, index: usize, total: Total, stacks: Stacks<'a>) -> Result<Input<'a>> {
+        let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
+        let (mut counts, vtable_loads) = self.phases.time("merge counts", || {
+            let loads = job.data_access_trace.as_ref().map(|trace| counts::vtable_loads(binary, trace, job.pid));
+            (total.counts.finish(), loads)
+        });
+        let vtable_loads = vtable_loads.transpose()?.unwrap_or_default();
+        // The tallies of branch records are execution counts already.
+        let is_inferred = report.samples.method == Some(Method::Timer) && !report.is_skipped;
+        if is_inferred {
+            let has_stacks = job.context.layout(&counts) == Layout::Contexts;
+            let keep_contexts = if has_stacks { job.timer_contexts } else { Some(false) };
             let options =
-                flow::Options { keep_contexts, estimate_unknown: self.job.context.reader != context::Reader::Llvm };
-            let inferred =
-                self.phases.time("infer counts", || flow::infer(binary, &input.counts, &report.samples, options));
-            (input.counts, input.has_unknown_code, report.shortfall) = (inferred.counts, true, inferred.shortfall);
+                flow::Options { keep_contexts, estimate_unknown: job.context.reader != context::Reader::Llvm };
+            let inferred = self.phases.time("infer counts", || flow::infer(binary, &counts, &report.samples, options));
+            (counts, report.shortfall) = (inferred.counts, inferred.shortfall);
         }
+        Ok(Input { counts, has_unknown_code: is_inferred, stacks, vtable_loads })
     }
 }

@@ -39,11 +39,10 @@ pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Re
     if let Some(path) = &job.sample_profile {
         profiles.push(run.refine_existing(path)?);
     } else {
-        for (index, mut input) in run.count()?.into_iter().enumerate() {
+        for (index, input) in run.count()?.into_iter().enumerate() {
             if run.report.binaries[index].is_skipped {
                 continue;
             }
-            run.infer_counts(index, &mut input);
             profiles.push(run.profile(index, input)?);
         }
     }
@@ -72,6 +71,10 @@ impl Generated {
 
 /// Counts the recordings, and returns the contents of a file for [`Job::partial_counts`].
 pub fn save_counts(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report)> {
+    ensure!(
+        job.unsymbolized_profile.is_none() && job.sample_profile.is_none() && job.data_access_trace.is_none(),
+        "saved counts cannot hold a profile or vtable counts; give --save-counts only recordings and other saved counts"
+    );
     let storage = Storage::default();
     let mut run = Run::start(job, &DebugOptions { symbols_suffice: true, ..job.debug.clone() }, &storage, observer)?;
     let (totals, _) = run.read()?;
@@ -85,9 +88,8 @@ pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, 
     ensure!(job.binaries.len() == 1, "an unsymbolized profile is of one binary; give --binary once");
     let storage = Storage::default();
     let mut run = Run::start(job, &job.debug, &storage, observer)?;
-    let mut input = run.count()?.remove(0);
+    let input = run.count()?.remove(0);
     run.require_symbols()?;
-    run.infer_counts(0, &mut input);
     let text =
         run.phases.time("encode", || unsymbolized::encode(&run.binaries[0], &input, &job.context, job.address_base))?;
     Ok((text, run.finish()?))
@@ -96,8 +98,7 @@ pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, 
 /// Opens the job's first binary, and counts how often its code ran.
 pub(crate) fn execution_counts<'a>(job: &'a Job, storage: &'a Storage) -> Result<(Binary<'a>, Input<'a>)> {
     let mut run = Run::start(job, &job.debug, storage, Observer::default())?;
-    let mut input = run.count()?.remove(0);
-    run.infer_counts(0, &mut input);
+    let input = run.count()?.remove(0);
     Ok((run.binaries.remove(0), input))
 }
 

@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::{Generated, Job, Mode, Run, Stage, checks, rust};
-use crate::context::{self, Facts, Input, WantedFacts};
+use crate::context::{self, Facts, Input, Purpose, Stacks, WantedFacts};
 use crate::counts;
-use crate::preinline;
+use crate::preinline::{self, Request};
 use crate::profile::{self, FinishOptions, Layout, Profile, Thresholds};
 
 impl<'a> Run<'a> {
@@ -16,13 +16,13 @@ impl<'a> Run<'a> {
         let job = self.job;
         let policy = job.preinliner.as_ref().map(|options| &*options.policy);
         let has_contexts = input.layout(&job.context) == Layout::Contexts;
-        input.is_for_preinliner = policy.is_some() && input.named_contexts.is_empty();
-        input.lines_add_up = input.is_for_preinliner && policy.is_some_and(|policy| policy.follows_compiler());
-        if input.is_for_preinliner && has_contexts {
-            (input.counts, input.cut_calls) = self.phases.time("merge counts", || counts::cut_recursion(input.counts));
-            self.report.binaries[index].cut_calls = input.cut_calls.len();
+        let mut purpose = Purpose::AsSampled;
+        if let (Some(policy), Stacks::Calls { cut }) = (policy.filter(|_| has_contexts), &mut input.stacks) {
+            purpose = if policy.follows_compiler() { Purpose::FollowsCompiler } else { Purpose::Preinliner };
+            (input.counts, *cut) = self.phases.time("merge counts", || counts::cut_recursion(input.counts));
+            self.report.binaries[index].cut_calls = cut.len();
         }
-        let mut map = self.symbolize(index, &input)?;
+        let mut map = self.symbolize(index, &input, purpose)?;
         let binary = &self.binaries[index];
         let facts = policy.filter(|_| input.layout(&job.context) == Layout::Contexts).map(|policy| {
             let wanted =
@@ -33,9 +33,9 @@ impl<'a> Run<'a> {
         self.refine(index, raw, facts.unwrap_or_default())
     }
 
-    fn symbolize(&mut self, index: usize, input: &Input<'a>) -> Result<context::CodeMap> {
+    fn symbolize(&mut self, index: usize, input: &Input<'a>, purpose: Purpose) -> Result<context::CodeMap> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
-        let map = self.phases.time("symbolize", || context::symbolize(binary, input, &job.context))?;
+        let map = self.phases.time("symbolize", || context::symbolize(binary, input, &job.context, purpose))?;
         checks::require_debug_info(binary, &map.coverage)?;
         ensure!(
             job.data_access_trace.is_none() || (!map.by_probe && input.layout(&job.context) == Layout::Nested),
@@ -50,22 +50,28 @@ impl<'a> Run<'a> {
         let (raw, losses) = self.phases.time("read profile", || profile::read(path))?;
         ensure!(raw.has_counts(), "the profile {} has no counts; make it again from a recording", path.display());
         self.report.binaries[0].losses += losses;
-        let needs_sizes =
-            raw.layout == Layout::Contexts && self.job.preinliner.as_ref().is_some_and(|options| options.byte_sizes);
-        let facts =
-            needs_sizes.then(|| self.phases.time("symbolize", || context::facts_of_profile(&self.binaries[0], &raw)));
-        let facts = facts.transpose()?;
-        facts.iter().try_for_each(|facts| checks::require_sizes(&self.binaries[0], path, &raw, &facts.instances))?;
-        self.refine(0, raw, facts.unwrap_or_default())
+        let options = self.job.preinliner.as_ref().filter(|_| raw.layout == Layout::Contexts);
+        let binary = &self.binaries[0];
+        let facts = match options {
+            Some(options) if options.byte_sizes || options.policy.follows_compiler() => {
+                self.phases.time("symbolize", || context::facts_of_profile(binary, &raw))?
+            }
+            Some(_) => context::facts_of_symbols(&binary.code),
+            None => Facts::default(),
+        };
+        if options.is_some_and(|options| options.byte_sizes) {
+            checks::require_sizes(binary, path, &raw, &facts.instances)?;
+        }
+        self.refine(0, raw, facts)
     }
 
     /// Pre-inlines, trims and nests.
-    fn refine(&mut self, index: usize, mut profile: Profile, mut facts: Facts) -> Result<Generated> {
+    fn refine(&mut self, index: usize, mut profile: Profile, facts: Facts) -> Result<Generated> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
         let has_contexts = profile.layout == Layout::Contexts;
         report.mode = Some(Mode::of(&profile));
         report.is_mostly_rust = rust::is_mostly_rust(&profile);
-        let finish = suit_compiler(job, &profile, report.is_mostly_rust, &mut facts);
+        let (request, finish) = suit_compiler(job, &profile, report.is_mostly_rust);
         let measure = |name, profile: &Profile| {
             job.measure_stages.as_ref().map(|options| Stage::unfinished(name, profile, &finish, options)).transpose()
         };
@@ -75,7 +81,7 @@ impl<'a> Run<'a> {
             Thresholds::of(&profile, &job.thresholds)
         });
         if let Some(options) = job.preinliner.as_ref().filter(|_| has_contexts) {
-            let preinline = move || preinline::preinline(profile, &facts, thresholds, options, job.explain);
+            let preinline = move || preinline::preinline(profile, &facts, thresholds, options, request);
             let result = self.phases.time("pre-inline", preinline);
             (profile, report.preinliner, report.decisions) =
                 (result.profile, Some(result.statistics), result.decisions);
@@ -114,17 +120,17 @@ impl<'a> Run<'a> {
     }
 }
 
-/// What a policy that follows the compiler needs of the steps after it.
-fn suit_compiler(job: &Job, raw: &Profile, is_mostly_rust: bool, facts: &mut Facts) -> FinishOptions {
-    if raw.layout != Layout::Contexts || !job.preinliner.as_ref().is_some_and(|it| it.policy.follows_compiler()) {
-        return job.finish;
-    }
+/// What a policy that follows the compiler needs of the pre-inliner and of the steps after it.
+fn suit_compiler(job: &Job, raw: &Profile, is_mostly_rust: bool) -> (Request, FinishOptions) {
+    let follows_compiler =
+        raw.layout == Layout::Contexts && job.preinliner.as_ref().is_some_and(|it| it.policy.follows_compiler());
     // Given a pre-inlined profile, LLVM overlooks the calls in an inlined function that has only calls that may
     // unwind. Rust's iterator loops are such, and would lose all their counts.
-    facts.is_advice = is_mostly_rust;
-    FinishOptions {
-        keep_calling_lines: job.finish.keep_calling_lines || !raw.traits.probes,
-        unmark_preinlined: job.finish.unmark_preinlined || is_mostly_rust,
+    let is_advice = follows_compiler && is_mostly_rust;
+    let finish = FinishOptions {
+        keep_calling_lines: job.finish.keep_calling_lines || (follows_compiler && !raw.traits.probes),
+        unmark_preinlined: job.finish.unmark_preinlined || is_advice,
         ..job.finish
-    }
+    };
+    (Request { explain: job.explain, is_advice }, finish)
 }

@@ -41,6 +41,8 @@ pub struct Standing {
     /// The callee leads back to the caller, so the compiler may take the two in either order.
     pub is_in_cycle: bool,
     pub by_probe: bool,
+    /// See [`Request::is_advice`](super::Request::is_advice).
+    pub is_advice: bool,
 }
 
 /// The verdict on a call that leaves the policy no choice.
@@ -60,7 +62,7 @@ pub fn foregone_verdict(call: Call, standing: Standing, facts: &Facts) -> Option
         INDIRECT
     } else if must_succeed && facts.never_inlined.contains(&call.callee.name) {
         NOT_INLINABLE
-    } else if facts.is_advice && (standing.is_in_cycle || is_inlined_at_link(call, facts)) {
+    } else if standing.is_advice && (standing.is_in_cycle || is_inlined_at_link(call, facts)) {
         UNBINDING
     } else {
         return None;
@@ -80,8 +82,8 @@ pub fn verdict_without_context(call: Call, callee_had_turn: bool, facts: &Facts)
 
 /// Whether an inlined context must count for its function's own profile too. A ThinLTO build first optimizes each unit
 /// alone, and would do so as if these calls never happened.
-pub fn needs_copy(call: Call, facts: &Facts) -> bool {
-    !facts.is_advice && is_inlined_at_link(call, facts)
+pub fn needs_copy(call: Call, is_advice: bool, facts: &Facts) -> bool {
+    !is_advice && is_inlined_at_link(call, facts)
 }
 
 fn is_inlined_at_link(call: Call, facts: &Facts) -> bool {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use super::Request;
 use super::compiler::{self, Call, Standing};
 use super::overlay::{ContextId, Overlay};
 use super::{Candidate, Decision, Host, Policy, Priority, Program, Sizes, Statistics, Turn, Verdict};
@@ -20,6 +21,7 @@ pub struct Inliner<'a> {
     facts: &'a Facts,
     policy: &'a dyn Policy,
     program: Program<'a>,
+    is_advice: bool,
     /// By name, the number of its component in the call graph.
     cycles: Vec<u32>,
     /// By name.
@@ -89,7 +91,7 @@ impl<'a> Inliner<'a> {
         facts: &'a Facts,
         policy: &'a dyn Policy,
         program: Program<'a>,
-        explain: bool,
+        Request { explain, is_advice }: Request,
     ) -> Self {
         let statistics = Statistics { policy: policy.name().to_owned(), ..Statistics::default() };
         let (guids, turns) = (trie.names.guids(), explain.then(Vec::new));
@@ -101,6 +103,7 @@ impl<'a> Inliner<'a> {
             facts,
             policy,
             program,
+            is_advice,
             cycles: vec![u32::MAX; guids.len()],
             had_turn: vec![false; guids.len()],
             kept: Vec::new(),
@@ -203,7 +206,8 @@ impl<'a> Inliner<'a> {
                 true => self.measure(callee, Candidate { was_inlined, ..called(self.overlay.call_count(context)) }),
                 false => called(0),
             };
-            let is_copied = self.policy.follows_compiler() && compiler::needs_copy(call_to(callee.frame), self.facts);
+            let is_copied = self.policy.follows_compiler()
+                && compiler::needs_copy(call_to(callee.frame), self.is_advice, self.facts);
             let rank = Rank {
                 urgency: foregone
                     .map_or_else(|| Urgency::Judged(self.policy.priority(&candidate)), |_| Urgency::Foregone),
@@ -240,6 +244,7 @@ impl<'a> Inliner<'a> {
             is_in_cycle: callers.peek().is_some_and(|caller| self.cycles[caller.index()] == self.cycles[name.index()]),
             is_recursive: !was_inlined && callers.any(|caller| caller == name),
             by_probe: self.trie.traits.probes,
+            is_advice: self.is_advice,
         }
     }
 

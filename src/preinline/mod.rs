@@ -27,7 +27,7 @@ pub use self::policy::{
 use self::sizes::Sizes;
 use crate::collections::{Groups, NodeId};
 use crate::context::Facts;
-use crate::profile::{Layout, Losses, Profile, Thresholds, Traits};
+use crate::profile::{Losses, Profile, Thresholds, Traits};
 
 /// How the pre-inliner works.
 #[derive(Clone, Debug)]
@@ -60,16 +60,23 @@ pub struct Preinlined {
     pub losses: Losses,
 }
 
-/// Reduces `trie` to top-level functions and the contexts that should be inlined into them.
-///
-/// A profile that is not of [`Layout::Contexts`] comes back as it is.
-pub fn preinline(trie: Profile, facts: &Facts, thresholds: Thresholds, options: &Options, explain: bool) -> Preinlined {
-    let mut losses = Losses::default();
-    if trie.layout != Layout::Contexts {
-        return Preinlined { profile: trie, statistics: Statistics::default(), decisions: None, losses };
-    }
-    // They are computed in parallel, which must not start within the joins below.
-    trie.names.guids();
+/// What a job asks of one run, besides its [`Options`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request {
+    /// Record the [`Decisions`].
+    pub explain: bool,
+    /// The profile will not bind the compiler, and cannot mark a context as a copy.
+    pub is_advice: bool,
+}
+
+/// Reduces `trie`, a profile of contexts, to top-level functions and the contexts that should be inlined into them.
+pub fn preinline(
+    trie: Profile,
+    facts: &Facts,
+    thresholds: Thresholds,
+    options: &Options,
+    request: Request,
+) -> Preinlined {
     let instances = if options.byte_sizes { &facts.instances[..] } else { &[] };
     let (overlay, sizes) = rayon::join(|| Overlay::new(&trie), || Sizes::new(instances));
     let (order, contexts) = rayon::join(
@@ -77,13 +84,14 @@ pub fn preinline(trie: Profile, facts: &Facts, thresholds: Thresholds, options: 
         || contexts_by_function(&trie, &overlay, options.policy.follows_compiler()),
     );
     let program = Program { thresholds, function_sizes: &facts.function_sizes };
-    let mut inliner = Inliner::new(&trie, overlay, sizes, facts, &*options.policy, program, explain);
+    let mut inliner = Inliner::new(&trie, overlay, sizes, facts, &*options.policy, program, request);
     inliner.take_turns(&order, &contexts);
 
     let (regrouped, statistics, turns) = inliner.finish();
     let by_probe = trie.traits.probes;
     let decisions = turns.map(|turns| Decisions { names: trie.names.clone(), thresholds, by_probe, turns });
     let traits = Traits { preinlined: true, ..trie.traits };
+    let mut losses = Losses::default();
     Preinlined { profile: regrouped.into_profile(traits, trie.names, &mut losses), statistics, decisions, losses }
 }
 

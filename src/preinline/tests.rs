@@ -28,7 +28,7 @@ fn sized(instances: &[Instance]) -> Facts {
 
 /// The contexts that end up inlined.
 fn inlined(trie: &str, instances: &[Instance], thresholds: Thresholds, policy: Llvm) -> (Vec<String>, Statistics) {
-    let result = preinline(parse(trie), &sized(instances), thresholds, &Options::new(policy), false);
+    let result = preinline(parse(trie), &sized(instances), thresholds, &Options::new(policy), Request::default());
     let contexts =
         |line: &str| Some(line.strip_prefix('[')?.split_once(']')?.0.to_owned()).filter(|it| it.contains('@'));
     (text(&result.profile).lines().filter_map(contexts).collect(), result.statistics)
@@ -36,7 +36,10 @@ fn inlined(trie: &str, instances: &[Instance], thresholds: Thresholds, policy: L
 
 /// `CALLEE REASON` for each decision in the turn of `main`, in the order of judging.
 fn verdicts(trie: &str, facts: &Facts, policy: impl Policy + 'static) -> Vec<String> {
-    let decisions = preinline(parse(trie), facts, THRESHOLDS, &Options::new(policy), true).decisions.unwrap();
+    let decisions =
+        preinline(parse(trie), facts, THRESHOLDS, &Options::new(policy), Request { explain: true, is_advice: false })
+            .decisions
+            .unwrap();
     let name = |name| String::from_utf8_lossy(decisions.names.text(name));
     let turn = decisions.turns.iter().find(|turn| name(turn.function) == "main").unwrap();
     turn.calls.iter().map(|call| format!("{} {}", name(call.frame.name), call.verdict.reason.name)).collect()
@@ -50,7 +53,7 @@ fn id(trie: &str, name: &str) -> NameId {
 #[test]
 fn recursive_contexts_keep_their_counts() {
     let trie = parse("[f]:10:1\n 1: 10\n[f:1 @ f]:100:2\n 1: 100\n[f:1 @ f:1 @ f]:1000:3\n 1: 1000\n");
-    let result = preinline(trie, &Facts::default(), THRESHOLDS, &Options::default(), false);
+    let result = preinline(trie, &Facts::default(), THRESHOLDS, &Options::default(), Request::default());
     assert_eq!(text(&result.profile), "[f]:1110:6\n 1: 1110\n");
 }
 

@@ -121,6 +121,8 @@ pub struct Traits {
     pub flow_sensitive: bool,
     /// [`Attributes::SHOULD_INLINE`] holds the pre-inliner's decisions.
     pub preinlined: bool,
+    /// Locations and names are as GCC looks them up, and mean nothing to LLVM.
+    pub for_gcc: bool,
 }
 
 /// A place in a function: a line relative to the function's first, or a probe index.

@@ -123,8 +123,12 @@ impl Names {
         self.text.get(name.index())
     }
 
-    /// Each name's hash, by [`NameId::index`]. The first call must not come from within a parallel loop.
+    /// Each name's hash, by [`NameId::index`].
     pub fn guids(&self) -> &[Guid] {
-        self.guids.get_or_init(|| (0..self.count()).into_par_iter().map(|name| Guid::of(self.text.get(name))).collect())
+        // Outside the cell's lock: a thread that waits for rayon takes other tasks, which may ask for the hashes too.
+        self.guids.get().unwrap_or_else(|| {
+            let guids = (0..self.count()).into_par_iter().map(|name| Guid::of(self.text.get(name))).collect();
+            self.guids.get_or_init(|| guids)
+        })
     }
 }

@@ -7,6 +7,7 @@ mod support;
 
 mod control_flow;
 mod dwarf_stacks;
+mod jobs;
 mod layers;
 mod profiles;
 mod recording;

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::context::Facts;
-use crate::preinline::{self, Benefit, Growth, Llvm, Nested, NoInlining, Replay, preinline};
+use crate::preinline::{self, Benefit, Growth, Llvm, Nested, NoInlining, Replay, Request, preinline};
 use crate::profile::{
-    Budget, FinishOptions, Format, Losses, MergeOptions, Profile, ProfileFile, ThresholdOptions, Thresholds,
+    Budget, FinishOptions, Format, Layout, Losses, MergeOptions, Profile, ProfileFile, ThresholdOptions, Thresholds,
     WeightedInput, WriteOptions, decode, encode, finish, fit, merge_files, read,
 };
 use crate::report::diff::diff;
@@ -122,7 +122,7 @@ fn generate(profile: Profile, inliner: Option<preinline::Options>, options: Fini
                 &Facts::default(),
                 thresholds,
                 &preinline::Options { byte_sizes: false, ..inliner },
-                false,
+                Request::default(),
             )
             .profile
         }
@@ -265,10 +265,13 @@ fn damage_never_panics_and_cuts_are_noticed() {
                 let mut damaged = bytes.clone();
                 let reach = if rng.bool() { bytes.len().min(400) } else { bytes.len() };
                 damaged[rng.usize(..reach)] = rng.u8(..);
-                if let Ok((profile, _)) = decode(&damaged) {
+                if let Ok((mut profile, _)) = decode(&damaged) {
                     let thresholds = Thresholds::of(&profile, &ThresholdOptions::default());
-                    let profile =
-                        preinline(profile, &Facts::default(), thresholds, &preinline::Options::default(), true).profile;
+                    if profile.layout == Layout::Contexts {
+                        let (options, request) =
+                            (preinline::Options::default(), Request { explain: true, is_advice: false });
+                        profile = preinline(profile, &Facts::default(), thresholds, &options, request).profile;
+                    }
                     let profile = finish(profile, &thresholds, &FinishOptions::default()).0;
                     parse(encode(&profile, &WriteOptions::default()).unwrap());
                 }
@@ -313,8 +316,9 @@ fn the_preinliner_loses_no_count() {
             2 => preinline::Options::new(NoInlining),
             _ => preinline::Options::new(Llvm { growth, ..Llvm::default() }),
         };
-        let [plain, explained] =
-            [false, true].map(|explain| preinline(trie.clone(), &Facts::default(), thresholds, &options, explain));
+        let [plain, explained] = [false, true].map(|explain| {
+            preinline(trie.clone(), &Facts::default(), thresholds, &options, Request { explain, is_advice: false })
+        });
         assert_eq!(plain.losses, Losses::default());
         assert_eq!(
             plain.statistics.inlined as usize,

@@ -3,9 +3,10 @@
 use rayon::prelude::*;
 
 use super::selection::{Selection, Touch};
-use super::{CodeMap, Coverage, Extent, Inlinable, Mark, Portion, Scope};
+use super::{Extent, Mark, Portion, Scope};
+use crate::binary::CodeAddress;
 use crate::collections::Groups;
-use crate::profile::Names;
+use crate::profile::{Location, NameId, Names};
 
 /// Numbers names by where they lie in the binary. That spares comparing the text of most repeats, since the
 /// linker has merged equal strings.
@@ -25,7 +26,19 @@ impl<'a> NamesByPlace<'a> {
     }
 }
 
-pub(super) fn assemble<'a>(selection: &Selection<'a>, portions: &[Portion<'a>], input_names: &[&'a [u8]]) -> CodeMap {
+/// The fields of a [`CodeMap`](super::CodeMap) that come from the portions.
+pub(super) struct Assembled {
+    pub names: Names,
+    pub input_names: Vec<NameId>,
+    pub scopes: Vec<Scope>,
+    pub zero_sets: Groups<Location>,
+    pub checksums: Vec<u64>,
+    pub marks: Vec<Mark>,
+    pub addresses: Vec<CodeAddress>,
+    pub extents: Vec<Extent>,
+}
+
+pub(super) fn assemble<'a>(selection: &Selection<'a>, portions: &[Portion<'a>], input_names: &[&'a [u8]]) -> Assembled {
     let mut first_scopes = Vec::with_capacity(portions.len());
     let scope_count = portions.iter().fold(0, |count, portion| {
         first_scopes.push(count as u32);
@@ -85,22 +98,5 @@ pub(super) fn assemble<'a>(selection: &Selection<'a>, portions: &[Portion<'a>], 
         let is_executed = selection.touches[*number] == Touch::Executed;
         Extent { range: range.clone(), function, callee: callee.filter(|_| is_entry), is_executed, marks }
     });
-    CodeMap {
-        by_probe: false,
-        flow_sensitive: false,
-        coverage: Coverage::default(),
-        sizes: Vec::new(),
-        names,
-        input_names,
-        vtables: Vec::new(),
-        is_for_preinliner: false,
-        lines_add_up: false,
-        inlinable: Inlinable::default(),
-        scopes,
-        zero_sets,
-        checksums,
-        marks,
-        addresses,
-        extents: extents.collect(),
-    }
+    Assembled { names, input_names, scopes, zero_sets, checksums, marks, addresses, extents: extents.collect() }
 }

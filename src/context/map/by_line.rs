@@ -32,7 +32,7 @@ fn portion<'a>(function: &Function<'a>, keying: Keying) -> Portion<'a> {
     let scopes = function.scopes.iter().map(|scope| Scope {
         name: scope.name,
         parent: scope.parent,
-        site: call_site(function, scope, keying),
+        site: keying.site_of_scope(false, function, scope),
         is_inlined: scope.parent.is_some(),
         is_detached: false,
         host: function.name(),
@@ -47,13 +47,6 @@ fn portion<'a>(function: &Function<'a>, keying: Keying) -> Portion<'a> {
     // Resuming a coroutine is no call to it, and must not raise its entry count.
     let callee = (!function.is_coroutine_part).then(|| suffix::canonical(function.name()));
     Portion { scopes: scopes.collect(), marks: marks.collect(), callee, ..Portion::default() }
-}
-
-/// Where in its parent a scope was inlined.
-pub(super) fn call_site(function: &Function<'_>, scope: &binary::Scope<'_>, keying: Keying) -> Location {
-    scope.parent.map_or_else(Location::default, |parent| {
-        keying.location(scope.call_line, function.scopes[parent as usize].declaration_line, scope.call_discriminator)
-    })
 }
 
 /// The portions for a profile that GCC will read. Each clone goes by its symbol, so that its counts stay apart

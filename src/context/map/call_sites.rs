@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::selection::Selection;
 use crate::binary::{Binary, CodeAddress, Detail, Flow};
-use crate::context::discriminator::{Keying, is_probe, probe_index};
+use crate::context::discriminator::{Keying, is_probe};
 use crate::guid::Guid;
 use crate::profile::{Location, Names};
 
@@ -25,11 +25,10 @@ pub fn call_sites(
     for function in &selection.functions {
         let mut site_in = |scope: u32, line, discriminator| {
             let caller = &function.scopes[scope as usize];
-            let location = match by_probe {
-                true if !is_probe(discriminator) => return None,
-                true => Location { offset: probe_index(discriminator), discriminator: 0 },
-                false => keying.location(line, caller.declaration_line, discriminator),
-            };
+            if by_probe && !is_probe(discriminator) {
+                return None;
+            }
+            let location = keying.call_site(by_probe, line, caller.declaration_line, discriminator);
             let site = (*guids.entry(caller.name).or_insert_with(|| Guid::of(caller.name)), location);
             wanted.contains(&site).then_some(site)
         };

@@ -18,7 +18,7 @@ use crate::profile::{Location, NameId, Profile};
 /// The facts that take time to gather, and that not every policy reads.
 #[derive(Clone, Copy)]
 pub struct WantedFacts {
-    /// [`Facts::function_sizes`], [`Facts::indirect_calls`] and [`Facts::never_inlined`].
+    /// [`Facts::indirect_calls`] and [`Facts::never_inlined`].
     pub of_compiler: bool,
     /// [`Facts::never_returning`] and [`Facts::byte_shares`].
     pub of_executed_code: bool,
@@ -26,13 +26,13 @@ pub struct WantedFacts {
 
 /// Takes the sizes out of `map`.
 pub fn facts_of_counts(code: &Code<'_>, map: &mut CodeMap, counts: &Counts, wanted: WantedFacts) -> Facts {
-    let mut facts = Facts { instances: std::mem::take(&mut map.sizes), ..Facts::default() };
+    let (mut facts, of_compiler) = rayon::join(
+        || facts_of_symbols(code),
+        || wanted.of_compiler.then(|| (indirect_calls(code, map, counts), never_inlined(map))),
+    );
+    (facts.indirect_calls, facts.never_inlined) = of_compiler.unwrap_or_default();
+    facts.instances = std::mem::take(&mut map.sizes);
     facts.views = Some(map.inlinable.clone().into_views());
-    if wanted.of_compiler {
-        (facts.function_sizes, facts.indirect_calls) =
-            rayon::join(|| function_sizes(code), || indirect_calls(code, map, counts));
-        facts.never_inlined = never_inlined(map);
-    }
     if wanted.of_executed_code {
         (facts.never_returning, facts.byte_shares) =
             rayon::join(|| never_returning(code, map, counts), || byte_shares(map));
@@ -53,18 +53,18 @@ pub fn facts_of_profile(binary: &Binary<'_>, profile: &Profile) -> Result<Facts>
     let selection = selection?;
     Ok(Facts {
         instances: sizes::instances(code, &selection, keying, section.zip(records?.as_deref())),
-        function_sizes: function_sizes(code),
         views: Some(Inlinable::of(code, &selection.functions, &profile.names).into_views()),
-        ..Facts::default()
+        ..facts_of_symbols(code)
     })
 }
 
-fn function_sizes(code: &Code<'_>) -> Vec<u32> {
+/// What every policy is told, and needs no debug info.
+pub fn facts_of_symbols(code: &Code<'_>) -> Facts {
     let symbols = code.symbols.all().chunk_by(|a, b| a.address == b.address);
     let largest = symbols.filter_map(|aliases| aliases.iter().map(|symbol| symbol.function_size).max());
     let mut sizes: Vec<_> = largest.filter(|&size| size > 0).collect();
     sizes.sort_unstable();
-    sizes
+    Facts { function_sizes: sizes, ..Facts::default() }
 }
 
 fn indirect_calls(code: &Code<'_>, map: &CodeMap, counts: &Counts) -> HashSet<(NameId, Location)> {

@@ -23,15 +23,15 @@ use foldhash::HashSet;
 pub use bounds::{Bound, Bounds, bounds_in_code};
 pub use call_sites::call_sites;
 pub use coverage::{Coverage, Gap};
-pub use facts::{WantedFacts, facts_of_counts, facts_of_profile};
+pub use facts::{WantedFacts, facts_of_counts, facts_of_profile, facts_of_symbols};
 pub use selection::function_names;
 
 use super::discriminator::Keying;
-use super::{Input, Instance, Options, Reader};
+use super::{Input, Instance, Options, Purpose, Reader, Stacks};
 use crate::binary::{Binary, CodeAddress, Detail};
 use crate::collections::Groups;
-use crate::counts::VtableLoad;
 use crate::profile::{Frame, Layout, Location, NameId, Names};
+use assemble::Assembled;
 use inlinable::Inlinable;
 use selection::Selection;
 
@@ -44,16 +44,13 @@ pub struct CodeMap {
     pub coverage: Coverage,
     /// The sizes of the functions in each place that they were inlined. Empty for a flat profile.
     sizes: Vec<Instance>,
-    /// The profile has contexts, which will be pre-inlined.
-    pub(super) is_for_preinliner: bool,
-    /// See [`Input::lines_add_up`].
-    pub(super) lines_add_up: bool,
+    pub(super) purpose: Purpose,
     pub(super) inlinable: Inlinable,
     pub(super) names: Names,
     /// The ids of the names in the input's named contexts, in order.
     pub(super) input_names: Vec<NameId>,
-    /// By vtable load of the input: its location, and the vtable.
-    pub(super) vtables: Vec<(Location, NameId)>,
+    /// By vtable load of the input: its instruction, and the vtable.
+    pub(super) vtables: Vec<(CodeAddress, NameId)>,
     /// Those of one function are adjacent, in preorder.
     pub(super) scopes: Vec<Scope>,
     /// By scope, the locations of all its probes or lines. Empty if contexts get no zeros.
@@ -126,18 +123,23 @@ struct Portion<'a> {
     callee: Option<&'a [u8]>,
 }
 
-pub(super) fn build<'a>(binary: &Binary<'a>, input: &Input<'a>, options: &Options) -> Result<CodeMap> {
+pub(super) fn build<'a>(
+    binary: &Binary<'a>,
+    input: &Input<'a>,
+    options: &Options,
+    purpose: Purpose,
+) -> Result<CodeMap> {
     let mut with_probes = None;
     if let Some(section) = binary.probe_section()?.filter(|_| !options.ignore_probes && options.reader == Reader::Llvm)
     {
-        let map = build_with(binary, input, options, Some(section))?;
+        let map = build_with(binary, input, options, purpose, Some(section))?;
         if map.coverage.undescribed_share() <= MAX_SHARE_WITHOUT_PROBES {
             return Ok(map);
         }
         // Only some library was built with probes.
         with_probes = Some(map);
     }
-    let map = build_with(binary, input, options, None)?;
+    let map = build_with(binary, input, options, purpose, None)?;
     let has_most =
         |probes: &CodeMap| 2.0 * (1.0 - probes.coverage.undescribed_share()) >= 1.0 - map.coverage.undescribed_share();
     Ok(with_probes.filter(has_most).unwrap_or(map))
@@ -147,6 +149,7 @@ fn build_with<'a>(
     binary: &Binary<'a>,
     input: &Input<'a>,
     options: &Options,
+    purpose: Purpose,
     probes: Option<crate::binary::ProbeSection<'a>>,
 ) -> Result<CodeMap> {
     let has_contexts = input.layout(options) == Layout::Contexts;
@@ -178,33 +181,67 @@ fn build_with<'a>(
         || if has_contexts { sizes::instances(&binary.code, &selection, keying, probes) } else { Vec::new() },
     );
 
-    let context_names = input.named_contexts.iter().flatten().map(|&(_, name)| name);
-    let input_names: Vec<_> = context_names.chain(input.vtable_loads.iter().map(|load| load.vtable)).collect();
-    let mut portions = portions?;
-    let lines_add_up = has_contexts && probes.is_none() && input.lines_add_up;
-    if lines_add_up {
+    let mut input_names: Vec<_> = match &input.stacks {
+        Stacks::Calls { .. } => Vec::new(),
+        Stacks::Named(contexts) => contexts.iter().flatten().map(|&(_, name)| name).collect(),
+    };
+    let first_vtable = input_names.len();
+    input_names.extend(input.vtable_loads.iter().map(|load| load.vtable));
+    let (mut portions, by_probe) = (portions?, probes.is_some());
+    if lines_add_up(purpose, by_probe) {
         by_line::add_zero_sets(&mut portions);
     }
-    let (mut map, coverage) = rayon::join(
+    let (assembled, coverage) = rayon::join(
         || assemble::assemble(&selection, &portions, &input_names),
         || Coverage::of(&binary.code, &input.counts, &selection, &portions),
     );
-    map.is_for_preinliner = has_contexts && input.is_for_preinliner;
-    if map.is_for_preinliner {
-        map.inlinable = Inlinable::of(&binary.code, &selection.functions, &map.names);
-    }
-    if lines_add_up {
+    let Assembled { names, mut input_names, scopes, zero_sets, checksums, marks, addresses, extents } = assembled;
+    let vtables =
+        input.vtable_loads.iter().map(|load| load.instruction).zip(input_names.drain(first_vtable..)).collect();
+    let inlinable = match purpose {
+        Purpose::AsSampled => Inlinable::default(),
+        Purpose::Preinliner | Purpose::FollowsCompiler => Inlinable::of(&binary.code, &selection.functions, &names),
+    };
+    let mut map = CodeMap {
+        by_probe,
+        flow_sensitive: keying.flow_sensitive,
+        coverage,
+        sizes,
+        purpose,
+        inlinable,
+        names,
+        input_names,
+        vtables,
+        scopes,
+        zero_sets,
+        checksums,
+        marks,
+        addresses,
+        extents,
+    };
+    if map.lines_add_up() {
         leading::mark_leading(&binary.code, &mut map, &input.counts);
     }
-    let vtable_names = map.input_names.split_off(input_names.len() - input.vtable_loads.len());
-    let location =
-        |load: &VtableLoad<'_>| map.call_mark(load.instruction).map(|mark| map.marks[mark as usize].location);
-    let vtables = input.vtable_loads.iter().map(|load| location(load).unwrap_or_default()).zip(vtable_names).collect();
-    let flow_sensitive = keying.flow_sensitive;
-    Ok(CodeMap { by_probe: probes.is_some(), flow_sensitive, lines_add_up, coverage, sizes, vtables, ..map })
+    Ok(map)
+}
+
+fn lines_add_up(purpose: Purpose, by_probe: bool) -> bool {
+    purpose == Purpose::FollowsCompiler && !by_probe
 }
 
 impl CodeMap {
+    /// Whether contexts by line add up to what a flat profile says: lines that did not run have a zero, each line is
+    /// counted by one instruction, and only an inlined call is inferred from its callee's counts. llvm-profgen's do not.
+    #[inline]
+    pub(super) fn lines_add_up(&self) -> bool {
+        lines_add_up(self.purpose, self.by_probe)
+    }
+
+    /// Whether these are contexts by line that will be pre-inlined.
+    pub(super) fn will_nest_lines(&self) -> bool {
+        self.purpose != Purpose::AsSampled && !self.by_probe
+    }
+
     /// The marks of the instructions from `first` to `last`.
     pub(super) fn marks_in(&self, first: CodeAddress, last: CodeAddress) -> Range<u32> {
         let start = self.addresses.partition_point(|&address| address < first);

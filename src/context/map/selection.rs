@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use crate::binary::{Binary, Code, CodeAddress, Detail, Function, MissingFile, Scope, suffix};
-use crate::context::{Input, Options};
+use crate::context::{Input, Options, Stacks};
 use crate::counts::Edge;
 use crate::profile::Layout;
 
@@ -51,17 +51,18 @@ impl<'a> Selection<'a> {
             }
         }
         touched.extend(input.vtable_loads.iter().map(|load| (load.instruction, Touch::Caller)));
-        if input.layout(options) == Layout::Nested {
-            if options.zero_all_functions {
-                touched.extend(everything(code));
+        match (input.layout(options), &input.stacks) {
+            (Layout::Nested, _) if options.zero_all_functions => touched.extend(everything(code)),
+            (Layout::Nested, _) => {}
+            (Layout::Contexts, Stacks::Calls { .. }) => {
+                let calls: HashSet<_> = counts.stacks.nodes().map(|stack| counts.stacks.label(stack)).collect();
+                touched.extend(calls.into_iter().map(|call| (call, Touch::Caller)));
             }
-        } else if input.named_contexts.is_empty() {
-            let calls: HashSet<_> = counts.stacks.nodes().map(|stack| counts.stacks.label(stack)).collect();
-            touched.extend(calls.into_iter().map(|call| (call, Touch::Caller)));
-        } else {
-            let names: HashSet<_> = input.named_contexts.iter().flatten().map(|&(_, name)| name).collect();
-            touched
-                .extend(copies_of(code, |stem| names.contains(stem)).into_iter().map(|start| (start, Touch::Caller)));
+            (Layout::Contexts, Stacks::Named(contexts)) => {
+                let names: HashSet<_> = contexts.iter().flatten().map(|&(_, name)| name).collect();
+                let starts = copies_of(code, |stem| names.contains(stem));
+                touched.extend(starts.into_iter().map(|start| (start, Touch::Caller)));
+            }
         }
         Self::new(binary, touched, detail, from_symbols)
     }
@@ -141,7 +142,7 @@ pub fn function_names(binary: &Binary<'_>, by_probe: bool, options: &Options) ->
 }
 
 fn everything(code: &Code<'_>) -> impl Iterator<Item = (CodeAddress, Touch)> {
-    code.spans_in(CodeAddress(0)..CodeAddress::OUTSIDE).map(|span| (code.span_range(span).start, Touch::Executed))
+    code.span_starts().iter().map(|&start| (start, Touch::Executed))
 }
 
 /// The starts of all copies and parts of the functions at the sorted `addresses`.

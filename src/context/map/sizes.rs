@@ -4,11 +4,10 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::assemble::NamesByPlace;
-use super::by_line;
 use super::selection::{Selection, Touch};
 use crate::binary::{Code, Function, ProbeSection, RecordId};
 use crate::context::Instance;
-use crate::context::discriminator::{Keying, probe_index};
+use crate::context::discriminator::Keying;
 use crate::guid::Guid;
 use crate::profile::Location;
 
@@ -31,10 +30,7 @@ pub(super) fn instances(
         let first = instances.len();
         instances.extend(function.scopes.iter().zip(&names[first..]).map(|(scope, &name)| Instance {
             parent: scope.parent.map(|parent| first as u32 + parent),
-            site: match probes {
-                Some(_) => Location { offset: probe_index(scope.call_discriminator), discriminator: 0 },
-                None => by_line::call_site(function, scope, keying),
-            },
+            site: keying.site_of_scope(probes.is_some(), function, scope),
             function: guids[name as usize],
             bytes: None,
         }));

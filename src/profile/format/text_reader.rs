@@ -46,7 +46,7 @@ pub fn read<C: Contents>(file: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<
     let traits = Traits {
         probes: readers.iter().any(|reader| reader.traits.probes),
         preinlined: readers.iter().any(|reader| reader.traits.preinlined),
-        flow_sensitive: false,
+        ..Traits::default()
     };
     let names = readers.iter().flat_map(|reader| (0..reader.names.len()).map(|name| reader.names.get(name)));
     let (names, ids) = Names::intern(&names.collect::<Vec<_>>());
