@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Listing;
 use super::counts::NodeCounts;
-use crate::binary::{Binary, CodeAddress, Detail, suffix};
+use crate::binary::{Binary, Detail, suffix};
 use crate::collections::{NodeId, raise};
 use crate::demangle::{demangle, is_rust};
 use crate::guid::Guid;
@@ -142,9 +142,7 @@ impl<'a> Build<'a> {
                 }
                 true
             } else {
-                let spans = binary.code.spans_in(CodeAddress(0)..CodeAddress::OUTSIDE);
-                let starts: Vec<_> = spans.map(|span| binary.code.span_range(span).start).collect();
-                let functions = binary.functions_at(&starts, Detail::Scopes)?.functions;
+                let functions = binary.functions_at(binary.code.span_starts(), Detail::Scopes)?.functions;
                 names.extend(functions.iter().flat_map(|function| &function.scopes).map(|scope| scope.name));
                 !functions.is_empty()
             };

@@ -31,11 +31,8 @@ struct Piece {
 
 impl Text {
     pub fn of(heat: &Heat<'_, '_>, cold_count: u64) -> Result<Self> {
-        let code = &heat.binary.code;
-        let starts = code.spans_in(CodeAddress(0)..CodeAddress::OUTSIDE).map(|span| code.span_range(span).start);
-        let starts: Vec<_> = starts.collect();
         let (mut text, mut numbers, mut used) = (Self::default(), HashMap::default(), 0);
-        for starts in starts.chunks(BATCH) {
+        for starts in heat.binary.code.span_starts().chunks(BATCH) {
             let entries = starts.par_iter().with_max_len(8).filter(|&&it| heat.graphs.function_at(it) == Some(it));
             for piece in entries.map(|&entry| Piece::of(heat, entry, cold_count)).collect::<Vec<_>>() {
                 ensure!(
