@@ -28,17 +28,26 @@ struct Mapped {
 impl Storage {
     /// The contents of a file or pipe.
     pub fn read(&self, path: &Path) -> io::Result<&[u8]> {
-        let mut file = File::open(path)?;
+        let file = File::open(path)?;
         let before = file.metadata()?;
         if !before.is_file() {
-            let mut bytes = Vec::new();
-            io::Read::read_to_end(&mut file, &mut bytes)?;
-            return Ok(self.keep(bytes));
+            return self.read_stream(file);
         }
         // SAFETY: the mapping is read-only and every access is bounds-checked against its length. Another
         // process can still rewrite the file in place: `require_unchanged` then rejects whatever was made from it.
         let map = unsafe { Mmap::map(&file)? };
         Ok(&self.maps.push_get(Box::new(Mapped { map, path: path.to_owned(), before })).map)
+    }
+
+    /// Like [`Self::read`], where `-` is standard input.
+    pub fn read_argument(&self, path: &Path) -> io::Result<&[u8]> {
+        if path == "-" { self.read_stream(io::stdin()) } else { self.read(path) }
+    }
+
+    fn read_stream(&self, mut stream: impl io::Read) -> io::Result<&[u8]> {
+        let mut bytes = Vec::new();
+        stream.read_to_end(&mut bytes)?;
+        Ok(self.keep(bytes))
     }
 
     /// Fails if a file was written to after it was mapped. One that shrinks can also raise `SIGBUS`.

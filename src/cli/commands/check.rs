@@ -13,7 +13,7 @@ use crate::cli::units::share;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A profile in any of LLVM's formats
+    /// A profile in any of LLVM's formats, or -
     profile: PathBuf,
     /// Measure how stale the profile is against this build; can be repeated
     #[arg(long, value_name = "FILE")]

@@ -12,9 +12,9 @@ use crate::cli::units::{Count, share};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The older profile, in any of LLVM's formats
+    /// The older profile, in any of LLVM's formats, or -
     before: PathBuf,
-    /// The newer profile
+    /// The newer profile, or -
     after: PathBuf,
     /// Exit with 1 if the overlap is below this
     #[arg(long, alias = "threshold", value_name = "PERCENT", value_parser = numbers::percentage)]
@@ -31,6 +31,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    super::check_standard_input([&arguments.before, &arguments.after])?;
     let (before, after) = rayon::join(|| ProfileFile::read(&arguments.before), || ProfileFile::read(&arguments.after));
     let diff = diff::diff([before?, after?], arguments.top)?;
     // The verdict stands even if nobody reads the listing.

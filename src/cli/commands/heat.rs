@@ -9,7 +9,7 @@ use crate::cli::arguments::DebugArguments;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct HeatArguments {
-    /// An LLVM sample profile, in any format
+    /// An LLVM sample profile, in any format, or -
     #[arg(required_unless_present_any = ["perf", "counts"], conflicts_with_all = ["perf", "counts"])]
     pub profile: Option<PathBuf>,
     /// A recording from `perf record`, in place of a profile; can be repeated

@@ -21,7 +21,7 @@ const MAX_LISTED_CONFLICTS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Profiles in any of LLVM's formats
+    /// Profiles in any of LLVM's formats, or -
     #[arg(value_name = "PROFILE", required_unless_present_any = ["weighted_input", "input_files"])]
     profiles: Vec<PathBuf>,
     /// A profile whose counts are multiplied by WEIGHT; can be repeated
@@ -126,6 +126,7 @@ fn inputs(arguments: &Arguments) -> Result<Vec<WeightedInput>> {
         }
         ensure!(!inputs.is_empty(), "the list {name} names no profile");
     }
+    super::check_standard_input(inputs.iter().map(|input| &input.path))?;
     Ok(inputs)
 }
 

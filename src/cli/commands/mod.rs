@@ -12,7 +12,9 @@ mod merge;
 mod outline;
 mod report;
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
 use clap::Subcommand;
 
 #[derive(Subcommand)]
@@ -55,4 +57,11 @@ impl Command {
             Self::Man(arguments) => man::run(arguments, definition()),
         }
     }
+}
+
+/// A second reader of standard input would find an empty profile.
+fn check_standard_input<'a>(profiles: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let readers = profiles.into_iter().filter(|&path| path == "-").count();
+    ensure!(readers <= 1, "standard input can be read only once; give the other profiles as files");
+    Ok(())
 }

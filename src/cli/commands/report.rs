@@ -13,7 +13,7 @@ use crate::cli::size_report::Form;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A sample profile in any of LLVM's formats
+    /// A sample profile in any of LLVM's formats, or -
     profile: PathBuf,
     /// Add what compression, MD5 names and size budgets would save and lose
     #[arg(long)]

@@ -31,11 +31,11 @@ pub struct ProfileFile {
 }
 
 impl ProfileFile {
-    /// Reads a file or pipe in any format. Text repeats each context's callers and runs to gigabytes, so only a little
-    /// of a file is resident at a time.
+    /// Reads a file, a pipe or `-` in any format. Text repeats each context's callers and runs to gigabytes, so only a
+    /// little of a file is resident at a time.
     pub fn read(path: &Path) -> Result<Self> {
         let storage = Storage::default();
-        let read = || Self::parse(path, storage.read(path)?, |piece| storage.release(piece));
+        let read = || Self::parse(path, storage.read_argument(path)?, |piece| storage.release(piece));
         let file = read();
         storage.require_unchanged()?;
         file.with_context(|| format!("cannot read the profile {}", path.display()))

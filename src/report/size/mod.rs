@@ -104,7 +104,7 @@ pub struct Function {
 /// The report on the profile at `path`, which may have any of LLVM's formats.
 pub fn report(path: &Path, options: &Options) -> Result<SizeReport> {
     let storage = Storage::default();
-    let read = || SizeReport::of(storage.read(path)?, options);
+    let read = || SizeReport::of(storage.read_argument(path)?, options);
     let report = read();
     storage.require_unchanged()?;
     report.with_context(|| format!("cannot read the profile {}", path.display()))
