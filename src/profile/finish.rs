@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::nest::nest;
 use super::regroup::{Plan, regroup, retain};
 use super::{Attributes, Frame, Layout, Losses, Profile, Thresholds};
-use crate::collections::{ForestBuilder, Groups, NodeId};
+use crate::collections::{ForestBuilder, Groups, NodeId, raise};
 
 /// Compilers give these names to unrelated functions in many units, so their counts would mislead.
 const AMBIGUOUS_PREFIXES: [&[u8]; 2] = [b"__cxx_global_var_init", b"__tls_init"];
@@ -157,8 +157,7 @@ fn trim(profile: Profile, threshold: u64, unit: Unit, losses: &mut Losses) -> Pr
         owners[node.index()] = owner;
         // A nested total includes the inlinees' already.
         if profile.has_body(node) && (owner == node || profile.layout == Layout::Contexts) {
-            let total = totals[owner.index()].get_or_insert(0);
-            *total = total.saturating_add(profile.total(node));
+            raise(totals[owner.index()].get_or_insert(0), profile.total(node));
         }
     }
     for &total in totals.iter().flatten().filter(|&&total| total < threshold) {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::regroup::{Plan, regroup, retain};
+use super::regroup::{Plan, regroup};
 use super::{Entry, Frame, Header, Losses, NameId, Names, Profile, Traits};
 use crate::collections::{Groups, NodeId, coalesce, raise};
 
@@ -43,9 +43,6 @@ pub(super) fn merge_weighted(parts: Vec<(Profile, u64)>, losses: &mut Losses) ->
     }
     let layout = first.layout;
     let traits = Traits { preinlined: profiles.iter().any(|profile| profile.traits.preinlined), ..first.traits };
-    for profile in profiles.iter_mut().filter(|profile| !profile.zero_sets.is_empty()) {
-        *profile = retain(profile, |_| true).into_profile(profile.traits, profile.names.clone(), losses);
-    }
     if weights == [1] {
         return Ok((profiles.remove(0), Vec::new()));
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use rayon::prelude::*;
 
 use super::{NameId, Names};
-use crate::collections::{Forest, Groups, NodeId, Rows, coalesce};
+use crate::collections::{Forest, Groups, NodeId, Rows, coalesce, raise};
 use crate::guid::Guid;
 
 /// A tree of functions and their counts: inlinees under their callers, or the trie of calling contexts.
@@ -18,7 +18,8 @@ pub struct Profile {
     pub(crate) shape: Forest<Frame>,
     /// By node. Entries are [settled](settle). A node with no header only lies on the way to other contexts.
     pub(crate) bodies: Rows<Option<Header>, Entry>,
-    /// The sorted locations that each [`Item::Zeros`] stands for.
+    /// The sorted locations that each [`Item::Zeros`] stands for. Only a profile on its way from `context` to
+    /// [`finish`](super::finish()) has any.
     pub(crate) zero_sets: Groups<Location>,
 }
 
@@ -238,6 +239,6 @@ impl Item {
 
 /// Sorts entries by location and item, and adds up those that agree in both.
 pub fn settle(entries: &mut Vec<Entry>) {
-    let add = |sum: &mut Entry, entry: &Entry| sum.count = sum.count.saturating_add(entry.count);
+    let add = |sum: &mut Entry, entry: &Entry| raise(&mut sum.count, entry.count);
     coalesce(entries, 0, |entry| (entry.location, entry.item), add);
 }

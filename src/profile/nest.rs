@@ -2,9 +2,9 @@
 
 use super::regroup::{Plan, regroup};
 use super::{Attributes, Body, Entry, FinishOptions, Frame, Header, Item, Layout, Losses, Profile};
-use crate::collections::{NodeId, Rows};
+use crate::collections::{NodeId, Rows, raise};
 
-/// `profile` with its contexts, if it has any, as inlinees. It must have no [`Item::Zeros`].
+/// `profile` with its contexts, if it has any, as inlinees.
 pub fn nested(profile: Profile) -> Profile {
     if profile.layout == Layout::Contexts {
         nest(profile, &FinishOptions::default(), &mut Losses::default())
@@ -14,7 +14,7 @@ pub fn nested(profile: Profile) -> Profile {
 }
 
 /// Nests each context in its caller. One whose caller has no body joins its function's top-level profile, as does one
-/// marked [`Attributes::COPIED_TO_BASE`], and every one if the options say so. `trie` must have no [`Item::Zeros`].
+/// marked [`Attributes::COPIED_TO_BASE`], and every one if the options say so.
 pub fn nest(trie: Profile, options: &FinishOptions, losses: &mut Losses) -> Profile {
     let (bodies, copy_to_base) =
         (bodies_with_inlinees(&trie, options.keep_calling_lines), options.merged_base_profiles);
@@ -75,7 +75,7 @@ fn bodies_with_inlinees(trie: &Profile, keep_calling_lines: bool) -> Rows<Option
         inlined.sort_unstable();
         let mut removed = 0u64;
         for place in old_entries.chunk_by(|a, b| a.location == b.location) {
-            removed = removed.saturating_add(copy_without_calls(place, inlined, entries));
+            raise(&mut removed, copy_without_calls(place, inlined, entries));
         }
         // For now, the total holds what must come off it.
         Some(Header { total: removed, ..header })

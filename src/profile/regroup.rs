@@ -1,6 +1,5 @@
 //! Builds a profile from the nodes of other trees, merging those that land on the same path.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
 use std::ops::AddAssign;
@@ -11,7 +10,7 @@ use hashbrown::HashTable;
 use serde::Serialize;
 
 use super::{Body, Entry, Frame, Header, Item, Layout, Location, Names, Profile, Traits, settle};
-use crate::collections::{Forest, Groups, NodeId, PREFETCH_BATCH, Rows, coalesce, prefetch};
+use crate::collections::{Forest, Groups, NodeId, PREFETCH_BATCH, Rows, coalesce, prefetch, raise};
 
 /// Counts that were left out of a profile, measured as the sum of the totals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -29,9 +28,9 @@ pub struct Losses {
 impl AddAssign for Losses {
     fn add_assign(&mut self, other: Self) {
         self.trimmed_functions += other.trimmed_functions;
-        self.trimmed_counts = self.trimmed_counts.saturating_add(other.trimmed_counts);
+        raise(&mut self.trimmed_counts, other.trimmed_counts);
         self.checksum_conflicts += other.checksum_conflicts;
-        self.conflicting_counts = self.conflicting_counts.saturating_add(other.conflicting_counts);
+        raise(&mut self.conflicting_counts, other.conflicting_counts);
     }
 }
 
@@ -98,8 +97,8 @@ where
         }
         let mut header = Header { checksum, attributes: all.first()?.header.attributes, ..Header::default() };
         for body in all.iter() {
-            header.total = header.total.saturating_add(body.header.total);
-            header.head = header.head.saturating_add(body.header.head);
+            raise(&mut header.total, body.header.total);
+            raise(&mut header.head, body.header.head);
         }
         merger.merge(all, zero_sets, entries);
         Some(header)
@@ -168,14 +167,6 @@ pub fn retain(profile: &Profile, keep: impl Fn(NodeId) -> bool + Sync) -> Regrou
     })
 }
 
-/// `profile` without [`Item::Zeros`].
-pub fn spelled_out(profile: &Profile) -> Cow<'_, Profile> {
-    if profile.zero_sets.is_empty() {
-        return Cow::Borrowed(profile);
-    }
-    Cow::Owned(retain(profile, |_| true).into_profile(profile.traits, profile.names.clone(), &mut Losses::default()))
-}
-
 /// The checksum with the most counts, or the lowest of several such. 0 if no body has one.
 fn prevailing_checksum(bodies: &[Body]) -> u64 {
     let versions = bodies.iter().map(|body| (body.header.checksum, body.header.total)).filter(|version| version.0 != 0);
@@ -184,7 +175,7 @@ fn prevailing_checksum(bodies: &[Body]) -> u64 {
         return first;
     }
     let mut versions: Vec<_> = versions.collect();
-    coalesce(&mut versions, 0, |version| version.0, |sum, version| sum.1 = sum.1.saturating_add(version.1));
+    coalesce(&mut versions, 0, |version| version.0, |sum, version| raise(&mut sum.1, version.1));
     versions.iter().max_by_key(|&&(checksum, total)| (total, Reverse(checksum))).map_or(0, |version| version.0)
 }
 
@@ -231,7 +222,7 @@ impl Merger {
             prefetch(batch.iter().filter_map(|body| Some((body.entries.first()?.count, body.entries.last()?.count))));
             for entry in batch.iter().flat_map(|body| body.entries) {
                 match self.index.find(hash(entry), |&at| key(&merged[at as usize]) == key(entry)) {
-                    Some(&at) => merged[at as usize].count = merged[at as usize].count.saturating_add(entry.count),
+                    Some(&at) => raise(&mut merged[at as usize].count, entry.count),
                     None => {
                         self.index.insert_unique(hash(entry), merged.len() as u32, |&at| hash(&merged[at as usize]));
                         merged.push(*entry);

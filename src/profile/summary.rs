@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Layout, Profile};
-use crate::collections::{NodeId, sum_by_key};
+use crate::collections::{NodeId, raise, sum_by_key};
 
 /// Shares of all counts are given in millionths.
 const WHOLE: u32 = 1_000_000;
@@ -195,7 +195,7 @@ pub fn densities(profile: &Profile, cutoff: u32) -> Vec<(NodeId, f64)> {
         if taken as f32 >= wanted {
             break;
         }
-        taken = taken.saturating_add(sum);
+        raise(&mut taken, sum);
         covered.push((node, density));
     }
     covered

@@ -95,7 +95,8 @@ fn sets_of_zeros_are_spelled_out() {
         Some(header)
     };
     trie.bodies = Rows::build(trie.shape.node_count(), || (), with_zeros);
-    assert_eq!(text(&trie), "[a:1 @ f]:5:0\n 1: 5\n 2: 0\n 3: 0\n[b:1 @ f]:2:0\n 1: 0\n 2: 0\n 3: 2\n");
+    let (unnested, _) = finish(trie.clone(), &NOTHING_COLD, &FinishOptions { nest: false, ..Default::default() });
+    assert_eq!(text(&unnested), "[a:1 @ f]:5:0\n 1: 5\n 2: 0\n 3: 0\n[b:1 @ f]:2:0\n 1: 0\n 2: 0\n 3: 2\n");
     for hot in [0, 100] {
         let (nested, _) = finish(trie.clone(), &Thresholds { hot, ..NOTHING_COLD }, &FinishOptions::default());
         assert_eq!(text(&nested), "f:7:0\n 1: 5\n 2: 0\n 3: 2\n");

@@ -18,7 +18,6 @@ use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
 use super::format::{Sections, encode_with_summary};
-use super::regroup::spelled_out;
 use super::summary::Summary;
 use super::{Format, Profile, WriteOptions};
 use ranking::{Ranking, Selection};
@@ -78,7 +77,6 @@ pub fn fit(profile: &Profile, budget: Budget, options: &WriteOptions) -> Result<
         !matches!(options.format, Format::Gcc(_)),
         "a size budget works only for LLVM's formats; for a smaller GCC profile use --trim-cold-profile"
     );
-    let profile = &*spelled_out(profile);
     // The compiler takes its hot and cold thresholds from the summary. That of the whole profile keeps them in place.
     let summary = Summary::of(profile, options.summary_per_context);
     let fit = Fit { max_bytes: budget.max_bytes, counts_kept: 1.0, ..Fit::default() };

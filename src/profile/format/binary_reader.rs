@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use super::Format;
 use super::binary::{Cursor, EXTENSIBLE_MAGIC, RAW_MAGIC, VERSION, flag, section};
 use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
+use crate::collections::raise;
 use crate::guid::Guid;
 use crate::profile::{Attributes, Frame, Hashed, Header, Item, Layout, Location, NameId, Names, Traits};
 
@@ -130,7 +131,7 @@ fn read_sections(file: &[u8]) -> Result<(Vec<Section<'_>>, Vec<Extent>)> {
         if plain_size.is_some() {
             ensure!(bytes.number()? == bytes.0.len() as u64, "a compressed section has the wrong size");
         }
-        contents = contents.saturating_add(plain_size.unwrap_or(size));
+        raise(&mut contents, plain_size.unwrap_or(size));
         stored.push((kind, flags, bytes.0, plain_size));
         extents.push(Extent { kind, stored: size as usize, plain: plain_size.unwrap_or(size) as usize });
     }

@@ -1,14 +1,12 @@
 //! Writes the raw binary format, and the contents of the extensible one's sections.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use rayon::prelude::*;
 
 use super::binary::{Put, RAW_MAGIC, VERSION};
 use super::listing::{self, Step};
 use crate::collections::NodeId;
 use crate::profile::summary::Summary;
-use crate::profile::{Item, Layout, Location, NameId, Profile};
+use crate::profile::{Layout, Location, NameId, Profile};
 
 pub fn write_raw(profile: &Profile, given: Option<&Summary>) -> Vec<u8> {
     let writer = Writer::new(profile, false);
@@ -43,27 +41,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(profile: &'a Profile, vtables: bool) -> Self {
-        let used: Vec<_> = profile.names.ids().map(|_| AtomicBool::new(false)).collect();
-        let is_used = |name: &NameId| used[name.index()].load(Relaxed);
-        // Looking first keeps the cores from taking cache lines from each other.
-        let mark = |name: NameId| {
-            if !is_used(&name) {
-                used[name.index()].store(true, Relaxed);
-            }
-        };
-        profile.shape.par_nodes().for_each(|node| {
-            mark(profile.shape.label(node).name);
-            for entry in profile.bodies.items(node.index()) {
-                match entry.item {
-                    Item::Call(name) => mark(name),
-                    Item::Vtable(name) if vtables => mark(name),
-                    _ => {}
-                }
-            }
-        });
-        let names: Vec<_> = profile.names.ids().filter(is_used).collect();
-        let mut name_positions = vec![0; profile.names.count()];
-        names.iter().zip(0..).for_each(|(name, position)| name_positions[name.index()] = position);
+        let (names, name_positions) = listing::used_names(profile, vtables, 0);
         let by_name = listing::by_name(profile);
         Self { profile, vtables, names, name_positions, by_total: listing::by_total(profile, &by_name), by_name }
     }

@@ -7,6 +7,7 @@
 use anyhow::{Result, ensure};
 
 use super::gcc_instances::instances;
+use super::listing::used_names;
 use crate::collections::NodeId;
 use crate::profile::summary::Summary;
 use crate::profile::{Entry, Item, Layout, Location, Profile};
@@ -87,26 +88,12 @@ impl Writer {
 
     /// Writes the names that are used, and gives the index of each by its id.
     fn names(&mut self, profile: &Profile) -> Vec<u32> {
-        let mut is_used = vec![false; profile.names.count()];
-        for node in profile.shape.nodes() {
-            is_used[profile.shape.label(node).name.index()] = true;
-            for entry in profile.bodies.items(node.index()) {
-                if let Item::Call(target) = entry.item {
-                    is_used[target.index()] = true;
-                }
-            }
-        }
         // GCC asserts that no function has index 0.
-        let (mut texts, mut indices) = (vec![&b""[..]], vec![0; is_used.len()]);
-        for name in profile.names.ids().filter(|name| is_used[name.index()]) {
-            indices[name.index()] = texts.len() as u32;
-            texts.push(profile.names.text(name));
-        }
-
+        let (names, indices) = used_names(profile, false, 1);
         let has_files = self.version == GcovVersion::V3;
         self.words(has_files.then_some(0));
-        self.words([texts.len() as u32]);
-        for text in texts {
+        self.words([1 + names.len() as u32]);
+        for text in [&b""[..]].into_iter().chain(names.iter().map(|&name| profile.names.text(name))) {
             self.string(text);
             self.words(has_files.then_some(UNKNOWN_FILE));
         }

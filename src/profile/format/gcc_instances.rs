@@ -12,7 +12,7 @@
 use bstr::ByteSlice;
 
 use super::GcovVersion;
-use crate::collections::{Groups, NodeId, Rows, coalesce};
+use crate::collections::{Groups, NodeId, Rows, coalesce, raise};
 use crate::profile::regroup::{Plan, regroup};
 use crate::profile::{Body, Entry, Frame, Header, Item, Layout, Location, Losses, NameId, Names, Profile};
 
@@ -150,8 +150,8 @@ impl Source<'_> {
                     && self.is_part[part.index()]
                     && self.ids[part.index()] == self.ids[name.index()]
                 {
-                    calls_to_part = calls_to_part.saturating_add(entry.count);
-                    continuations[part.index()] = continuations[part.index()].saturating_add(entry.count);
+                    raise(&mut calls_to_part, entry.count);
+                    raise(&mut continuations[part.index()], entry.count);
                 }
             }
             // An inlined call leaves no branch, so it is as frequent as its first line that ran.

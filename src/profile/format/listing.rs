@@ -1,11 +1,38 @@
 //! The order in which every format lists things.
 
 use std::cmp::Reverse;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
 use crate::collections::NodeId;
 use crate::profile::{Entry, Item, Layout, Location, NameId, Profile};
+
+/// The names that a file must list, in order, and by name id the index of each, counted from `first`.
+pub fn used_names(profile: &Profile, vtables: bool, first: u32) -> (Vec<NameId>, Vec<u32>) {
+    let used: Vec<_> = profile.names.ids().map(|_| AtomicBool::new(false)).collect();
+    let is_used = |name: &NameId| used[name.index()].load(Relaxed);
+    // Looking first keeps the cores from taking cache lines from each other.
+    let mark = |name: NameId| {
+        if !is_used(&name) {
+            used[name.index()].store(true, Relaxed);
+        }
+    };
+    profile.shape.par_nodes().for_each(|node| {
+        mark(profile.shape.label(node).name);
+        for entry in profile.bodies.items(node.index()) {
+            match entry.item {
+                Item::Call(name) => mark(name),
+                Item::Vtable(name) if vtables => mark(name),
+                _ => {}
+            }
+        }
+    });
+    let names: Vec<_> = profile.names.ids().filter(is_used).collect();
+    let mut indices = vec![0; profile.names.count()];
+    names.iter().zip(first..).for_each(|(name, index)| indices[name.index()] = index);
+    (names, indices)
+}
 
 /// The nodes that are written at top level, ordered by name, or frame by frame if they are contexts.
 pub fn by_name(profile: &Profile) -> Vec<NodeId> {

@@ -25,7 +25,6 @@ pub use gcc_instances::{GccDiscriminator, is_gcc_part};
 pub(super) use sections::Sections;
 
 use self::draft::{Contents, Parsed, assemble};
-use super::regroup::spelled_out;
 use super::summary::Summary;
 use super::{Layout, Losses, Profile};
 
@@ -76,7 +75,6 @@ pub(super) fn encode_with_summary(
     options: &WriteOptions,
     summary: Option<&Summary>,
 ) -> Result<Vec<u8>> {
-    let profile = &*spelled_out(profile);
     let remedy = "use --format=extbinary";
     // The compiler would take the hashes for names, and find no function.
     ensure!(

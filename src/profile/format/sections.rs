@@ -31,7 +31,7 @@ struct Section {
 }
 
 impl<'a> Sections<'a> {
-    /// `profile` has no [`Item::Zeros`](crate::profile::Item::Zeros). A `given` summary is written in place of its own.
+    /// A `given` summary is written in place of the profile's own.
     pub(in crate::profile) fn of(
         profile: &'a Profile,
         options: &WriteOptions,
