@@ -175,5 +175,16 @@ fn drop_ambiguous(profile: Profile, losses: &mut Losses) -> Profile {
     if !profile.shape.par_nodes().any(is_ambiguous) {
         return profile;
     }
+    // A nested total includes the inlinees', and a copy's counts are in a top-level profile too.
+    let mut is_counted = profile.copies();
+    for node in profile.shape.nodes() {
+        let is_included = profile.layout == Layout::Nested && is_counted[profile.shape.parent(node).index()];
+        if is_included || is_counted[node.index()] {
+            is_counted[node.index()] = true;
+        } else if is_ambiguous(node) {
+            is_counted[node.index()] = true;
+            raise(&mut losses.ambiguous_counts, profile.total(node));
+        }
+    }
     retain(&profile, |node| !is_ambiguous(node)).into_profile(profile.traits, profile.names, losses)
 }

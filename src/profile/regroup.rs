@@ -23,6 +23,8 @@ pub struct Losses {
     pub checksum_conflicts: u64,
     /// The counts of those.
     pub conflicting_counts: u64,
+    /// The counts of functions such as `__tls_init`, whose name unrelated functions share.
+    pub ambiguous_counts: u64,
 }
 
 impl AddAssign for Losses {
@@ -31,6 +33,7 @@ impl AddAssign for Losses {
         raise(&mut self.trimmed_counts, other.trimmed_counts);
         self.checksum_conflicts += other.checksum_conflicts;
         raise(&mut self.conflicting_counts, other.conflicting_counts);
+        raise(&mut self.ambiguous_counts, other.ambiguous_counts);
     }
 }
 

@@ -57,6 +57,18 @@ fn flat_profiles_lose_cold_and_ambiguous_functions() {
 }
 
 #[test]
+fn ambiguous_functions_are_reported_once() {
+    let nested =
+        "main:300:1\n 1: 100\n 2: __tls_init:200\n  1: 193\n  2: __tls_init:7\n   1: 7\n__tls_init:50:1\n 1: 50\n";
+    let copied = "main:30:1\n 2: __tls_init:30\n  1: 30\n  !Attributes: 4\n__tls_init:30:1\n 1: 30\n";
+    let contexts = "[__tls_init]:5:1\n 1: 5\n[__tls_init:1 @ f]:9:1\n 1: 9\n[__tls_init:1 @ __tls_init]:2:1\n 1: 2\n";
+    for (source, ambiguous_counts) in [(nested, 250), (copied, 30), (contexts, 7)] {
+        let (_, losses) = finish(parse(source), &NOTHING_COLD, &FinishOptions { nest: false, ..Default::default() });
+        assert_eq!(losses, Losses { ambiguous_counts, ..Losses::default() });
+    }
+}
+
+#[test]
 fn the_hottest_checksum_wins() {
     let stale = "f:50:1\n 1: 40\n 2: g:10\n  1: 10\n  !CFGChecksum: 7\n !CFGChecksum: 1\n";
     let fresh = "f:30:1\n 1: 30\n !CFGChecksum: 2\n";
