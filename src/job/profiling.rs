@@ -111,10 +111,18 @@ impl<'a> Run<'a> {
 
     pub(super) fn merge(&mut self, parts: Vec<Generated>) -> Result<Generated> {
         let binaries: Vec<_> = parts.iter().flat_map(|part| &part.binaries).copied().collect();
+        let is_unmarked = |part: &Generated| {
+            self.report.binaries[part.binaries[0]].preinliner.is_some() && !part.profile.traits.preinlined
+        };
+        // The mark holds for a whole file, and would cost the part that did without it its counts.
+        let must_unmark = parts.iter().any(is_unmarked);
         let (profiles, symbol_lists): (Vec<_>, Vec<_>) =
             parts.into_iter().map(|part| (part.profile, part.write_options.symbol_list)).unzip();
         let merged = self.phases.time("merge profiles", || profile::merge(profiles));
-        let (profile, losses) = merged.context("the binaries cannot share one profile; give -o a directory")?;
+        let (mut profile, losses) = merged.context("the binaries cannot share one profile; give -o a directory")?;
+        if must_unmark {
+            profile::unmark_preinlined(&mut profile);
+        }
         self.report.binaries[binaries[0]].losses += losses;
         Ok(Generated::new(profile, symbol_lists.concat(), binaries))
     }

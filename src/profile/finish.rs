@@ -70,8 +70,7 @@ pub fn finish(mut profile: Profile, thresholds: &Thresholds, options: &FinishOpt
     if has_contexts && options.nest {
         profile = nest(profile, options, &mut losses);
         if options.unmark_preinlined {
-            profile.traits.preinlined = false;
-            edit_attributes(&mut profile, |attributes| *attributes = Attributes::default());
+            unmark_preinlined(&mut profile);
         }
     }
     profile = drop_ambiguous(profile, &mut losses);
@@ -80,6 +79,12 @@ pub fn finish(mut profile: Profile, thresholds: &Thresholds, options: &FinishOpt
         edit_attributes(&mut profile, |attributes| attributes.insert(Attributes::SHOULD_INLINE));
     }
     (profile, losses)
+}
+
+/// Leaves the decisions to the compiler. Copies stay marked, or their counts would weigh twice.
+pub fn unmark_preinlined(profile: &mut Profile) {
+    profile.traits.preinlined = false;
+    edit_attributes(profile, |attributes| attributes.0 &= Attributes::COPIED_TO_BASE.0);
 }
 
 fn edit_attributes(profile: &mut Profile, edit: impl Fn(&mut Attributes)) {

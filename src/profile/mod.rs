@@ -26,7 +26,7 @@ pub use regroup::Losses;
 pub use summary::{ThresholdOptions, Thresholds};
 
 // For the other stages.
-pub(crate) use finish::finish;
+pub(crate) use finish::{finish, unmark_preinlined};
 pub(crate) use format::{Footprint, GccDiscriminator, is_gcc_part, measure, read};
 pub(crate) use merge::merge;
 pub(crate) use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Traits, settle};

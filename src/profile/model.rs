@@ -68,6 +68,11 @@ impl Profile {
         copies
     }
 
+    pub(crate) fn has_copy_marks(&self) -> bool {
+        let is_marked = |header: Header| header.attributes.contains(Attributes::COPIED_TO_BASE);
+        self.shape.par_nodes().any(|node| self.bodies.header(node.index()).is_some_and(is_marked))
+    }
+
     pub(crate) fn has_vtables(&self) -> bool {
         let is_vtable = |entry: &Entry| matches!(entry.item, Item::Vtable(_));
         self.shape.par_nodes().any(|node| self.bodies.items(node.index()).iter().any(is_vtable))

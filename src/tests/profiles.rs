@@ -8,7 +8,7 @@ use crate::context::Facts;
 use crate::preinline::{self, Benefit, Growth, Llvm, Nested, NoInlining, Replay, Request, preinline};
 use crate::profile::{
     Budget, FinishOptions, Format, Layout, Losses, MergeOptions, Profile, ProfileFile, ThresholdOptions, Thresholds,
-    WeightedInput, WriteOptions, decode, encode, finish, fit, merge_files, read,
+    WeightedInput, WriteOptions, decode, encode, finish, fit, merge_files, unmark_preinlined,
 };
 use crate::report::diff::diff;
 use fastrand::Rng;
@@ -246,7 +246,8 @@ fn large_files_give_the_same_bytes_on_any_number_of_threads() {
     std::fs::write(&file, source).unwrap();
     let [one, five] = [1, 5].map(|threads| {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
-            let contexts = parse(encode(&read(file.path()).unwrap().0, &WriteOptions::default()).unwrap());
+            let contexts =
+                parse(encode(&ProfileFile::read(file.path()).unwrap().profile, &WriteOptions::default()).unwrap());
             text(&generate(contexts, Some(preinline::Options::default()), FinishOptions::default()))
         })
     });
@@ -449,4 +450,16 @@ fn a_budget_counts_unnested_contexts_that_are_yet_to_be_copied() {
     let source = format!("[main]:1:1\n 1: 1\n[main:1 @ f]:960:1\n 1: 960\n !Attributes: 6\n[cold]:39:1\n{lines}");
     let (_, fit) = fit(&parse(source), Budget::of(100), &as_format(Format::Text)).unwrap();
     assert!(fit.is_cut && (0.95..0.97).contains(&fit.counts_kept), "{fit:?}");
+}
+
+#[test]
+fn copies_stay_marked_in_a_profile_that_is_not_preinlined() {
+    let source = "main:40:1\n 1: 10\n 2: f:30\n  1: 30\n  !Attributes: 4\nf:30:1\n 1: 30\n";
+    let bytes = encode(&parse(source), &WriteOptions::default()).unwrap();
+    assert_eq!(text(&parse(&bytes)), source);
+    assert_eq!(profdata("--text", &bytes), source.as_bytes());
+
+    let mut preinlined = parse(source.replace("Attributes: 4", "Attributes: 7"));
+    unmark_preinlined(&mut preinlined);
+    assert_eq!(encode(&preinlined, &WriteOptions::default()).unwrap(), bytes);
 }

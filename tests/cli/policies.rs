@@ -98,3 +98,23 @@ fn a_policy_with_nothing_to_decide_is_pointed_out() {
         assert_eq!(messages.contains("--inline-policy has no effect"), is_idle, "{messages}");
     }
 }
+
+#[test]
+fn a_c_library_does_not_mark_a_rust_programs_profile_as_preinlined() {
+    let case = Case::new(
+        r#"$CC $LINE -fPIC -shared -Dmain=run calls.c -o libcalls.so
+        echo 'unsafe extern "C" { safe fn run(count: i32, words: *const *const u8) -> i32; }
+            #[inline(never)] fn spin(n: u64) -> u64 { (0..n).map(std::hint::black_box).sum() }
+            fn main() { spin(20_000); run(1, [c"app".as_ptr().cast(), std::ptr::null()].as_ptr()); }' > mixed.rs
+        rustc --edition=2024 -O -g -Cforce-frame-pointers=yes mixed.rs -L. -lcalls -Clink-arg=-Wl,-rpath,'$ORIGIN' -o app"#,
+    );
+    let is_marked = |binaries: &str| {
+        case.run(&format!("profgen {binaries} --perf perf.data -o all.prof"));
+        case.run("llvm-profdata-22 show --sample --show-sec-info-only all.prof").contains("preInlined")
+    };
+    assert!(is_marked("--binary libcalls.so"));
+    assert!(!is_marked("--binary libcalls.so --binary app"));
+    let profile = case.load("all.prof");
+    assert!(profile.text.contains("4spin") && profile.text.contains("from_left"), "{}", profile.text);
+    assert_eq!(profile.of(Aspect::Attributes).count(), 0);
+}

@@ -39,7 +39,8 @@ impl<'a> Sections<'a> {
     ) -> Result<Self> {
         let writer = Writer::new(profile, options.vtables);
         let (traits, contexts) = (profile.traits, profile.layout == Layout::Contexts);
-        let attributes = contexts || traits.preinlined;
+        // LLVM leaves out the marks of copies unless the profile is pre-inlined, but heeds them if they are there.
+        let attributes = contexts || traits.preinlined || profile.has_copy_marks();
         let ((summary, metadata), (functions, offsets)) = rayon::join(
             || (summary(profile, given, options.summary_per_context), writer.metadata(traits.probes, attributes)),
             || writer.functions(),
