@@ -21,6 +21,7 @@ mod drop_in;
 mod errors;
 mod explain;
 mod gcc;
+mod inflation;
 mod installing;
 mod kernel;
 mod noise;

@@ -8,6 +8,7 @@ use flate2::bufread::ZlibDecoder;
 use rayon::prelude::*;
 
 use super::Format;
+use super::allowance::{Allowance, Meter, cost};
 use super::binary::{Cursor, EXTENSIBLE_MAGIC, RAW_MAGIC, VERSION, flag, section};
 use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
 use crate::collections::raise;
@@ -29,7 +30,8 @@ pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
     let after_header = input.0.len();
     let function_count = read_summary(&mut input)?;
     let after_summary = input.0.len();
-    let (names, ids) = read_names(&mut input, 0)?;
+    let allowance = Allowance::for_file(bytes.len());
+    let (names, ids) = allowance.metered(|meter| read_names(&mut input, 0, meter))?;
     let extents = vec![
         Extent::uncompressed(section::HEADER, RAW_MAGIC.len() + bytes.len() - after_header),
         Extent::uncompressed(section::SUMMARY, after_header - after_summary),
@@ -38,7 +40,7 @@ pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
     ];
     let places = ids.iter().map(|&name| Place::top_level(name)).collect();
     let tables = Tables { layout: Layout::Nested, vtables: false, ids, places, callers: Draft::default() };
-    let (draft, read) = tables.functions(input.0)?;
+    let (draft, read) = allowance.metered(|meter| tables.functions(input.0, meter))?;
     // Nothing else shows a cut that falls between two functions.
     ensure!(read >= function_count, "it has {read} of its {function_count} functions");
     Ok(Parsed {
@@ -53,7 +55,8 @@ pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
 }
 
 pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
-    let (sections, extents) = read_sections(file)?;
+    let allowance = Allowance::for_file(file.len());
+    let (sections, extents) = read_sections(file, &allowance)?;
     let all = |kind| sections.iter().filter(move |section| section.kind == kind);
     let summary = all(section::SUMMARY).next().context("it has no summary")?;
     let layout = if summary.has(flag::SUMMARY_CONTEXTS) { Layout::Contexts } else { Layout::Nested };
@@ -65,14 +68,15 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
     };
     summary.read(read_summary)?;
     let name_table = all(section::NAMES).next().context("it has no name table")?;
-    let (names, ids) = name_table.read(|input| read_names(input, name_table.flags))?;
+    let (names, ids) =
+        allowance.metered(|meter| name_table.read(|input| read_names(input, name_table.flags, meter)))?;
 
     let mut callers = Draft::<C>::default();
     let places = match layout {
         Layout::Nested => ids.iter().map(|&name| Place::top_level(name)).collect(),
         Layout::Contexts => {
             let table = all(section::CONTEXTS).next().context("it has no context table")?;
-            table.read(|input| read_contexts(input, &ids, &mut callers))?
+            allowance.metered(|meter| table.read(|input| read_contexts(input, &ids, &mut callers, meter)))?
         }
     };
     let mut tables = Tables { layout, vtables: summary.has(flag::SUMMARY_VTABLES), ids, places, callers };
@@ -81,18 +85,22 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
     let (mut chunks, mut offsets) = (Vec::new(), Vec::new());
     for section in &sections {
         if section.kind == section::OFFSETS && !section.bytes.is_empty() {
-            offsets = section.read(|input| input.list(|input| tables.offset(input)))?;
+            offsets =
+                allowance.metered(|meter| section.read(|input| input.list(|input| tables.offset(input, meter))))?;
         } else if section.kind == section::FUNCTIONS {
             cut_at_offsets(&section.bytes, std::mem::take(&mut offsets), &mut chunks)?;
         }
     }
+    let read_metadata = |section| allowance.metered(|meter| tables.metadata(section, meter));
+    let read_functions = |chunk| allowance.metered(|meter| Ok(tables.functions(chunk, meter)?.0));
     let (metadata, functions) = rayon::join(
-        || all(section::METADATA).map(|metadata| tables.metadata(metadata)).collect::<Vec<_>>(),
-        || chunks.into_par_iter().map(|chunk| Ok(tables.functions(chunk)?.0)).collect::<Vec<_>>(),
+        || all(section::METADATA).map(read_metadata).collect::<Vec<_>>(),
+        || chunks.into_par_iter().map(read_functions).collect::<Vec<_>>(),
     );
     // Metadata are read as bodies without counts. They go first, and so set the attributes.
     let drafts = [Ok(tables.callers)].into_iter().chain(metadata).chain(functions).collect::<Result<_>>()?;
     let symbol_list = all(section::SYMBOL_LIST).map(|list| &*list.bytes).collect::<Vec<_>>().concat();
+    allowance.spend(cost::NAME * memchr::memchr_iter(0, &symbol_list).count() as u64)?;
     let extras = Extras { symbol_list, partial: summary.has(flag::SUMMARY_PARTIAL) };
     Ok(Parsed { drafts, layout, traits, names, format: Format::ExtBinary, extents, extras })
 }
@@ -117,7 +125,7 @@ impl Section<'_> {
     }
 }
 
-fn read_sections(file: &[u8]) -> Result<(Vec<Section<'_>>, Vec<Extent>)> {
+fn read_sections<'a>(file: &'a [u8], allowance: &Allowance) -> Result<(Vec<Section<'a>>, Vec<Extent>)> {
     let mut input = Cursor(&file[EXTENSIBLE_MAGIC.len()..]);
     check_version(&mut input)?;
     let count = input.word()?;
@@ -137,6 +145,7 @@ fn read_sections(file: &[u8]) -> Result<(Vec<Section<'_>>, Vec<Extent>)> {
     }
     extents.insert(0, Extent::uncompressed(section::HEADER, file.len() - input.0.len()));
     ensure!(contents <= MAX_CONTENTS, "its sections claim more than the limit of 4 GiB");
+    allowance.spend(cost::UNPACKED_BYTE * contents)?;
     let unpack = |(kind, flags, bytes, plain_size)| {
         Ok(Section {
             kind,
@@ -150,8 +159,9 @@ fn read_sections(file: &[u8]) -> Result<(Vec<Section<'_>>, Vec<Extent>)> {
     Ok((stored.into_par_iter().map(unpack).collect::<Vec<_>>().into_iter().collect::<Result<_>>()?, extents))
 }
 
+/// `size` is within the allowance.
 fn inflate(packed: &[u8], size: u64) -> Result<Vec<u8>> {
-    let mut plain = Vec::new();
+    let mut plain = Vec::with_capacity(size as usize + 1);
     ZlibDecoder::new(packed).take(size + 1).read_to_end(&mut plain).context("a section does not decompress")?;
     ensure!(plain.len() as u64 == size, "a section decompresses to the wrong size");
     Ok(plain)
@@ -171,16 +181,21 @@ fn read_summary(input: &mut Cursor) -> Result<u64> {
 }
 
 /// The names, and the id of each in the file's order.
-fn read_names(input: &mut Cursor, flags: u64) -> Result<(Names, Vec<NameId>)> {
+fn read_names(input: &mut Cursor, flags: u64, meter: &Meter) -> Result<(Names, Vec<NameId>)> {
     if flags & (flag::NAMES_MD5 | flag::NAMES_FIXED_LENGTH) == 0 {
-        return Ok(Names::intern(&input.list(Cursor::string)?));
+        return Ok(Names::intern(&input.list(|input| meter.spend(cost::NAME).and_then(|()| input.string()))?));
     }
     let hash = if flags & flag::NAMES_FIXED_LENGTH != 0 { Cursor::word } else { Cursor::number };
-    let hashes = input.list(|input| hash(input).map(Guid))?;
+    let hashes = input.list(|input| meter.spend(cost::NAME).and_then(|()| hash(input).map(Guid)))?;
     Ok(Names::intern_hashes(&hashes, Hashed { unique_suffixes: flags & flag::NAMES_UNIQUE_SUFFIXES != 0 }))
 }
 
-fn read_contexts(input: &mut Cursor, ids: &[NameId], callers: &mut Draft<impl Contents>) -> Result<Vec<Place>> {
+fn read_contexts(
+    input: &mut Cursor,
+    ids: &[NameId],
+    callers: &mut Draft<impl Contents>,
+    meter: &Meter,
+) -> Result<Vec<Place>> {
     // Contexts are sorted, so most of each is known from the one before.
     let mut previous: Vec<(Frame, Place)> = Vec::new();
     input.list(|input| {
@@ -188,12 +203,14 @@ fn read_contexts(input: &mut Cursor, ids: &[NameId], callers: &mut Draft<impl Co
         for depth in 0..input.small_number()? as usize {
             let frame = Frame { site, name: input.element_of(ids)? };
             if previous.get(depth).is_none_or(|known| known.0 != frame) {
+                meter.spend(cost::NODE)?;
                 previous.truncate(depth);
                 previous
                     .push((frame, place.map_or(Place::top_level(frame.name), |caller| callers.callee(caller, frame))));
             }
             (site, place) = (input.location()?, Some(previous[depth].1));
         }
+        meter.spend(cost::ENTRY)?;
         let place = place.context("a context is empty")?;
         callers.contents.charge(section::CONTEXTS, place, left - input.0.len());
         Ok(place)
@@ -227,7 +244,8 @@ struct Tables<C> {
 
 impl<C: Contents> Tables<C> {
     /// Reads an entry of the table of offsets.
-    fn offset(&mut self, input: &mut Cursor) -> Result<u32> {
+    fn offset(&mut self, input: &mut Cursor, meter: &Meter) -> Result<u32> {
+        meter.spend(cost::ENTRY)?;
         let left = input.0.len();
         let (place, offset) = (input.element_of(&self.places)?, input.small_number()?);
         self.callers.contents.charge(section::OFFSETS, place, left - input.0.len());
@@ -235,27 +253,29 @@ impl<C: Contents> Tables<C> {
     }
 
     /// The draft, and the number of top-level profiles in it.
-    fn functions(&self, bytes: &[u8]) -> Result<(Draft<C>, u64)> {
+    fn functions(&self, bytes: &[u8], meter: &Meter) -> Result<(Draft<C>, u64)> {
         let (mut input, mut draft, mut count) = (Cursor(bytes), self.callers.extending(), 0);
         draft.contents.reach(section::FUNCTIONS, input.0.len());
         while !input.0.is_empty() {
             let mut head = input.number()?;
             let start = |input: &mut Cursor, draft: &mut Draft<C>, place| {
+                meter.spend(cost::NODE)?;
                 draft.open(
                     place,
                     Header { total: input.number()?, head: std::mem::take(&mut head), ..Header::default() },
                 );
                 for _ in 0..input.number()? {
                     let location = input.location()?;
+                    meter.spend(cost::ENTRY)?;
                     draft.add(location, Item::Record, input.number()?);
-                    self.named_counts(input, draft, location, Item::Call)?;
+                    self.named_counts(input, draft, location, Item::Call, meter)?;
                 }
                 input.number()
             };
             self.tree(section::FUNCTIONS, &mut input, &mut draft, start, |input, draft| {
                 for _ in 0..if self.vtables { input.number()? } else { 0 } {
                     let location = input.location()?;
-                    self.named_counts(input, draft, location, Item::Vtable)?;
+                    self.named_counts(input, draft, location, Item::Vtable, meter)?;
                 }
                 Ok(())
             })?;
@@ -264,11 +284,12 @@ impl<C: Contents> Tables<C> {
         Ok((draft, count))
     }
 
-    fn metadata(&self, section: &Section) -> Result<Draft<C>> {
+    fn metadata(&self, section: &Section, meter: &Meter) -> Result<Draft<C>> {
         let (mut input, mut draft) = (Cursor(&section.bytes), self.callers.extending());
         draft.is_metadata = true;
         draft.contents.reach(section::METADATA, input.0.len());
         let start = |input: &mut Cursor, draft: &mut Draft<C>, place| {
+            meter.spend(cost::NODE)?;
             let checksum = if section.has(flag::METADATA_CHECKSUMS) { input.number()? } else { 0 };
             let attributes =
                 Attributes(if section.has(flag::METADATA_ATTRIBUTES) { input.small_number()? } else { 0 });
@@ -318,8 +339,10 @@ impl<C: Contents> Tables<C> {
         draft: &mut Draft<C>,
         at: Location,
         item: fn(NameId) -> Item,
+        meter: &Meter,
     ) -> Result<()> {
         for _ in 0..input.number()? {
+            meter.spend(cost::ENTRY)?;
             draft.add(at, item(input.element_of(&self.ids)?), input.number()?);
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! LLVM's three file formats for sample profiles, and GCC's.
 
+mod allowance;
 mod binary;
 mod binary_reader;
 mod binary_writer;
@@ -117,7 +118,10 @@ pub fn measure(bytes: &[u8]) -> Result<Footprint> {
 }
 
 fn parse<C: Contents>(bytes: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<Parsed<C>> {
-    let remedy = |error: anyhow::Error| anyhow!("the profile is damaged or cut short ({error:#}); make it again");
+    let remedy = |error: anyhow::Error| match error.is::<allowance::Exceeded>() {
+        true => error,
+        false => anyhow!("the profile is damaged or cut short ({error:#}); make it again"),
+    };
     if let Some(rest) = bytes.strip_prefix(binary::RAW_MAGIC) {
         binary_reader::read_raw(rest).map_err(remedy)
     } else if bytes.starts_with(binary::EXTENSIBLE_MAGIC) {
