@@ -68,7 +68,7 @@ pub fn run(job: &Job) {
     use_one_thread();
     if let Ok((profiles, _)) = job::generate(job, Observer::default()) {
         for generated in profiles {
-            _ = profile::encode(&generated.profile, &WriteOptions::default());
+            _ = profile::encode(&generated.profile, &generated.write_options);
         }
     }
 }

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use profgen::job::{self, Generated, Job, Observer, Phase, Report};
-use profgen::profile::WriteOptions;
+use profgen::job::{self, Generated, Job, Observer, Phase};
 
 use super::arguments::{Arguments, FormatName};
 use super::output::{self, Destination, Output, Written};
@@ -23,15 +22,17 @@ pub fn run(arguments: &Arguments, ignored: &[String]) -> Result<()> {
     let progress = Progress::new(&job);
     let observer =
         Observer { on_phase: Some(&|name| progress.start(name)), on_input: Some(&|bytes| progress.advance(bytes)) };
-    let last_binary = job.binaries.len() - 1;
-    let single = |(bytes, report)| (vec![Written { path: &paths[0], bytes, last_binary, fit: None }], report);
+    let single = |(bytes, report)| {
+        let binaries = (0..job.binaries.len()).collect();
+        (vec![Written { path: &paths[0], bytes, binaries, caveats: Vec::new(), fit: None }], report)
+    };
     let (files, mut report) = if arguments.save_counts.is_some() {
         single(job::save_counts(&job, observer)?)
     } else if arguments.output_options.skip_symbolization {
         single(job::save_unsymbolized(&job, observer)?)
     } else {
         let (profiles, mut report) = job::generate(&job, observer)?;
-        let encode_all = || profiles.into_iter().map(|profile| encode(profile, &paths, arguments, &report)).collect();
+        let encode_all = || profiles.into_iter().map(|profile| encode(profile, &paths, arguments)).collect();
         let (files, phase): (Result<Vec<_>>, _) = Phase::time("encode", encode_all);
         report.phases.push(phase);
         (files?, report)
@@ -95,16 +96,9 @@ fn encode<'a>(
     Generated { profile, write_options, binaries }: Generated,
     paths: &'a [PathBuf],
     arguments: &Arguments,
-    report: &Report,
 ) -> Result<Written<'a>> {
-    let options = binaries.iter().map(|&binary| arguments.write_options(&report.binaries[binary]));
-    let mut options = options.collect::<Result<Vec<_>>>()?;
-    ensure!(
-        options.iter().all(|other| other.format == options[0].format),
-        "the binaries were built by GCCs that read different formats; give -o a directory, or --gcov-version"
-    );
-    let options = WriteOptions { symbol_list: write_options.symbol_list, ..options.remove(0) };
+    let options = arguments.write_options(write_options);
     let (bytes, fit) = budget::encode(&profile, &options, arguments.max_size, arguments.output_options.use_md5)?;
-    let last_binary = binaries[binaries.len() - 1];
-    Ok(Written { path: paths.get(last_binary).unwrap_or(&paths[0]), bytes, last_binary, fit })
+    let path = paths.get(binaries[0]).unwrap_or(&paths[0]);
+    Ok(Written { path, bytes, binaries, caveats: options.caveats(&profile), fit })
 }

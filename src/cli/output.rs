@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use profgen::profile::Fit;
+use profgen::profile::{Caveat, Fit};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tempfile::TempPath;
 
@@ -25,8 +25,10 @@ const NEW_FILE_MODE: u32 = 0o666;
 pub struct Written<'a> {
     pub path: &'a Path,
     pub bytes: Vec<u8>,
-    /// The last of the job's binaries that it covers.
-    pub last_binary: usize,
+    /// The positions among the job's binaries of those that it covers.
+    pub binaries: Vec<usize>,
+    /// What its format could not hold.
+    pub caveats: Vec<Caveat>,
     /// How it met `--max-size`.
     pub fit: Option<Fit>,
 }

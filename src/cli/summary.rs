@@ -43,26 +43,31 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], igno
         }
         lines.extend(sample_losses(binary, report, is_detailed));
         lines.extend(profile_warnings(binary, arguments));
-        if let Some(file) = files.iter().find(|file| file.last_binary == index) {
-            let (path, bytes) = (file.path, file.bytes.len());
-            let name = output_name(path);
-            lines.extend(file.fit.iter().flat_map(budget::describe));
-            let has_symbol_list =
-                arguments.format == FormatName::Extbinary && !file.fit.is_some_and(|fit| fit.dropped_symbol_list);
-            lines.extend((binary.is_mostly_rust && !has_symbol_list).then(|| SLOW_RUSTC.to_owned()));
-            lines.push(field("wrote", &format!("{name} ({})", counted(bytes as u64, "byte"))));
-            lines.extend(
-                binary
-                    .mode
-                    .filter(|_| path != "-")
-                    .into_iter()
-                    .flat_map(|mode| next_steps(mode, binary, arguments, path)),
-            );
-        }
+        let file = files.iter().find(|file| file.binaries.last() == Some(&index));
+        lines.extend(file.into_iter().flat_map(|file| about_file(file, report, arguments)));
     }
     // The profile is written, so a closed stream is no reason to fail.
     _ = io::stderr().write_all(text_of(&lines).as_bytes());
     _ = print_requested(arguments, report);
+}
+
+/// What was written, and what to do with it for each binary that it covers.
+fn about_file(file: &Written<'_>, report: &Report, arguments: &Arguments) -> Vec<String> {
+    let binaries = file.binaries.iter().map(|&index| &report.binaries[index]);
+    let mut lines: Vec<_> = file.caveats.iter().map(|caveat| format!("warning: {caveat}")).collect();
+    lines.extend(file.fit.iter().flat_map(budget::describe));
+    let has_symbol_list =
+        arguments.format == FormatName::Extbinary && !file.fit.is_some_and(|fit| fit.dropped_symbol_list);
+    let has_rust = binaries.clone().any(|binary| binary.is_mostly_rust);
+    lines.extend((has_rust && !has_symbol_list).then(|| SLOW_RUSTC.to_owned()));
+    lines.push(field("wrote", &format!("{} ({})", output_name(file.path), counted(file.bytes.len() as u64, "byte"))));
+    let profiled = binaries.filter(|_| file.path != "-").filter_map(|binary| Some((binary.mode?, binary)));
+    for line in profiled.flat_map(|(mode, binary)| next_steps(mode, binary, arguments, file.path)) {
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    }
+    lines
 }
 
 fn field(name: &str, value: &str) -> String {
@@ -265,7 +270,7 @@ fn profile_warnings(binary: &BinaryReport, arguments: &Arguments) -> Vec<String>
 
 fn next_steps(mode: Mode, binary: &BinaryReport, arguments: &Arguments, profile: &Path) -> Vec<String> {
     if arguments.format == FormatName::Gcc {
-        let readers = binary.gcov_version(arguments.gcov_version).map(|version| match version {
+        let readers = binary.gcov_version.map(|version| match version {
             GcovVersion::V1 => "version 1, for GCC 11 and older",
             GcovVersion::V2 => "version 2, for GCC 12 to 15",
             GcovVersion::V3 => "version 3, for GCC 16 and newer",

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-pub use self::options::Job;
+pub use self::options::{Job, SymbolList};
 use self::phases::Phases;
 pub use self::phases::{Observer, Phase};
 pub use self::report::{BinaryReport, Mode, RecordingReport, Report};
@@ -56,17 +56,10 @@ pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Re
 pub struct Generated {
     /// For [`encode`](crate::profile::encode) or [`fit`](crate::profile::fit).
     pub profile: Profile,
-    /// Start from these. For Rust their symbol list has the destructors that never ran, without which rustc can
-    /// take very long.
+    /// Start from these. They have a format that its compiler reads, and keep the symbol list and all else.
     pub write_options: WriteOptions,
     /// The positions in [`Job::binaries`] of those that it covers.
     pub binaries: Vec<usize>,
-}
-
-impl Generated {
-    fn new(profile: Profile, symbol_list: Vec<Vec<u8>>, binaries: Vec<usize>) -> Self {
-        Self { profile, write_options: WriteOptions { symbol_list, ..WriteOptions::default() }, binaries }
-    }
 }
 
 /// Counts the recordings, and returns the contents of a file for [`Job::partial_counts`].

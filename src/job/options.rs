@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{AddressBase, ContextOptions, DebugOptions, Source};
 use crate::preinline;
-use crate::profile::{FinishOptions, ThresholdOptions, WriteOptions};
+use crate::profile::{DENSITY_CUTOFF, FinishOptions, ThresholdOptions, WriteOptions};
 
 /// Inputs and options. The defaults are those of the command line.
 #[derive(Clone, Debug)]
@@ -43,14 +43,26 @@ pub struct Job {
     pub finish: FinishOptions,
     /// The share of counts, in millionths, that the reported density covers.
     pub density_cutoff: u32,
-    /// Put all functions of the binary in the symbol list, so that the compiler takes unsampled ones to be cold.
-    pub list_functions: bool,
+    /// What to add to the symbol list.
+    pub symbol_list: SymbolList,
     /// Record the pre-inliner's decisions, for [`page::html`](crate::report::page::html).
     pub explain: bool,
     /// Make one profile for all binaries, instead of one for each.
     pub merge: bool,
     /// Fill [`BinaryReport::stages`](super::BinaryReport::stages) with sizes in this encoding.
     pub measure_stages: Option<WriteOptions>,
+}
+
+/// The functions that the compiler is to take for cold, unless they have a profile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SymbolList {
+    /// None, for a format that has no room for them.
+    Nothing,
+    /// In a profile that is mostly of Rust, the destructors. Without them rustc can take very long.
+    #[default]
+    RustDestructors,
+    /// All those of the binary.
+    AllFunctions,
 }
 
 impl Default for Job {
@@ -72,8 +84,8 @@ impl Default for Job {
             thresholds: ThresholdOptions::default(),
             preinliner: Some(preinline::Options::default()),
             finish: FinishOptions::default(),
-            density_cutoff: 990_000,
-            list_functions: false,
+            density_cutoff: DENSITY_CUTOFF,
+            symbol_list: SymbolList::default(),
             explain: false,
             merge: false,
             measure_stages: None,

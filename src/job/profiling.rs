@@ -4,11 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Generated, Job, Mode, Run, Stage, checks, rust};
+use super::{BinaryReport, Generated, Job, Mode, Reader, Run, Stage, SymbolList, checks, rust};
 use crate::context::{self, Facts, Input, Purpose, Stacks, WantedFacts};
 use crate::counts;
 use crate::preinline::{self, Request};
-use crate::profile::{self, FinishOptions, Layout, Profile, Thresholds};
+use crate::profile::{
+    self, FinishOptions, Format, GcovVersion, Layout, Profile, ProfileFile, Thresholds, WriteOptions,
+};
 
 impl<'a> Run<'a> {
     /// The profile of the binary at `index`, whose execution counts are `input`.
@@ -29,8 +31,9 @@ impl<'a> Run<'a> {
                 WantedFacts { of_compiler: policy.follows_compiler(), of_executed_code: policy.weighs_executed_code() };
             self.phases.time("symbolize", || context::facts_of_counts(&binary.code, &mut map, &input.counts, wanted))
         });
+        let kept = WriteOptions { vtables: !input.vtable_loads.is_empty(), ..WriteOptions::default() };
         let raw = self.phases.time("build contexts", || context::build(binary, map, input, &job.context));
-        self.refine(index, raw, facts.unwrap_or_default())
+        self.refine(index, raw, facts.unwrap_or_default(), kept)
     }
 
     fn symbolize(&mut self, index: usize, input: &Input<'a>, purpose: Purpose) -> Result<context::CodeMap> {
@@ -47,7 +50,8 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn refine_existing(&mut self, path: &Path) -> Result<Generated> {
-        let (raw, losses) = self.phases.time("read profile", || profile::read(path))?;
+        let ProfileFile { profile: raw, losses, symbol_list, partial, .. } =
+            self.phases.time("read profile", || ProfileFile::read_legal(path))?;
         ensure!(raw.has_counts(), "the profile {} has no counts; make it again from a recording", path.display());
         self.report.binaries[0].losses += losses;
         let options = self.job.preinliner.as_ref().filter(|_| raw.layout == Layout::Contexts);
@@ -62,11 +66,18 @@ impl<'a> Run<'a> {
         if options.is_some_and(|options| options.byte_sizes) {
             checks::require_sizes(binary, path, &raw, &facts.instances)?;
         }
-        self.refine(0, raw, facts)
+        let vtables = raw.has_vtables();
+        self.refine(0, raw, facts, WriteOptions { symbol_list, partial, vtables, ..WriteOptions::default() })
     }
 
-    /// Pre-inlines, trims and nests.
-    fn refine(&mut self, index: usize, mut profile: Profile, facts: Facts) -> Result<Generated> {
+    /// Pre-inlines, trims and nests. `kept` has what the input held besides its counts.
+    fn refine(
+        &mut self,
+        index: usize,
+        mut profile: Profile,
+        facts: Facts,
+        mut kept: WriteOptions,
+    ) -> Result<Generated> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
         let has_contexts = profile.layout == Layout::Contexts;
         report.mode = Some(Mode::of(&profile));
@@ -100,12 +111,14 @@ impl<'a> Run<'a> {
             report.stages.extend(last.transpose()?);
             report.has_legacy_rust_names = rust::has_legacy_names(&profile);
             report.density = profile::density(&profile, job.density_cutoff);
-            let symbol_list = match (job.list_functions, report.is_mostly_rust) {
-                (true, _) => context::function_names(binary, profile.traits.probes, &job.context)?,
-                (false, true) => rust::unsampled_destructors(binary, &profile),
-                (false, false) => Vec::new(),
-            };
-            Ok(Generated::new(profile, symbol_list, vec![index]))
+            kept.symbol_list.extend(match job.symbol_list {
+                SymbolList::AllFunctions => context::function_names(binary, profile.traits.probes, &job.context)?,
+                SymbolList::RustDestructors if report.is_mostly_rust => rust::unsampled_destructors(binary, &profile),
+                SymbolList::RustDestructors | SymbolList::Nothing => Vec::new(),
+            });
+            report.gcov_version = gcov_version(job, report)?;
+            let format = report.gcov_version.map_or(Format::ExtBinary, Format::Gcc);
+            Ok(Generated { profile, write_options: WriteOptions { format, ..kept }, binaries: vec![index] })
         })
     }
 
@@ -116,16 +129,38 @@ impl<'a> Run<'a> {
         };
         // The mark holds for a whole file, and would cost the part that did without it its counts.
         let must_unmark = parts.iter().any(is_unmarked);
-        let (profiles, symbol_lists): (Vec<_>, Vec<_>) =
-            parts.into_iter().map(|part| (part.profile, part.write_options.symbol_list)).unzip();
+        let (profiles, options): (Vec<_>, Vec<_>) =
+            parts.into_iter().map(|part| (part.profile, part.write_options)).unzip();
+        let (format, vtables) = (options[0].format, options.iter().any(|options| options.vtables));
+        ensure!(
+            options.iter().all(|options| options.format == format),
+            "the binaries were built by GCCs that read different formats; give -o a directory, or --gcov-version"
+        );
         let merged = self.phases.time("merge profiles", || profile::merge(profiles));
         let (mut profile, losses) = merged.context("the binaries cannot share one profile; give -o a directory")?;
         if must_unmark {
             profile::unmark_preinlined(&mut profile);
         }
         self.report.binaries[binaries[0]].losses += losses;
-        Ok(Generated::new(profile, symbol_lists.concat(), binaries))
+        let symbol_list = options.into_iter().flat_map(|options| options.symbol_list).collect();
+        Ok(Generated {
+            profile,
+            write_options: WriteOptions { format, vtables, symbol_list, ..Default::default() },
+            binaries,
+        })
     }
+}
+
+/// For GCC, the version of its format: the chosen one, or what the GCC that built the sampled code reads.
+fn gcov_version(job: &Job, binary: &BinaryReport) -> Result<Option<GcovVersion>> {
+    let Reader::Gcc(chosen) = job.context.reader else { return Ok(None) };
+    chosen.or(binary.coverage.gcc.map(GcovVersion::of_release)).map(Some).with_context(|| {
+        format!(
+            "GCC did not build most of the sampled code in {}, so the version of its format is unknown; \
+             leave out --format=gcc, or give --gcov-version (1 up to GCC 11, 2 for 12 to 15, 3 from 16)",
+            binary.path.display()
+        )
+    })
 }
 
 /// What a policy that follows the compiler needs of the pre-inliner and of the steps after it.

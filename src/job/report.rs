@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::{Phase, Stage};
@@ -45,6 +44,8 @@ pub struct BinaryReport {
     pub compilers: Compilers,
     /// `None` if no profile was made.
     pub mode: Option<Mode>,
+    /// The version of GCC's format, if the profile is for GCC.
+    pub gcov_version: Option<GcovVersion>,
     /// It has no samples, while another of the job's binaries has.
     pub is_skipped: bool,
     /// Where the samples went.
@@ -80,17 +81,6 @@ pub struct BinaryReport {
 }
 
 impl BinaryReport {
-    /// The version of GCC's format to write: the `chosen` one, or what the GCC that built the sampled code reads.
-    pub fn gcov_version(&self, chosen: Option<GcovVersion>) -> Result<GcovVersion> {
-        chosen.or(self.coverage.gcc.map(GcovVersion::of_release)).with_context(|| {
-            format!(
-                "GCC did not build most of the sampled code in {}, so the version of its format is unknown; \
-                 leave out --format=gcc, or give --gcov-version (1 up to GCC 11, 2 for 12 to 15, 3 from 16)",
-                self.path.display()
-            )
-        })
-    }
-
     pub(super) fn new(binary: &Binary<'_>) -> Self {
         let build_id = binary.build_id.map(|id| Hex(id).to_string());
         Self { path: binary.path().to_owned(), build_id, compilers: binary.compilers(), ..Self::default() }

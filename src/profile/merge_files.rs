@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::merge::{Conflict, kind_conflict, merge_weighted};
 use super::nest::nest;
-use super::{Format, Layout, Losses, Profile, ProfileFile, WriteOptions};
+use super::{Caveat, Format, Layout, Losses, Profile, ProfileFile, WriteOptions};
 
 /// One of the profiles to add up.
 #[derive(Clone, Debug)]
@@ -54,32 +54,10 @@ pub struct MergeReport {
     pub caveats: Vec<Caveat>,
 }
 
-/// Something that the inputs say and the result does not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Caveat {
-    /// Some inputs have only hashes, so the result has too.
-    NamesHashed,
-    /// Only some inputs are pre-inlined, and the result counts as that.
-    PartlyPreinlined,
-    /// A count has reached 2^64 - 1.
-    Saturated,
-    /// The format has no room for the symbol list.
-    SymbolListLost,
-    /// The format cannot mark a profile as partial.
-    PartialFlagLost,
-    /// The format cannot mark discriminators as flow-sensitive.
-    FlowSensitiveFlagLost,
-    /// The format has no room for the pre-inliner's decisions.
-    InlineDecisionsLost,
-    /// The format has no room for vtable counts.
-    VtablesLost,
-}
-
 /// Reads and adds up `inputs`. Of a function with several checksums, the version with the most counts is kept.
 pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Merged> {
     let read = |input: &WeightedInput| {
-        let mut file = ProfileFile::read(&input.path)?;
+        let mut file = ProfileFile::read_legal(&input.path)?;
         if options.nest && file.profile.layout == Layout::Contexts {
             file.profile = nest(file.profile, &super::FinishOptions::default(), &mut file.losses);
         }
@@ -116,7 +94,7 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
     let vtables = profile.has_vtables();
     let write_options = WriteOptions { format: options.format, vtables, symbol_list, partial, ..Default::default() };
     caveats.extend(profile.shape.nodes().any(|node| profile.total(node) == u64::MAX).then_some(Caveat::Saturated));
-    caveats.extend(lost_in_format(&profile, &write_options));
+    caveats.extend(write_options.caveats(&profile));
     let report = MergeReport {
         inputs: inputs.len(),
         functions: profile.function_count(),
@@ -138,17 +116,4 @@ fn require_one_kind(files: &[(ProfileFile, NonZeroU64)]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn lost_in_format(profile: &Profile, options: &WriteOptions) -> impl Iterator<Item = Caveat> {
-    let (is_plain, is_raw) = (options.format != Format::ExtBinary, options.format == Format::Binary);
-    [
-        (is_plain && !options.symbol_list.is_empty(), Caveat::SymbolListLost),
-        (is_plain && options.partial, Caveat::PartialFlagLost),
-        (is_plain && profile.traits.flow_sensitive, Caveat::FlowSensitiveFlagLost),
-        (is_raw && profile.traits.preinlined, Caveat::InlineDecisionsLost),
-        (is_raw && options.vtables, Caveat::VtablesLost),
-    ]
-    .into_iter()
-    .filter_map(|(is_lost, caveat)| is_lost.then_some(caveat))
 }

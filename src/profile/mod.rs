@@ -4,6 +4,7 @@
 //! does so within a size.
 
 mod budget;
+mod caveat;
 mod finish;
 mod format;
 mod merge;
@@ -17,17 +18,18 @@ mod summary;
 pub(crate) mod tests;
 
 pub use budget::{Budget, Fit, fit};
+pub use caveat::Caveat;
 pub use finish::FinishOptions;
 pub use format::{Format, GcovVersion, ProfileFile, Section, WriteOptions, decode, encode};
 pub use merge::{Conflict, Version};
-pub use merge_files::{Caveat, MergeOptions, MergeReport, Merged, WeightedInput, merge_files};
+pub use merge_files::{MergeOptions, MergeReport, Merged, WeightedInput, merge_files};
 pub use model::Profile;
 pub use regroup::Losses;
-pub use summary::{ThresholdOptions, Thresholds};
+pub use summary::{DENSITY_CUTOFF, MIN_DENSITY, ThresholdOptions, Thresholds};
 
 // For the other stages.
 pub(crate) use finish::{finish, unmark_preinlined};
-pub(crate) use format::{Footprint, GccDiscriminator, is_gcc_part, measure, read};
+pub(crate) use format::{Footprint, GccDiscriminator, is_gcc_part, measure};
 pub(crate) use merge::merge;
 pub(crate) use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Traits, settle};
 pub(crate) use names::{Hashed, NameId, Names};

@@ -68,6 +68,12 @@ impl Profile {
         copies
     }
 
+    /// Whether `node` has a record, or is called, at an offset for which LLVM refuses the whole file.
+    pub(crate) fn has_illegal_offset(&self, node: NodeId) -> bool {
+        let last = self.bodies.items(node.index()).last().map_or(0, |entry| entry.location.offset);
+        last.max(self.shape.label(node).site.offset) > u16::MAX.into()
+    }
+
     pub(crate) fn has_copy_marks(&self) -> bool {
         let is_marked = |header: Header| header.attributes.contains(Attributes::COPIED_TO_BASE);
         self.shape.par_nodes().any(|node| self.bodies.header(node.index()).is_some_and(is_marked))

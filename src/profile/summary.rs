@@ -13,6 +13,11 @@ const CUTOFFS: [u32; 16] = [
 ];
 const TOP_CUTOFF: u32 = 100_000;
 
+/// By default, the share of all counts, in millionths, that must be in dense functions.
+pub const DENSITY_CUTOFF: u32 = 990_000;
+/// By default, the least mean count of a record in a dense function.
+pub const MIN_DENSITY: f64 = 50.0;
+
 /// How [`Thresholds`] are found.
 #[derive(Clone, Copy, Debug)]
 pub struct ThresholdOptions {

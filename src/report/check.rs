@@ -11,13 +11,8 @@ pub use super::staleness::{Cause, StaleFunction, Staleness};
 use crate::binary::{Binary, DebugOptions};
 use crate::collections::NodeId;
 use crate::demangle::demangle;
-use crate::profile::{self, Layout, Profile, ProfileFile};
+use crate::profile::{self, DENSITY_CUTOFF, Layout, MIN_DENSITY, Profile, ProfileFile};
 use crate::storage::Storage;
-
-/// The share of all counts, in millionths, that must be in dense functions.
-const DENSITY_CUTOFF: u32 = 990_000;
-/// LLVM does not read a profile with a higher offset.
-const MAX_OFFSET: u32 = 0xffff;
 
 /// What a profile must have to pass.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +27,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { min_density: 50.0, max_stale: 0.05, top: 10 }
+        Self { min_density: MIN_DENSITY, max_stale: 0.05, top: 10 }
     }
 }
 
@@ -118,10 +113,7 @@ fn faults(ProfileFile { profile, losses, .. }: &ProfileFile) -> Vec<String> {
         faults.push(format!("{fault}, in {}{}", name_of(profile, first), more.unwrap_or_default()));
     };
     let entries = |node: NodeId| profile.bodies.items(node.index());
-    look_for("an offset is above 65535", &|node| {
-        let last = entries(node).last().map_or(0, |entry| entry.location.offset);
-        last.max(profile.shape.label(node).site.offset) > MAX_OFFSET
-    });
+    look_for("an offset is above 65535", &|node| profile.has_illegal_offset(node));
     look_for("a count has overflowed", &|node| entries(node).iter().any(|entry| entry.count == u64::MAX));
     look_for("probes have no checksum", &|node| {
         let is_top_level = profile.layout == Layout::Contexts || profile.shape.parent(node) == NodeId::ROOT;

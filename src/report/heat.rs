@@ -8,7 +8,7 @@ use crate::context::{self, Bound, Bounds, Input};
 use crate::counts::Edge;
 use crate::flow::graph::{Block, Graph, Graphs};
 use crate::job::{self, Job};
-use crate::profile::{self, Profile};
+use crate::profile::{Profile, ProfileFile};
 use crate::storage::Storage;
 
 pub struct Heat<'b, 'a> {
@@ -51,7 +51,7 @@ impl<'b, 'a> Heat<'b, 'a> {
         let [binary] = &job.binaries[..] else { bail!("execution counts are of one binary; give --binary once") };
         let storage = Storage::default();
         let result = if let Some(path) = &job.sample_profile {
-            let (profile, _) = profile::read(path)?;
+            let profile = ProfileFile::read(path)?.profile;
             let opened = Binary::open(&storage, binary, &job.debug, job.is_kernel)?;
             report(&Heat::of_profile(&opened, &profile).map_err(|error| {
                 let (path, binary) = (path.display(), binary.display());

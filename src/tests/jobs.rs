@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use tempfile::NamedTempFile;
 
-use crate::job::{self, ContextOptions, Generated, Job, Observer, Source};
+use crate::job::{self, ContextOptions, Generated, Job, Observer, Reader, Source};
 use crate::policy::{self, Candidate, Host, Policy, Program, Reason, Verdict};
-use crate::profile::{FinishOptions, encode};
+use crate::profile::{Budget, FinishOptions, Format, GcovVersion, WriteOptions, encode, fit};
 
 fn without_input() -> Job {
     Job { binaries: vec!["testdata/demo".into()], ..Job::default() }
@@ -90,4 +90,18 @@ fn every_policy_is_told_the_sizes_of_functions() {
             assert_eq!(sizes(&job, follows_compiler, byte_sizes), expected, "{follows_compiler} {byte_sizes}");
         }
     }
+}
+
+#[test]
+fn a_profile_is_written_only_for_its_own_compiler() {
+    let context = ContextOptions { reader: Reader::Gcc(Some(GcovVersion::V2)), ..ContextOptions::default() };
+    let for_gcc = generate(&Job { context, ..recorded() });
+    assert!(encode(&for_gcc.profile, &for_gcc.write_options).unwrap().starts_with(b"adcg\x02"));
+    assert!(encode(&for_gcc.profile, &WriteOptions::default()).unwrap_err().to_string().contains("made for GCC"));
+    assert!(fit(&for_gcc.profile, Budget::of(1 << 20), &WriteOptions::default()).is_err());
+
+    let context = ContextOptions { ignore_stacks: true, ignore_probes: true, ..ContextOptions::default() };
+    let for_llvm = generate(&Job { context, ..recorded() });
+    let options = WriteOptions { format: Format::Gcc(GcovVersion::V2), ..for_llvm.write_options };
+    assert!(encode(&for_llvm.profile, &options).unwrap_err().to_string().contains("made for LLVM"));
 }

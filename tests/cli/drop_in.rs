@@ -214,3 +214,43 @@ fn a_negative_cold_threshold_inlines_no_cold_call() {
         "{decided}"
     );
 }
+
+#[test]
+fn a_sample_profile_keeps_all_that_its_file_held() {
+    let case = Case::new(BY_LINE);
+    let source = "main:9:1\n 1: 9\n 1: vtables _ZTV1A:3 \n";
+    case.write("source", source);
+    case.run(
+        "echo unsampled > list
+        llvm-profdata-22 merge --sample --extbinary --extbinary-write-vtable-type-prof --gen-partial-profile \
+            --prof-sym-list=list source -o before
+        cp before after; profgen --binary app --llvm-sample-profile after -o after; cmp before after",
+    );
+    let messages = case.messages("profgen --binary app --llvm-sample-profile before --format=binary -o raw");
+    assert!(["symbol list", "partial", "vtable"].iter().all(|lost| messages.contains(lost)), "{messages}");
+}
+
+#[test]
+fn the_main_job_says_what_its_format_loses() {
+    let case = Case::new(BY_LINE);
+    for (format, is_lost) in [("binary", true), ("text", false), ("extbinary", false)] {
+        let messages = case.messages(&format!("profgen --binary app --perf perf.data --format={format}"));
+        assert_eq!(messages.contains("cannot hold the pre-inliner's decisions"), is_lost, "{messages}");
+    }
+}
+
+#[test]
+fn offsets_that_llvm_refuses_are_not_passed_on() {
+    let case = Case::new(BY_LINE);
+    for line in ["OFFSET: 5", "OFFSET.1: 5", "OFFSET: f:5"] {
+        let [good, bad] =
+            ["65535", "65536"].map(|offset| format!("f:9:1\n 1: 4\n {}\n", line.replace("OFFSET", offset)));
+        case.write("good", &good);
+        case.write("bad", bad);
+        for command in ["profgen merge -o out", "profgen --binary app -o out --llvm-sample-profile"] {
+            case.assert_error(&format!("{command} bad"), &["bad", "above 65535, in f"]);
+            case.run(&format!("{command} good"));
+            assert_eq!(case.load("out").text, good);
+        }
+    }
+}

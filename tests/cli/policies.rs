@@ -114,6 +114,8 @@ fn a_c_library_does_not_mark_a_rust_programs_profile_as_preinlined() {
     };
     assert!(is_marked("--binary libcalls.so"));
     assert!(!is_marked("--binary libcalls.so --binary app"));
+    let messages = case.messages("profgen --binary app --binary libcalls.so --perf perf.data --format=text -o text");
+    assert!(messages.contains("profile-sample-use=/") && messages.contains("without a symbol list"), "{messages}");
     let profile = case.load("all.prof");
     assert!(profile.text.contains("4spin") && profile.text.contains("from_left"), "{}", profile.text);
     assert_eq!(profile.of(Aspect::Attributes).count(), 0);

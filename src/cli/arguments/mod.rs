@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, ValueEnum, value_parser};
 use profgen::job::Job;
-use profgen::profile::GcovVersion;
+use profgen::profile::{GcovVersion, MIN_DENSITY};
 
 pub use self::debug::DebugArguments;
 pub use self::job::{Sources, Stages};
@@ -108,9 +108,9 @@ pub struct OutputOptions {
     /// List all functions of the binary, so that the compiler takes unsampled ones to be cold (extbinary)
     #[arg(long)]
     pub populate_profile_symbol_list: bool,
-    /// Keep vtable counts (extbinary; text always has them)
+    /// With =0, leave out vtable counts (extbinary; text always has them)
     #[arg(long)]
-    extbinary_write_vtable_type_prof: bool,
+    extbinary_write_vtable_type_prof: Option<bool>,
     /// Write ranges and branches as text, instead of a profile
     #[arg(long, conflicts_with = "llvm_sample_profile")]
     pub skip_symbolization: bool,
@@ -144,7 +144,7 @@ pub struct MessageOptions {
     #[arg(long)]
     pub show_density: bool,
     /// Warn below this density
-    #[arg(long, value_name = "N", default_value_t = 50.0)]
+    #[arg(long, value_name = "N", default_value_t = MIN_DENSITY)]
     pub profile_density_threshold: f64,
     /// The share of counts that the density covers, in millionths
     #[arg(long, value_name = "N", default_value_t = Job::default().density_cutoff, value_parser = unsigned)]

@@ -1,6 +1,6 @@
 //! Turns the arguments into the library's options.
 
-use profgen::job::{AddressBase, BinaryReport, ContextOptions, Job, Reader};
+use profgen::job::{AddressBase, ContextOptions, Job, Reader, SymbolList};
 use profgen::profile::{FinishOptions, Format, WriteOptions};
 use profgen::report::disassembly::{self, Syntax};
 
@@ -42,38 +42,32 @@ impl Arguments {
             },
             finish: FinishOptions { mark_all_preinlined: output.mark_all_context_preinlined, ..job.finish },
             explain: self.report.iter().any(|path| shows_decisions(path)),
-            measure_stages: (!self.report.is_empty()).then(|| self.encoding()),
+            measure_stages: (!self.report.is_empty()).then(|| self.write_options(WriteOptions::default())),
             density_cutoff: self.messages.profile_density_cutoff_hot,
             merge: !self.output.as_deref().is_some_and(names_folder),
-            list_functions: output.populate_profile_symbol_list && self.format == FormatName::Extbinary,
+            symbol_list: match (self.format, output.populate_profile_symbol_list) {
+                (FormatName::Extbinary, true) => SymbolList::AllFunctions,
+                (FormatName::Extbinary, false) => SymbolList::RustDestructors,
+                _ => SymbolList::Nothing,
+            },
             ..job
         }
     }
 
-    pub fn write_options(&self, binary: &BinaryReport) -> anyhow::Result<WriteOptions> {
-        Ok(match self.format {
-            FormatName::Gcc => {
-                WriteOptions { format: Format::Gcc(binary.gcov_version(self.gcov_version)?), ..self.encoding() }
-            }
-            _ => self.encoding(),
-        })
-    }
-
-    /// The options for LLVM's formats, which do not depend on the binary.
-    fn encoding(&self) -> WriteOptions {
+    /// The options that the job gave its profile, as the arguments change them.
+    pub fn write_options(&self, generated: WriteOptions) -> WriteOptions {
         let output = &self.output_options;
         WriteOptions {
             format: match self.format {
-                FormatName::Extbinary | FormatName::Gcc => Format::ExtBinary,
+                FormatName::Extbinary | FormatName::Gcc => generated.format,
                 FormatName::Text => Format::Text,
                 FormatName::Binary => Format::Binary,
             },
             md5_names: output.use_md5 == Some(true),
             compress: output.compress_all_sections,
-            vtables: output.extbinary_write_vtable_type_prof,
-            symbol_list: Vec::new(),
-            partial: false,
+            vtables: output.extbinary_write_vtable_type_prof.unwrap_or(generated.vtables),
             summary_per_context: !output.profile_summary_contextless,
+            ..generated
         }
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use clap::ValueEnum;
 use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
-use profgen::profile::{self, Caveat, Format, MergeOptions, MergeReport, Merged, WeightedInput, WriteOptions};
+use profgen::profile::{self, Format, MergeOptions, MergeReport, Merged, WeightedInput, WriteOptions};
 use profgen::report::demangle;
 
 use crate::cli::output::{self, Destination, Output};
@@ -94,7 +94,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Output::commit_all(vec![Output::stage(path, &bytes)?])?;
 
     let mut lines = conflicts;
-    lines.extend(report.caveats.iter().map(|&caveat| format!("warning: {}", explain(caveat))));
+    lines.extend(report.caveats.iter().map(|caveat| format!("warning: {caveat}")));
     if !arguments.json {
         let name = output_name(path);
         let (inputs, functions) =
@@ -158,20 +158,4 @@ fn describe_conflicts(MergeReport { conflicting_counts, conflicts, .. }: &MergeR
     let more = conflicts.len().saturating_sub(MAX_LISTED_CONFLICTS);
     lines.extend((more > 0).then(|| format!("  {} more, which --json lists", Count(more as u64))));
     lines
-}
-
-fn explain(caveat: Caveat) -> String {
-    let lost = |what| format!("this format cannot hold {what}; --format=extbinary can");
-    match caveat {
-        Caveat::NamesHashed => "some inputs have MD5 hashes in place of names, so the result has too".to_owned(),
-        Caveat::PartlyPreinlined => {
-            "only some inputs are pre-inlined; the compiler will read the whole result as pre-inlined".to_owned()
-        }
-        Caveat::Saturated => "some counts overflowed, and stay at 2^64 - 1; use smaller weights".to_owned(),
-        Caveat::SymbolListLost => lost("the symbol list"),
-        Caveat::PartialFlagLost => lost("the mark of a partial profile"),
-        Caveat::FlowSensitiveFlagLost => lost("the mark of flow-sensitive discriminators"),
-        Caveat::InlineDecisionsLost => lost("the pre-inliner's decisions"),
-        Caveat::VtablesLost => lost("vtable counts"),
-    }
 }

@@ -74,7 +74,7 @@ pub struct Fit {
 /// The contents of a profile file of at most `budget.max_bytes`. What `options` ask for is always done.
 pub fn fit(profile: &Profile, budget: Budget, options: &WriteOptions) -> Result<(Vec<u8>, Fit)> {
     ensure!(
-        !matches!(options.format, Format::Gcc(_)),
+        !profile.traits.for_gcc && !matches!(options.format, Format::Gcc(_)),
         "a size budget works only for LLVM's formats; for a smaller GCC profile use --trim-cold-profile"
     );
     // The compiler takes its hot and cold thresholds from the summary. That of the whole profile keeps them in place.

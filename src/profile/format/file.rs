@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use rayon::prelude::*;
 
 use super::draft::assemble;
 use super::{Format, Section, parse};
+use crate::demangle::demangle;
 use crate::profile::{Losses, Profile};
 use crate::storage::Storage;
 
@@ -39,6 +41,20 @@ impl ProfileFile {
         let file = read();
         storage.require_unchanged()?;
         file.with_context(|| format!("cannot read the profile {}", path.display()))
+    }
+
+    /// Like [`Self::read`], for a profile that will be written again. It refuses what the compiler would.
+    pub(crate) fn read_legal(path: &Path) -> Result<Self> {
+        let file = Self::read(path)?;
+        let Profile { shape, names, .. } = &file.profile;
+        if let Some(node) = shape.par_nodes().find_first(|&node| file.profile.has_illegal_offset(node)) {
+            bail!(
+                "the profile {} has a line offset above 65535, in {}, which LLVM refuses; make it again, or remove that line",
+                path.display(),
+                demangle(names.text(shape.label(node).name))
+            );
+        }
+        Ok(file)
     }
 
     /// Of contents that are in memory. The path is empty.

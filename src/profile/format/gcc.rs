@@ -4,13 +4,11 @@
 //! (version 3), the names, the functions with their inlined calls, an empty list of modules, and a working set
 //! (version 1).
 
-use anyhow::{Result, ensure};
-
 use super::gcc_instances::instances;
 use super::listing::used_names;
 use crate::collections::NodeId;
 use crate::profile::summary::Summary;
-use crate::profile::{Entry, Item, Layout, Location, Profile};
+use crate::profile::{Entry, Item, Location, Profile};
 
 const MAGIC: u32 = u32::from_be_bytes(*b"gcda");
 const SUMMARY: u32 = 0xa800_0000;
@@ -47,11 +45,7 @@ impl GcovVersion {
     }
 }
 
-pub(super) fn write(profile: &Profile, version: GcovVersion) -> Result<Vec<u8>> {
-    ensure!(
-        profile.layout == Layout::Nested && !profile.traits.probes,
-        "GCC reads only flat profiles by line; use --format=extbinary"
-    );
+pub(super) fn write(profile: &Profile, version: GcovVersion) -> Vec<u8> {
     let profile = instances(profile, version);
     let mut out = Writer { bytes: Vec::new(), version };
     out.words([MAGIC, version as u32, 0]);
@@ -64,7 +58,7 @@ pub(super) fn write(profile: &Profile, version: GcovVersion) -> Result<Vec<u8>> 
     if version == GcovVersion::V1 {
         out.section(WORKING_SET, |out| out.working_set(&profile));
     }
-    Ok(out.bytes)
+    out.bytes
 }
 
 struct Writer {

@@ -15,9 +15,7 @@ mod tally;
 mod text_reader;
 mod text_writer;
 
-use std::path::Path;
-
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 pub use file::ProfileFile;
 pub use footprint::{Footprint, Section};
@@ -76,6 +74,11 @@ pub(super) fn encode_with_summary(
     options: &WriteOptions,
     summary: Option<&Summary>,
 ) -> Result<Vec<u8>> {
+    match (profile.traits.for_gcc, matches!(options.format, Format::Gcc(_))) {
+        (true, false) => bail!("the profile was made for GCC, and LLVM would misread it; write it in GCC's format"),
+        (false, true) => bail!("the profile was made for LLVM, and GCC would misread it; make it with --format=gcc"),
+        _ => {}
+    }
     let remedy = "use --format=extbinary";
     // The compiler would take the hashes for names, and find no function.
     ensure!(
@@ -97,7 +100,7 @@ pub(super) fn encode_with_summary(
             ensure!(profile.layout == Layout::Nested, "the raw binary format cannot hold contexts; {remedy}");
             Ok(binary_writer::write_raw(profile, summary))
         }
-        Format::Gcc(version) => gcc::write(profile, version),
+        Format::Gcc(version) => Ok(gcc::write(profile, version)),
         Format::ExtBinary => Ok(Sections::of(profile, options, summary)?.into_file()),
     }
 }
@@ -105,11 +108,6 @@ pub(super) fn encode_with_summary(
 /// Reads a profile in any format. Repeated functions and records add up. A symbol list is not kept.
 pub fn decode(bytes: &[u8]) -> Result<(Profile, Losses)> {
     parse(bytes, |_| {}).map(assemble)
-}
-
-/// Like [`decode`], for a file or pipe.
-pub fn read(path: &Path) -> Result<(Profile, Losses)> {
-    ProfileFile::read(path).map(|file| (file.profile, file.losses))
 }
 
 /// Tells what each byte of a profile file is spent on.

@@ -25,7 +25,7 @@ pub struct Alternative {
 
 pub fn alternatives(bytes: &[u8]) -> Result<Vec<Alternative>> {
     let ProfileFile { profile, symbol_list, partial, .. } = ProfileFile::decode(bytes)?;
-    // The hashes are made on first use, which must not be in a parallel loop.
+    // The hashes are made on first use, and each task below would make them for itself.
     profile.names.guids();
     let plain = WriteOptions { vtables: profile.has_vtables(), symbol_list, partial, ..WriteOptions::default() };
 

@@ -1,0 +1,66 @@
+//! What a written profile does not keep.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Format, Profile, WriteOptions};
+
+/// Something that the inputs say and the result does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Caveat {
+    /// Some inputs have only hashes, so the result has too.
+    NamesHashed,
+    /// Only some inputs are pre-inlined, and the result counts as that.
+    PartlyPreinlined,
+    /// A count has reached 2^64 - 1.
+    Saturated,
+    /// The format has no room for the symbol list.
+    SymbolListLost,
+    /// The format cannot mark a profile as partial.
+    PartialFlagLost,
+    /// The format cannot mark discriminators as flow-sensitive.
+    FlowSensitiveFlagLost,
+    /// The format has no room for the pre-inliner's decisions.
+    InlineDecisionsLost,
+    /// The format cannot mark inlinees whose counts are in a top-level profile too.
+    CopyMarksLost,
+    /// The format has no room for vtable counts.
+    VtablesLost,
+}
+
+impl WriteOptions {
+    /// What writing `profile` in this format loses.
+    pub fn caveats(&self, profile: &Profile) -> Vec<Caveat> {
+        let (is_plain, is_raw) = (self.format != Format::ExtBinary, self.format == Format::Binary);
+        let all = [
+            (is_plain && !self.symbol_list.is_empty(), Caveat::SymbolListLost),
+            (is_plain && self.partial, Caveat::PartialFlagLost),
+            (is_plain && profile.traits.flow_sensitive, Caveat::FlowSensitiveFlagLost),
+            (is_raw && profile.traits.preinlined, Caveat::InlineDecisionsLost),
+            (is_raw && profile.has_copy_marks(), Caveat::CopyMarksLost),
+            (is_raw && profile.has_vtables(), Caveat::VtablesLost),
+        ];
+        all.into_iter().filter_map(|(is_lost, caveat)| is_lost.then_some(caveat)).collect()
+    }
+}
+
+impl fmt::Display for Caveat {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lost = |what| format!("this format cannot hold {what}; --format=extbinary can");
+        formatter.write_str(&match self {
+            Self::NamesHashed => "some inputs have MD5 hashes in place of names, so the result has too".to_owned(),
+            Self::PartlyPreinlined => {
+                "only some inputs are pre-inlined; the compiler will read the whole result as pre-inlined".to_owned()
+            }
+            Self::Saturated => "some counts overflowed, and stay at 2^64 - 1; use smaller weights".to_owned(),
+            Self::SymbolListLost => lost("the symbol list"),
+            Self::PartialFlagLost => lost("the mark of a partial profile"),
+            Self::FlowSensitiveFlagLost => lost("the mark of flow-sensitive discriminators"),
+            Self::InlineDecisionsLost => lost("the pre-inliner's decisions"),
+            Self::CopyMarksLost => lost("the marks of inlinees that are copied to top-level profiles"),
+            Self::VtablesLost => lost("vtable counts"),
+        })
+    }
+}
