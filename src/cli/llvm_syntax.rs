@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
 
 /// Ends a file that includes itself.
@@ -42,12 +42,18 @@ pub fn normalize(
         } else if names.contains(&&*name) && word != "-o" {
             kept.push(OsString::from_vec([b"--", option].concat()));
         } else if IGNORED_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
-            // There are no positional arguments, so a plain word after it is its value.
+            // The main job has no positional arguments, so a plain word after it is its value.
             words.next_if(|next| !option.contains(&b'=') && !next.as_bytes().starts_with(b"-"));
             ignored.push(format!("--{name}"));
         } else {
             kept.push(word);
         }
+    }
+    if let (Some(subcommand), Some(option)) =
+        (kept.get(1).and_then(|word| command.find_subcommand(word)), ignored.first())
+    {
+        // Ignoring it might take an input along.
+        bail!("{option} is not an option of `profgen {}`; check its spelling, or leave it out", subcommand.get_name());
     }
     Ok((kept, ignored))
 }

@@ -36,7 +36,6 @@ const SMALL_JOB_BYTES: u64 = 2 << 20;
     args_override_self = true,
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
-    disable_help_subcommand = true,
     disable_help_flag = true,
     allow_negative_numbers = true,
     override_usage = "profgen --binary <FILE> --perf <FILE> [OPTIONS]\n       profgen <COMMAND> ...",
@@ -51,6 +50,7 @@ struct CommandLine {
 
 pub fn main() -> ExitCode {
     signals::report_bus_errors();
+    signals::report_size_limits();
     let Err(error) = run() else { return ExitCode::SUCCESS };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         _ = usage.print();

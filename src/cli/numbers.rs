@@ -27,6 +27,10 @@ pub fn amount(text: &str) -> Result<f64, &'static str> {
     number.ok_or("expected a number that is not negative")
 }
 
+pub fn share(text: &str) -> Result<f64, &'static str> {
+    amount(text).ok().filter(|&share| share <= 1.0).ok_or("expected a share from 0 to 1")
+}
+
 pub fn threads(text: &str) -> Result<usize, String> {
     integer(text, 1..=MAX_THREADS).map(|number| number as usize)
 }

@@ -112,13 +112,13 @@ pub struct Output<'a> {
 impl<'a> Output<'a> {
     pub fn stage(path: &'a Path, bytes: &'a [u8]) -> Result<Self> {
         // `/dev/stdout` may lead to a file, but one that the shell holds open.
-        let is_open = |link: &PathBuf| link.starts_with("/proc/self/fd") || link.starts_with("/dev/fd");
+        let is_open = |link: &PathBuf| {
+            folder_of(link).canonicalize().is_ok_and(|folder| folder.starts_with("/proc") && folder.ends_with("fd"))
+        };
         let follow = |link: &PathBuf| fs::read_link(link).ok().map(|next| folder_of(link).join(next));
         let links: Vec<_> = std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS).collect();
-        let is_stream = path == "-"
-            || path.starts_with("/proc")
-            || links.iter().any(is_open)
-            || fs::metadata(path).is_ok_and(|file| !file.is_file());
+        let is_stream =
+            path == "-" || links.iter().any(is_open) || fs::metadata(path).is_ok_and(|file| !file.is_file());
         let target = links.last().filter(|_| !is_stream).cloned();
         let unnamed = target.as_deref().and_then(|target| {
             let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;

@@ -37,9 +37,15 @@ fn file_mapped_at(address: usize) -> Option<String> {
     })
 }
 
+/// Makes a write beyond `ulimit -f` fail like any other.
+pub fn report_size_limits() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
 /// Runs `work` to its end, whether or not the user or the system asks the program to stop meanwhile.
 pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
-    let signals = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGXFSZ];
+    let signals = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
     // SAFETY: no handler is installed, and what is put back is what was there.
     let set = |signal, action| unsafe { libc::signal(signal, action) };
     let before = signals.map(|signal| (signal, set(signal, libc::SIG_IGN)));

@@ -47,6 +47,7 @@ cases! { refused:
     statistics_onto_the_profile("", "--binary app --perf perf.data --stats ./old.prof", &["two outputs"]);
     statistics_onto_a_folder("mkdir folder", "--binary app --perf perf.data --stats folder", &["folder", "directory"]);
     statistics_onto_a_full_device("", "--binary app --perf perf.data --stats /dev/full", &["/dev/full"]);
+    a_budget_for_gcc_before_any_work("", "--binary app --perf nothing --format=gcc --max-size 1M", &["--max-size"]);
     no_threads("", "--binary app --perf perf.data -j 0", &["from 1 to"]);
     too_many_threads("", "--binary app --perf perf.data -j 100000", &["from 1 to"]);
     no_input("", "--binary app", &["--perf"]);
@@ -104,7 +105,7 @@ fn a_failed_write_leaves_the_old_profile() {
     let case = Case::new(BY_LINE);
     case.write("app.prof", "the old profile");
     let files = case.run("ls -A");
-    case.assert_error("trap '' XFSZ; ulimit -f 0; profgen --binary app --perf perf.data", &["app.prof"]);
+    case.assert_error("ulimit -f 0; profgen --binary app --perf perf.data", &["app.prof"]);
     assert_eq!(case.read("app.prof"), b"the old profile");
     assert_eq!(case.run("ls -A"), files);
 }
@@ -144,4 +145,23 @@ fn two_new_outputs_cannot_share_a_path() {
     for outputs in ["-o new --stats ./new", "-o - --stats -", "--stats app.prof"] {
         case.assert_error(&format!("profgen --binary app --perf perf.data {outputs}"), &["two outputs"]);
     }
+}
+
+#[test]
+fn a_trace_that_would_go_unread() {
+    let case = Case::new(BY_LINE);
+    for command in [SAVE, UNSYMBOLIZED] {
+        case.assert_error(
+            &format!("{command} --data-access-perftrace calls.c"),
+            &["--data-access-perftrace", "cannot be used"],
+        );
+    }
+}
+
+#[test]
+fn a_subcommand_ignores_no_option() {
+    let case = Case::new(BY_LINE);
+    case.write("a", "f:1:1\n 1: 1\n");
+    case.assert_error("profgen merge --profile-isfs a a -o sum", &["--profile-isfs", "profgen merge"]);
+    case.assert_error("profgen --sample-profile-typo=1 explain main --binary app --perf perf.data", &["typo"]);
 }

@@ -61,3 +61,10 @@ fn the_manual_has_every_option() {
     }
     case.assert_error("profgen man app/pages", &["app/pages", "another directory"]);
 }
+
+#[test]
+fn help_is_a_command_too() {
+    let case = Case::new(BY_LINE);
+    assert_eq!(case.run("profgen help diff"), case.run("profgen diff --help"));
+    assert_eq!(case.run("profgen help"), case.run("profgen --help-all"));
+}

@@ -14,6 +14,8 @@ fn options_select_the_policy() {
     for (arguments, policy) in [
         (APP.to_owned(), "nested"),
         (format!("{APP} --nested-max-depth 1"), "nested"),
+        (format!("{APP} --nested-max-cost 100 --sort-profiled-scc-member=0"), "nested"),
+        (format!("{APP} --sort-profiled-scc-member=0"), "llvm"),
         (format!("{APP} --inline-policy benefit --benefit-max-size 9"), "benefit"),
         (format!("{APP} --inline-policy=none"), "none"),
         (format!("{APP} --inline-policy=replay --sample-profile-inline-limit-max=9"), "replay"),
@@ -42,6 +44,10 @@ fn an_option_that_the_policy_would_ignore_is_an_error() {
     }
     case.assert_error(&format!("profgen {APP} --inline-policy=nested --csspgo-preinliner=0"), &["only one"]);
     case.assert_error(&format!("profgen {APP} --nested-min-share=nan"), &["--nested-min-share"]);
+    for (option, value) in [("min-share", "5"), ("many-small", "50"), ("min-score", "nan"), ("max-cap", "-1")] {
+        let command = format!("profgen {APP} --inline-policy=benefit --benefit-{option}={value}");
+        case.assert_error(&command, &[option, "expected"]);
+    }
 }
 
 #[test]

@@ -74,6 +74,9 @@ cases! { written:
     to_standard_output_by_name("-o /dev/stdout > out");
     to_a_named_pipe("-o pipe & cat pipe > out; wait $!");
     through_a_dangling_link("-o link; test -L link");
+    over_a_file_by_way_of_proc("-o out --format=text; profgen merge expected -o /proc/self/cwd/out");
+    to_a_new_file_by_way_of_proc("-o /proc/self/cwd/out");
+    to_a_descriptor("-o /dev/fd/3 3>&1 | cat > out");
     beside_a_device("-o out --stats /dev/null");
 }
 

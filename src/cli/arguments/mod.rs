@@ -53,6 +53,7 @@ pub struct Arguments {
     /// Write partial counts, to be added up later, instead of a profile
     #[arg(long, value_name = "FILE", help_heading = "Fleets")]
     #[arg(conflicts_with_all = ["output", "skip_symbolization", "unsymbolized_profile", "llvm_sample_profile"])]
+    #[arg(conflicts_with = "data_access_perftrace")]
     pub save_counts: Option<PathBuf>,
 
     #[command(flatten)]
@@ -112,7 +113,7 @@ pub struct OutputOptions {
     #[arg(long)]
     extbinary_write_vtable_type_prof: Option<bool>,
     /// Write ranges and branches as text, instead of a profile
-    #[arg(long, conflicts_with = "llvm_sample_profile")]
+    #[arg(long, conflicts_with_all = ["llvm_sample_profile", "data_access_perftrace"])]
     pub skip_symbolization: bool,
     /// Unsymbolized addresses count from the first executable segment
     #[arg(long, default_value = "1")]

@@ -8,7 +8,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches, ValueEnum};
 use profgen::policy::{self, Benefit, Growth, Llvm, Nested, NoInlining, Policy, Replay};
 
-use crate::cli::numbers::{amount, signed, size_limit, unsigned};
+use crate::cli::numbers::{amount, share, signed, size_limit, unsigned};
 
 pub struct Preinliner {
     /// `None` if it is off.
@@ -62,8 +62,11 @@ impl FromArgMatches for Preinliner {
         let options = Options::from_arg_matches(matches)?;
         let ids = matches.ids().map(clap::Id::as_str);
         let given: Vec<_> = ids.filter(|id| matches.value_source(id) == Some(ValueSource::CommandLine)).collect();
-        let is_llvms = |id: &&str| PolicyName::heeding(id).is_some_and(|all| all.contains(&PolicyName::Llvm));
-        let implied = if given.iter().any(is_llvms) { PolicyName::Llvm } else { PolicyName::DEFAULT };
+        let heedings: Vec<_> = given.iter().filter_map(|id| PolicyName::heeding(id)).collect();
+        let heeded = |policy| heedings.iter().filter(|heeding| heeding.contains(&policy)).count();
+        // The default stays if it heeds them all, and some are its own.
+        let is_default = heeded(PolicyName::DEFAULT) == heedings.len() && heeded(PolicyName::Llvm) < heedings.len();
+        let implied = if is_default || heeded(PolicyName::Llvm) == 0 { PolicyName::DEFAULT } else { PolicyName::Llvm };
         let name = options.inline_policy.unwrap_or(implied);
 
         let conflict = |message: String| Err(clap::Error::raw(ErrorKind::ArgumentConflict, message + "\n"));
@@ -136,7 +139,7 @@ impl Options {
 #[command(next_help_heading = "The nested policy")]
 struct NestedOptions {
     /// A call must be hot, and have this share of all counts
-    #[arg(long, value_name = "X", default_value_t = Nested::default().min_share, value_parser = amount)]
+    #[arg(long, value_name = "X", default_value_t = Nested::default().min_share, value_parser = share)]
     nested_min_share: f64,
     /// The most executed bytes in a chain of inlined calls
     #[arg(long, value_name = "N", default_value_t = Nested::default().max_cost, value_parser = unsigned)]
@@ -156,7 +159,7 @@ impl NestedOptions {
 #[command(next_help_heading = "The benefit policy")]
 struct BenefitOptions {
     /// A call must be hot, and have this share of all counts
-    #[arg(long, value_name = "X", default_value_t = Benefit::default().min_share, value_parser = amount)]
+    #[arg(long, value_name = "X", default_value_t = Benefit::default().min_share, value_parser = share)]
     benefit_min_share: f64,
     /// The least calls for each entry of the function and each byte of the callee
     #[arg(long, value_name = "X", default_value_t = Benefit::default().min_score, value_parser = amount)]
@@ -192,10 +195,10 @@ struct BenefitOptions {
     #[arg(long, value_name = "X", default_value_t = Benefit::default().cap[1], value_parser = amount)]
     benefit_max_cap: f64,
     /// The share of the binary's functions up to which the small ones are few
-    #[arg(long, value_name = "X", default_value_t = Benefit::default().small_share[0], value_parser = amount)]
+    #[arg(long, value_name = "X", default_value_t = Benefit::default().small_share[0], value_parser = share)]
     benefit_few_small: f64,
     /// The share from which they are many
-    #[arg(long, value_name = "X", default_value_t = Benefit::default().small_share[1], value_parser = amount)]
+    #[arg(long, value_name = "X", default_value_t = Benefit::default().small_share[1], value_parser = share)]
     benefit_many_small: f64,
     /// A function below this size is small
     #[arg(long, value_name = "N", default_value_t = Benefit::default().small_size, value_parser = unsigned)]
