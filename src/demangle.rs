@@ -1,18 +1,50 @@
 //! Function names as people read them.
 
 use std::borrow::Cow;
+use std::fmt::{self, Write};
 
 use bstr::ByteSlice;
 
-/// The readable form of a C++ or Rust symbol, without Rust's hash or `.__uniq.N`. Other names stay as they are.
+/// A symbol can refer to its own parts, so each few bytes of it can double its readable form.
+const MAX_READABLE_BYTES: usize = 64 << 10;
+
+/// The readable form of a C++ or Rust symbol, without Rust's hash or `.__uniq.N`. Other names stay as they are, and
+/// so do those that would be too long.
 pub fn demangle(symbol: &[u8]) -> Cow<'_, str> {
-    let symbol = &symbol[..symbol.find(".__uniq.").unwrap_or(symbol.len())];
+    let symbol = without_unique_suffix(symbol);
     let text = String::from_utf8_lossy(symbol);
     // Rust's legacy names are valid C++ names too, so Rust has the first say.
-    let rust = || rustc_demangle::try_demangle(&text).ok().map(|name| format!("{name:#}"));
-    let cpp = || cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok();
+    let rust = || {
+        let name = rustc_demangle::try_demangle(&text).ok()?;
+        Bounded::collect(|out| write!(out, "{name:#}"))
+    };
+    let cpp = || {
+        let name = cpp_demangle::Symbol::new(symbol).ok()?;
+        Bounded::collect(|out| name.structured_demangle(out, &Default::default()))
+    };
     let is_mangled = symbol.starts_with(b"_Z") || symbol.starts_with(b"_R");
     is_mangled.then(|| rust().or_else(cpp)).flatten().map_or(text, Cow::Owned)
+}
+
+/// Text that refuses to grow beyond [`MAX_READABLE_BYTES`].
+struct Bounded(String);
+
+impl Bounded {
+    fn collect(write: impl FnOnce(&mut Self) -> fmt::Result) -> Option<String> {
+        let mut text = Self(String::new());
+        write(&mut text).ok().map(|()| text.0)
+    }
+}
+
+impl Write for Bounded {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        if self.0.len() + more.len() > MAX_READABLE_BYTES { Err(fmt::Error) } else { self.0.write_str(more) }
+    }
+}
+
+/// Cuts off what `-funique-internal-linkage-names` adds.
+pub fn without_unique_suffix(symbol: &[u8]) -> &[u8] {
+    &symbol[..symbol.find(".__uniq.").unwrap_or(symbol.len())]
 }
 
 /// The newer mangling has a prefix of its own. The older is C++'s, ending in `17h`, sixteen digits of a hash, and `E`.

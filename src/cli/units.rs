@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use indicatif::HumanCount as Count;
+pub use profgen::report::printable;
 
 /// A count with its noun: `1 sample`, `2,048 samples`.
 pub fn counted(count: u64, noun: &str) -> String {
@@ -34,9 +35,4 @@ pub fn output_name(path: &Path) -> Cow<'_, str> {
 /// Joins `lines`, each made [`printable`].
 pub fn text_of(lines: &[String]) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
-}
-
-/// Text from a file, with nothing in it that a terminal would act on.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
 }

@@ -20,5 +20,5 @@ pub mod size;
 mod staleness;
 
 pub use self::listing::Listing;
-pub use self::names::shorten;
+pub use self::names::{printable, shorten};
 pub use crate::demangle::demangle;

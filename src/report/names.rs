@@ -78,6 +78,11 @@ fn is_in_word(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_'
 }
 
+/// Text from a file, with nothing in it that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
 /// At most `width` characters of a readable name. Template arguments and parameters go first, from the inside out.
 pub fn shorten(name: &str, width: usize) -> String {
     if name.chars().count() <= width {

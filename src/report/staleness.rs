@@ -12,7 +12,7 @@ use super::Listing;
 use super::counts::NodeCounts;
 use crate::binary::{Binary, Detail, suffix};
 use crate::collections::{NodeId, raise};
-use crate::demangle::{demangle, is_rust};
+use crate::demangle::{demangle, is_rust, without_unique_suffix};
 use crate::guid::Guid;
 use crate::profile::{Layout, NameId, Profile};
 
@@ -164,6 +164,6 @@ fn stem(name: &[u8]) -> (Cow<'_, [u8]>, Cause) {
     if is_rust(name) {
         (demangle(name).into_owned().into_bytes().into(), Cause::RustHashChanged)
     } else {
-        (name[..name.find(".__uniq.").unwrap_or(name.len())].into(), Cause::UniqueSuffixChanged)
+        (without_unique_suffix(name).into(), Cause::UniqueSuffixChanged)
     }
 }

@@ -181,3 +181,17 @@ fn bad_input_and_output_are_errors() {
     case.assert_error(&format!("{OURS} --report r.txt --format=gcc"), &["--report", "LLVM's formats"]);
     case.assert_error("profgen --binary app --binary twin --perf perf.data -o out --report r.txt", &["one profile"]);
 }
+
+#[test]
+fn a_name_too_long_to_read_stays_a_symbol() {
+    let case = Case::new(BY_LINE);
+    // Each parameter is a template of two of the one before.
+    let symbol = |steps: usize| {
+        let earlier = ('0'..='9').chain('A'..='Z').take(steps);
+        format!("_Z1f1AIiiE{}", earlier.map(|number| format!("S_IS{number}_S{number}_E")).collect::<String>())
+    };
+    case.write("p.prof", format!("{}:1:1\n 1: 1\n{}:1:1\n 1: 1\n", symbol(36), symbol(1)));
+    let functions = &report(&case, "p.prof")["functions"];
+    assert_eq!(functions[0]["name"], symbol(36));
+    assert_eq!(functions[1]["name"], "f(A<int, int>, A<A<int, int>, A<int, int> >)");
+}

@@ -3,7 +3,7 @@
 use indicatif::HumanCount as Count;
 
 use super::{Block, CallGraph, ControlFlow, Function};
-use crate::report::names::shorten;
+use crate::report::names::{printable, shorten};
 
 /// In characters.
 const NAME_WIDTH: usize = 44;
@@ -127,5 +127,5 @@ fn fill(count: u64, hottest: u64) -> String {
 
 /// For a quoted label, in which Graphviz also expands HTML's entities.
 fn escape(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}").replace('&', "&amp;").replace('\\', "\\\\").replace('"', "\\\"")
+    printable(text).replace('&', "&amp;").replace('\\', "\\\\").replace('"', "\\\"")
 }

@@ -8,7 +8,7 @@ use super::SizeReport;
 use crate::collections::{ForestBuilder, NodeId, raise};
 use crate::demangle::demangle;
 use crate::profile::{Footprint, NameId};
-use crate::report::names::shorten;
+use crate::report::names::{printable, shorten};
 
 /// Deeper frames count for their ancestor at this depth, since folded stacks grow with its square.
 const MAX_DEPTH: u32 = 500;
@@ -56,7 +56,7 @@ pub fn stacks(footprint: &Footprint) -> Vec<Stack> {
 pub fn folded(SizeReport { footprint, .. }: &SizeReport, weight: Weight) -> Vec<u8> {
     let frame_name = |name| {
         let name = shorten(&demangle(footprint.names.text(NameId::new(name))), NAME_WIDTH);
-        name.replace(';', ",").replace(char::is_control, "\u{fffd}")
+        printable(&name).replace(';', ",")
     };
     let names: Vec<_> = (0..footprint.names.count()).into_par_iter().map(frame_name).collect();
     let (stacks, mut text, mut path) = (stacks(footprint), Vec::new(), Vec::new());
