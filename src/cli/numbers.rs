@@ -41,11 +41,6 @@ pub fn limit(text: &str) -> Result<usize, String> {
     Ok(number.map_err(|_| "expected a number, or -1 for no limit")?.try_into().unwrap_or(usize::MAX))
 }
 
-/// For the options in which 0 stands for no limit.
-pub fn or_all(limit: usize) -> usize {
-    if limit == 0 { usize::MAX } else { limit }
-}
-
 pub fn size_limit(text: &str) -> Result<u32, String> {
     limit(text).map(|number| number.try_into().unwrap_or(u32::MAX))
 }

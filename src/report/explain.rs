@@ -94,10 +94,10 @@ pub struct Call {
     pub verdict: Verdict,
 }
 
-/// Runs `job`, and explains at most `limit` functions.
+/// Runs `job`, and explains at most `top` functions.
 ///
 /// `pattern` is a symbol, or a readable name with or without its path and parameters; failing that, any part of one.
-pub fn explain(job: &Job, pattern: &str, limit: usize, observer: Observer<'_>) -> Result<Explanation> {
+pub fn explain(job: &Job, pattern: &str, top: usize, observer: Observer<'_>) -> Result<Explanation> {
     ensure!(job.binaries.len() == 1, "a function is explained within one binary; give --binary once");
     ensure!(job.preinliner.is_some(), "without the pre-inliner nothing is decided; leave out --csspgo-preinliner=0");
     let report = job::generate(&Job { explain: true, ..job.clone() }, observer)?.1.binaries.remove(0);
@@ -118,7 +118,7 @@ pub fn explain(job: &Job, pattern: &str, limit: usize, observer: Observer<'_>) -
     );
     let by_calls = |name: &NameId| (Reverse(calls[name.index()]), *name);
     matches.sort_unstable_by_key(by_calls);
-    let omitted = matches.drain(limit.min(matches.len())..).count();
+    let omitted = matches.drain(top.min(matches.len())..).count();
 
     let storage = Storage::default();
     let binary = Binary::open(&storage, &report.path, &job.debug, job.is_kernel)?;

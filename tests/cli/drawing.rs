@@ -74,7 +74,7 @@ fn call_graph(profile: &str, even_with_inlinees: u64) {
     assert_eq!(calls(&whole), json!([[0, 1, 5, 0], [1, 2, 900, 0], [2, 1, 800, 0], [2, 3, 7, 0], [3, 4, 6, 0]]));
     assert_eq!(svg(&case).matches("class=\"cluster\"").count(), 1);
 
-    let cut = graph(&case, "a.prof --limit 3");
+    let cut = graph(&case, "a.prof --top 3");
     assert_eq!(columns(&cut["functions"], &["name", "order"]), json!([["even", 2], ["odd", 3], ["leaf", 5]]));
     assert_eq!(calls(&cut), json!([[0, 1, 900, 0], [1, 0, 800, 0], [1, 2, 6, 1]]));
 }
@@ -156,7 +156,7 @@ fn copies_of_a_probe_are_not_each_given_their_sum() {
         Case::new("$CC $PROBE -mllvm -tail-dup-size=20 -mllvm -tail-dup-placement-threshold=20 interpreter.c -o app");
     case.run(&format!("profgen --binary app --perf perf.data {FLAT}"));
     let [laid, counted] = ["app.prof", "--perf perf.data"]
-        .map(|source| graph(&case, &format!("{source} --binary app --function interpret --limit 0")));
+        .map(|source| graph(&case, &format!("{source} --binary app --function interpret --top -1")));
     let pairs: Vec<_> = laid["blocks"].as_array().unwrap().iter().zip(counted["blocks"].as_array().unwrap()).collect();
     assert!(pairs.iter().any(|(block, _)| block["count"].is_null() && block["at_most"].is_u64()), "{laid:#}");
     for (block, truth) in pairs {

@@ -48,7 +48,7 @@ fn the_trees_are_those_of_the_profile() {
     let case = Case::new(BY_PROBE);
     for policy in ["nested", "benefit", "llvm", "replay", "none"] {
         let mut paths = BTreeSet::new();
-        for function in list(&explain(&case, &format!("'' --limit=0 {APP} --inline-policy={policy}"))["functions"]) {
+        for function in list(&explain(&case, &format!("'' --top=-1 {APP} --inline-policy={policy}"))["functions"]) {
             let mut path = vec![function["symbol"].as_str().unwrap()];
             paths.extend(function["tree"].is_object().then(|| path.join(" ")));
             for call in function["tree"]["calls"].as_array().into_iter().flatten().filter(|call| call["inline"] == true)

@@ -33,7 +33,7 @@ END
 "##;
 
 fn outline(case: &Case, arguments: &str) -> Value {
-    serde_json::from_str(&case.run(&format!("profgen outline --binary app --json --places 0 {arguments}"))).unwrap()
+    serde_json::from_str(&case.run(&format!("profgen outline --binary app --json --places -1 {arguments}"))).unwrap()
 }
 
 cases! { planted:

@@ -5,7 +5,7 @@ use profgen::job::Observer;
 use profgen::report::explain::{self, Call, Explanation, Function};
 
 use crate::cli::arguments::{Sources, Stages, with_llvm_habits};
-use crate::cli::numbers::or_all;
+use crate::cli::numbers::limit;
 use crate::cli::text::print;
 use crate::cli::units::{Count, counted};
 
@@ -19,9 +19,9 @@ pub struct Arguments {
     function: String,
     #[command(flatten)]
     sources: Sources,
-    /// The most functions to explain, and to name at each limit; 0 for all
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    limit: usize,
+    /// The most functions to explain, and to name at each limit; -1 for all
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = limit)]
+    top: usize,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -33,12 +33,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (job, limit) = (arguments.sources.job(&arguments.stages), or_all(arguments.limit));
-    let explanation = explain::explain(&job, &arguments.function, limit, Observer::default())?;
-    print(arguments.json, &explanation, |explanation| describe(explanation, limit))
+    let (job, top) = (arguments.sources.job(&arguments.stages), arguments.top);
+    let explanation = explain::explain(&job, &arguments.function, top, Observer::default())?;
+    print(arguments.json, &explanation, |explanation| describe(explanation, top))
 }
 
-fn describe(explanation: &Explanation, limit: usize) -> Vec<String> {
+fn describe(explanation: &Explanation, top: usize) -> Vec<String> {
     let Explanation { policy, hot_count, cold_count, omitted, .. } = explanation;
     let mut lines = vec![format!(
         "The {policy} policy; counts are hot from {} and cold up to {}.",
@@ -49,7 +49,7 @@ fn describe(explanation: &Explanation, limit: usize) -> Vec<String> {
     if *omitted > 0 {
         lines.extend([
             String::new(),
-            format!("{} more match; give more of the name, or --limit.", Count(*omitted as u64)),
+            format!("{} more match; give more of the name, or --top.", Count(*omitted as u64)),
         ]);
     }
 
@@ -57,8 +57,8 @@ fn describe(explanation: &Explanation, limit: usize) -> Vec<String> {
     lines.extend(explanation.stopped.is_empty().then(|| "No function stopped at a limit.".to_owned()));
     for (reason, functions) in &explanation.stopped {
         lines.push(format!("{} stopped at the {}:", counted(functions.len() as u64, "function"), reason.name));
-        lines.extend(functions.iter().take(limit).map(|function| format!("  {}", function.name)));
-        lines.extend((functions.len() > limit).then(|| format!("  and {} more", functions.len() - limit)));
+        lines.extend(functions.iter().take(top).map(|function| format!("  {}", function.name)));
+        lines.extend((functions.len() > top).then(|| format!("  and {} more", functions.len() - top)));
     }
     lines.extend(
         (!explanation.reasons.is_empty()).then(|| [String::new(), "Reasons:".to_owned()]).into_iter().flatten(),

@@ -8,7 +8,7 @@ use profgen::profile::ProfileFile;
 use profgen::report::graph::{self, CallGraph, Options};
 
 use super::heat::HeatArguments;
-use crate::cli::numbers::or_all;
+use crate::cli::numbers::limit;
 use crate::cli::text::print;
 
 #[derive(clap::Args)]
@@ -21,16 +21,17 @@ pub struct Arguments {
     /// Draw the blocks of this function: a symbol, a readable name or an address
     #[arg(long, value_name = "NAME", requires = "binary")]
     function: Option<String>,
-    /// The hottest functions or blocks to keep; 0 for all
-    #[arg(long, value_name = "N", default_value_t = Options::default().limit)]
-    limit: usize,
+    /// The hottest functions or blocks to keep; -1 for all
+    #[arg(long, value_name = "N", default_value_t = Options::default().top)]
+    #[arg(value_parser = limit, allow_negative_numbers = true)]
+    top: usize,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let options = Options { limit: or_all(arguments.limit) };
+    let options = Options { top: arguments.top };
     if let (Some(binary), Some(function)) = (&arguments.binary, &arguments.function) {
         let graph = graph::control_flow(&arguments.heat.job(Some(binary)), function, options)?;
         return print(arguments.json, &graph, |graph| lines(&graph.to_dot()));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use profgen::report::outline::{self, Options, Outlining, Sequence};
 
 use super::heat::HeatArguments;
-use crate::cli::numbers::or_all;
+use crate::cli::numbers::limit;
 use crate::cli::text::print;
 use crate::cli::units::{Count, counted, percent};
 
@@ -20,11 +20,13 @@ pub struct Arguments {
     /// A block is cold if its count is at most this
     #[arg(long, value_name = "N", default_value_t = Options::default().cold_count)]
     cold_count: u64,
-    /// The sequences to list; 0 for all
-    #[arg(long, value_name = "N", default_value_t = Options::default().limit)]
-    limit: usize,
-    /// The places to list for each; 0 for all
+    /// The sequences to list; -1 for all
+    #[arg(long, value_name = "N", default_value_t = Options::default().top)]
+    #[arg(value_parser = limit, allow_negative_numbers = true)]
+    top: usize,
+    /// The places to list for each; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().places)]
+    #[arg(value_parser = limit, allow_negative_numbers = true)]
     places: usize,
     /// Print JSON
     #[arg(long)]
@@ -32,8 +34,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let options =
-        Options { cold_count: arguments.cold_count, limit: or_all(arguments.limit), places: or_all(arguments.places) };
+    let options = Options { cold_count: arguments.cold_count, top: arguments.top, places: arguments.places };
     let outlining = outline::outline(&arguments.heat.job(Some(&arguments.binary)), options)?;
     print(arguments.json, &outlining, describe)
 }

@@ -71,7 +71,7 @@ pub fn call_graph(profile: &Profile, options: Options) -> Result<CallGraph> {
         to: places[to.index()],
         weight,
     });
-    let kept = cut(&weights, &edges.collect::<Vec<_>>(), options.limit);
+    let kept = cut(&weights, &edges.collect::<Vec<_>>(), options.top);
     let function = |&place: &usize| {
         let (name, component, component_size) = order[place];
         let symbol = names.text(name);

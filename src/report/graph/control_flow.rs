@@ -69,7 +69,7 @@ fn build(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<Contro
     let edges = graph.arcs.iter().map(|arc| (arc.from as usize, arc.to as usize));
     let edges: Vec<_> = edges.map(|(from, to)| Edge { from, to, weight: weights[from].min(weights[to]) }).collect();
     weights[0] = u64::MAX;
-    let kept = cut(&weights, &edges, options.limit);
+    let kept = cut(&weights, &edges, options.top);
 
     let range = |&block: &usize| graph.blocks[block].first..graph.blocks[block].end;
     let mut sources = source_places(heat.binary, kept.vertices.iter().map(range))?;

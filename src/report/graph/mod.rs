@@ -12,11 +12,11 @@ pub use control_flow::{Arc, Block, ControlFlow, control_flow};
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// The most functions or blocks to keep.
-    pub limit: usize,
+    pub top: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { limit: 30 }
+        Self { top: 30 }
     }
 }

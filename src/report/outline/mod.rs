@@ -19,13 +19,13 @@ pub struct Options {
     /// A block is cold if it is known to have run at most this often.
     pub cold_count: u64,
     /// The most sequences to list, and the most places for each.
-    pub limit: usize,
+    pub top: usize,
     pub places: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { cold_count: 0, limit: 10, places: 3 }
+        Self { cold_count: 0, top: 10, places: 3 }
     }
 }
 
@@ -84,7 +84,7 @@ fn find_repeats(heat: &Heat<'_, '_>, options: Options) -> Result<Outlining> {
         starts.sort_unstable();
         starts.into_iter().map(|start| start..CodeAddress(start.0 + repeat.bytes)).collect::<Vec<_>>()
     };
-    let listed: Vec<_> = repeats.iter().take(options.limit).map(|repeat| (repeat, occurrences(repeat))).collect();
+    let listed: Vec<_> = repeats.iter().take(options.top).map(|repeat| (repeat, occurrences(repeat))).collect();
     let shown = listed.iter().flat_map(|(_, ranges)| ranges.iter().take(options.places).cloned());
     let sources = source_places(binary, shown)?;
     let place = |start| Place {
