@@ -8,8 +8,9 @@ use profgen::report::size::{self, Cost, Function, Group, Options, Origin, SizeRe
 use profgen::report::{page, shorten};
 
 use super::output::Written;
-use super::text::render;
-use super::units::{Count, counted, percent};
+use super::text::Column::{Left, Right};
+use super::text::{render, table};
+use super::units::{Count, counted, number, percent};
 
 const NAME_WIDTH: usize = 100;
 
@@ -74,23 +75,20 @@ fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
         ),
         format!("{} of the bytes are spent on code that is cold or never ran.", percent(report.cold_bytes, file_bytes)),
     ];
-    let mut block = |heading: String, rows: Vec<String>| {
-        if !rows.is_empty() {
-            lines.extend([String::new(), heading].into_iter().chain(rows));
-        }
-    };
-    let share = |bytes| format!("{:>13} {:>7}", Count(bytes).to_string(), percent(bytes, file_bytes));
+    let share = |bytes| percent(bytes, file_bytes);
 
-    let sections = report.sections.iter().filter(|section| section.bytes > 0).map(|section| {
-        let plain = section.uncompressed_bytes.map(|bytes| format!(" ({} uncompressed)", Count(bytes)));
-        format!("{}  {}{}", share(section.bytes), section.name, plain.unwrap_or_default())
+    let sections = report.sections.iter().filter(|it| it.bytes > 0).map(|it| {
+        let plain = it.uncompressed_bytes.map(|bytes| format!(" ({} uncompressed)", Count(bytes)));
+        [number(it.bytes), share(it.bytes), format!("{}{}", it.name, plain.unwrap_or_default())]
     });
-    block(format!("{:>13} {:>7}  Section", "bytes", "share"), sections.collect());
+    lines.extend(table([Right(13), Right(6), Left(0)], ["bytes", "share", "Section"], sections));
 
-    let heading = |title: &str| format!("{:>13} {:>7} {:>8} {:>10}  {title}", "bytes", "share", "samples", "contexts");
-    let row = |cost: Cost, name: &str| {
-        let (samples, contexts) = (percent(cost.samples, report.samples), Count(cost.contexts).to_string());
-        format!("{} {samples:>8} {contexts:>10}  {}", share(cost.bytes), shorten(name, NAME_WIDTH))
+    let mut costs = |title: &str, rows: Vec<_>| {
+        let columns = [Right(13), Right(6), Right(7), Right(9), Left(0)];
+        lines.extend(table(columns, ["bytes", "share", "samples", "contexts", title], rows));
+    };
+    let row = |Cost { bytes, samples, contexts }, name: &str| {
+        [number(bytes), share(bytes), percent(samples, report.samples), number(contexts), shorten(name, NAME_WIDTH)]
     };
     let groups = |groups: &[Group]| groups.iter().map(|group| row(group.cost, &group.name)).collect::<Vec<_>>();
     let named = |functions: &[Function]| functions.iter().map(|it| row(it.cost, &it.name)).collect::<Vec<_>>();
@@ -99,30 +97,25 @@ fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
     let (hot, cold) = (Count(report.hot_threshold), Count(report.cold_threshold));
     let mut rows = groups(&report.hotness);
     rows.push(row(Cost { bytes: report.overhead_bytes, ..Cost::default() }, "overhead"));
-    block(heading(&format!("Hotness (hot from a count of {hot}, cold up to {cold})")), rows);
-    block(heading("Context depth"), groups(&report.depths));
+    costs(&format!("Hotness (hot from a count of {hot}, cold up to {cold})"), rows);
+    costs("Context depth", groups(&report.depths));
 
     let (namespaces, others) = report.namespaces.split_at(listed.min(report.namespaces.len()));
     let mut rows = groups(namespaces);
     rows.extend(rest(others.len(), others.iter().map(|group| group.cost).sum()));
-    block(heading("Namespace or crate"), rows);
+    costs("Namespace or crate", rows);
 
     let mut rows = named(&report.functions);
     rows.extend(rest(report.function_count - report.functions.len(), report.other_functions));
-    block(heading(if report.nested { "Function, with its inlinees" } else { "Function, in all its contexts" }), rows);
-    block(heading("Inlinee, in all its copies"), named(&report.inlinees));
+    costs(if report.nested { "Function, with its inlinees" } else { "Function, in all its contexts" }, rows);
+    costs("Inlinee, in all its copies", named(&report.inlinees));
 
     for Origin { binary, stages, samples, outcomes } in report.binaries.iter().flatten() {
-        let rows = stages.iter().map(|stage| {
-            let (bytes, contexts) = (Count(stage.bytes as u64).to_string(), Count(stage.contexts as u64).to_string());
-            format!("{bytes:>13} {contexts:>10}  {}", stage.name)
-        });
-        block(format!("{:>13} {:>10}  Stage, for {binary}", "bytes", "contexts"), rows.collect());
-        let rows = outcomes.iter().map(|outcome| {
-            let count = Count(outcome.samples).to_string();
-            format!("{count:>13} {:>10}  {}", percent(outcome.samples, samples.read), outcome.name)
-        });
-        block(format!("{:>13} {:>10}  Where the recorded samples went", "samples", "share"), rows.collect());
+        let columns = [Right(13), Right(9), Left(0)];
+        let rows = stages.iter().map(|it| [number(it.bytes as u64), number(it.contexts as u64), it.name.to_string()]);
+        lines.extend(table(columns, ["bytes", "contexts", &format!("Stage, for {binary}")], rows));
+        let rows = outcomes.iter().map(|it| [number(it.samples), percent(it.samples, samples.read), it.name.clone()]);
+        lines.extend(table(columns, ["samples", "share", "Where the recorded samples went"], rows));
     }
 
     // Rounded down, so that only what keeps everything shows 100%.
@@ -130,11 +123,10 @@ fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
     let rows = report.what_if.iter().flatten().map(|it| {
         let (all, in_context) = (kept(it.counts_kept), kept(it.counts_kept - it.counts_merged));
         let names = if it.md5_names { "MD5" } else { "kept" };
-        format!("{} {all:>12} {in_context:>11} {names:>6}  {}", share(it.bytes), it.options)
+        [number(it.bytes), share(it.bytes), all, in_context, names.to_owned(), it.options.clone()]
     });
-    let heading =
-        format!("{:>13} {:>7} {:>12} {:>11} {:>6}  What if", "bytes", "share", "counts kept", "in context", "names");
-    block(heading, rows.collect());
+    let columns = [Right(13), Right(6), Right(0), Right(0), Right(0), Left(0)];
+    lines.extend(table(columns, ["bytes", "share", "counts kept", "in context", "names", "What if"], rows));
     if report.what_if.is_none() {
         lines.extend(
             ["", "`profgen report --what-if` tells how small it could be, and at what loss."].map(String::from),

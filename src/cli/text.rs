@@ -1,6 +1,7 @@
 //! What reports are printed with.
 
 use std::io::{self, Write};
+use std::iter::once;
 
 use anyhow::Result;
 use profgen::report::Listing;
@@ -18,6 +19,32 @@ pub fn render<T: Serialize>(json: bool, result: &T, describe: impl FnOnce(&T) ->
         true => serde_json::to_string_pretty(result)? + "\n",
         false => text_of(&describe(result)),
     })
+}
+
+/// The side to which a column's cells keep, and its least width.
+#[derive(Clone, Copy)]
+pub enum Column {
+    Left(usize),
+    Right(usize),
+}
+
+/// The rows under their `heading`, after a blank line; nothing if there are none.
+///
+/// Columns widen to fit. The last is not padded if it keeps left, so that is the place for names of any length.
+pub fn table<const N: usize>(
+    columns: [Column; N],
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Vec<String> {
+    let rows: Vec<_> = once(heading.map(str::to_owned)).chain(rows).collect();
+    let widths: [_; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).fold(0, usize::max));
+    let cell = |(at, text): (usize, &String)| match columns[at] {
+        Column::Left(_) if at == N - 1 => text.clone(),
+        Column::Left(least) => format!("{text:<0$}", widths[at].max(least)),
+        Column::Right(least) => format!("{text:>0$}", widths[at].max(least)),
+    };
+    let lines = rows.iter().map(|row| row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  "));
+    if rows.len() > 1 { once(String::new()).chain(lines).collect() } else { Vec::new() }
 }
 
 /// Nothing if the listing is empty.

@@ -7,6 +7,11 @@ use std::path::Path;
 pub use indicatif::HumanCount as Count;
 pub use profgen::report::printable;
 
+/// With separators: `2,048`.
+pub fn number(count: u64) -> String {
+    Count(count).to_string()
+}
+
 /// A count with its noun: `1 sample`, `2,048 samples`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", Count(count), if count == 1 { "" } else { "s" })

@@ -170,3 +170,27 @@ fn merge_names_conflicting_checksums_and_refuses_other_kinds() {
     case.assert_error("profgen merge a contexts -o d", &["--nest"]);
     assert!(!case.path("d").exists());
 }
+
+#[test]
+fn columns_widen_for_large_counts() {
+    let case = Case::new(BY_LINE);
+    case.write("a", "f:1:1\n 1: 1000000000000000\n");
+    let text = case.run("profgen diff a a");
+    let expected = "\
+Counts            1,000,000,000,000,000  1,000,000,000,000,000     +0.0%
+Functions                             1                      1     +0.0%";
+    assert!(text.contains(expected), "{text}");
+}
+
+#[test]
+fn a_profile_may_come_from_standard_input() {
+    let case = with_two_profiles();
+    case.run(&format!("profgen {JOB}"));
+    for command in ["check", "report", "graph", "diff b", "merge --format=text -o - b", "outline --binary app"] {
+        let profile = if command.contains("app") { "app.prof" } else { "a" };
+        let run = |path: &str| case.run(&format!("cat {profile} | profgen {command} {path} | tail -n +3"));
+        assert_eq!(run("-"), run("/dev/stdin"), "{command}");
+    }
+    case.assert_error("profgen merge - --weighted-input 2,- -o c < a", &["only once"]);
+    case.assert_error("profgen diff - - < a", &["only once"]);
+}

@@ -7,8 +7,9 @@ use profgen::profile::ProfileFile;
 use profgen::report::diff::{self, Diff, FunctionChange, InliningChange, Outline};
 
 use crate::cli::numbers;
-use crate::cli::text::{listing, print};
-use crate::cli::units::{Count, share};
+use crate::cli::text::Column::{Left, Right};
+use crate::cli::text::{listing, print, table};
+use crate::cli::units::{number, share};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -62,24 +63,25 @@ fn describe(diff @ Diff { before, after, overlap, .. }: &Diff) -> Vec<String> {
         format!("After:  {}, {}", after.path, after.kind),
         String::new(),
         format!("Overlap: {} by record, {} by function", share(overlap.overlap), share(diff.function_overlap)),
-        String::new(),
-        format!("{:16}{:>16}{:>16}{:>10}", "", "Before", "After", "Change"),
     ];
     let row = |name: &str, before: u64, after: u64| {
         let change = if before == 0 { "new".to_owned() } else { format!("{:+.1}%", 100.0 * growth(before, after)) };
-        format!("{name:16}{:>16}{:>16}{change:>10}", Count(before).to_string(), Count(after).to_string())
+        [name.to_owned(), number(before), number(after), change]
     };
-    lines.push(row("Counts", before.counts, after.counts));
-    lines.push(row("Functions", before.functions as u64, after.functions as u64));
-    lines.push(row("Bytes", before.bytes, after.bytes));
+    let mut rows = vec![
+        row("Counts", before.counts, after.counts),
+        row("Functions", before.functions as u64, after.functions as u64),
+        row("Bytes", before.bytes, after.bytes),
+    ];
     let mut seen = Vec::new();
     for name in before.sections.iter().chain(&after.sections).map(|section| section.name) {
         let bytes = |file: &Outline| file.sections.iter().filter(|it| it.name == name).map(|it| it.bytes).sum();
         if !seen.contains(&name) && bytes(before) != bytes(after) {
-            lines.push(row(&format!("  {name}"), bytes(before), bytes(after)));
+            rows.push(row(&format!("  {name}"), bytes(before), bytes(after)));
         }
         seen.push(name);
     }
+    lines.extend(table([Left(16), Right(14), Right(14), Right(8)], ["", "Before", "After", "Change"], rows));
 
     let function = |it: &FunctionChange| {
         format!("{:>7.2}% -> {:>6.2}%  {}", 100.0 * it.share_before, 100.0 * it.share_after, it.name)

@@ -6,8 +6,9 @@ use profgen::report::explain::{self, Call, Explanation, Function};
 
 use crate::cli::arguments::{Sources, Stages, with_llvm_habits};
 use crate::cli::numbers::limit;
-use crate::cli::text::print;
-use crate::cli::units::{Count, counted};
+use crate::cli::text::Column::{Left, Right};
+use crate::cli::text::{print, table};
+use crate::cli::units::{Count, counted, number};
 
 /// Beyond this, a call's level is written as a number.
 const MAX_INDENT: usize = 24;
@@ -81,7 +82,7 @@ fn describe_function(Function { name, tree, candidacies }: &Function, lines: &mu
                 level @ ..=MAX_INDENT => format!("{}{}", "  ".repeat(level), call.callee.name),
                 level => format!("{}[{level}] {}", "  ".repeat(MAX_INDENT), call.callee.name),
             };
-            table("its calls", tree.calls.iter().map(|call| (call, callee(call))), lines);
+            lines.extend(call_table("its calls", tree.calls.iter().map(|call| (call, callee(call)))));
         }
         None => lines.push("  has no profile of its own: it is inlined wherever it ran".to_owned()),
     }
@@ -89,35 +90,23 @@ fn describe_function(Function { name, tree, candidacies }: &Function, lines: &mu
         0 => candidacy.host.name.clone(),
         _ => format!("{}, inlined in {}", candidacy.call.caller.name, candidacy.host.name),
     };
-    table("calls to it, from", candidacies.iter().map(|candidacy| (&candidacy.call, caller(candidacy))), lines);
+    lines.extend(call_table("calls to it, from", candidacies.iter().map(|it| (&it.call, caller(it)))));
 }
 
-/// The name goes last, since it can be very long.
-fn table<'a>(title: &str, calls: impl ExactSizeIterator<Item = (&'a Call, String)>, lines: &mut Vec<String>) {
-    let row = |[verdict, reason, count, size, bar, left, name]: [&str; 7]| {
-        format!("  {verdict:<7} {reason:<18} {count:>11} {size:>9} {bar:>12} {left:>11}  {name}")
-    };
-    if calls.len() > 0 {
-        lines.extend([String::new(), row(["verdict", "reason", "count", "size", "limit/score", "budget left", title])]);
-    }
-    for (Call { candidate, verdict, budget_left, place, site, .. }, name) in calls {
-        let number = |number: Option<u64>| number.map_or("-".to_owned(), |number| Count(number).to_string());
+fn call_table<'a>(title: &str, calls: impl Iterator<Item = (&'a Call, String)>) -> Vec<String> {
+    let rows = calls.map(|(Call { candidate, verdict, budget_left, place, site, .. }, name)| {
         let size = match (candidate.size, candidate.executed_size) {
             (size, executed) if size == executed => size.to_string(),
             (size, executed) => format!("{executed}/{size}"),
         };
-        let score = verdict.score.filter(|_| verdict.threshold.is_none()).map(|score| format!("{score:.2e}"));
+        let bar = verdict.threshold.map(number).or(verdict.score.map(|score| format!("{score:.2e}")));
+        let [bar, left] = [bar, budget_left.map(number)].map(|cell| cell.unwrap_or_else(|| "-".to_owned()));
         let place = place.as_deref().map_or_else(|| format!("site {site}"), shortened);
-        lines.push(row([
-            if verdict.inline { "inline" } else { "refuse" },
-            verdict.reason.name,
-            &number(Some(candidate.count)),
-            &size,
-            &score.unwrap_or_else(|| number(verdict.threshold)),
-            &number(*budget_left),
-            &format!("{name}  at {place}"),
-        ]));
-    }
+        let (answer, reason) = (if verdict.inline { "  inline" } else { "  refuse" }, verdict.reason.name);
+        [answer.into(), reason.into(), number(candidate.count), size, bar, left, format!("{name}  at {place}")]
+    });
+    let columns = [Left(0), Left(0), Right(0), Right(0), Right(0), Right(0), Left(0)];
+    table(columns, ["  verdict", "reason", "count", "size", "limit/score", "budget left", title], rows)
 }
 
 /// Of an absolute path, the file and its folder.

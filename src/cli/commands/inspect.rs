@@ -6,8 +6,9 @@ use anyhow::Result;
 use profgen::job::{Source, input_name};
 use profgen::report::inspect::{self, EventInfo, EventKind, Inspection};
 
-use crate::cli::text::print;
-use crate::cli::units::{Count, counted, percent, quoted};
+use crate::cli::text::Column::{Left, Right};
+use crate::cli::text::{print, table};
+use crate::cli::units::{Count, counted, number, percent, quoted};
 
 const MAX_OBJECTS: usize = 20;
 
@@ -41,20 +42,19 @@ fn describe(inspection: &Inspection, source: &Source, command: Option<String>) -
     }));
     lines.extend(overview.notes.iter().cloned());
 
-    let row = |samples: u64, text: String| {
-        format!("{:>13} {:>6}  {text}", Count(samples).to_string(), percent(samples, overview.samples))
-    };
-    lines.extend([String::new(), "Events".to_owned()]);
-    lines.extend(overview.events.iter().map(|event| row(event.samples, describe_event(event))));
-    lines.extend([String::new(), "Objects".to_owned()]);
+    let columns = [Right(13), Right(6), Left(0)];
+    let row = |samples: u64, text: String| [number(samples), percent(samples, overview.samples), text];
+    let events = overview.events.iter().map(|event| row(event.samples, describe_event(event)));
+    lines.extend(table(columns, ["samples", "share", "Event"], events));
     let (listed, rest) = objects.split_at(objects.len().min(MAX_OBJECTS));
-    lines.extend(listed.iter().map(|entry| {
+    let rows = listed.iter().map(|entry| {
         let build_id = entry.object.build_id.as_ref().map_or("no build id".to_owned(), |id| format!("build id {id}"));
         row(entry.samples, format!("{} ({build_id})", String::from_utf8_lossy(&entry.object.path)))
-    }));
+    });
     let others = rest.iter().map(|entry| entry.samples).sum();
-    lines.extend((others > 0).then(|| row(others, format!("{} more, which --json lists", rest.len()))));
-    lines.extend((*unmapped_samples > 0).then(|| row(*unmapped_samples, "outside all mappings".to_owned())));
+    let others = (others > 0).then(|| row(others, format!("{} more, which --json lists", rest.len())));
+    let unmapped = (*unmapped_samples > 0).then(|| row(*unmapped_samples, "outside all mappings".to_owned()));
+    lines.extend(table(columns, ["samples", "share", "Object"], rows.chain(others).chain(unmapped)));
 
     lines.push(String::new());
     lines.push(match command {
