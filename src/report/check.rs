@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::Listing;
-use super::counts::{NodeCounts, kind_of};
+use super::counts::{NodeCounts, kind};
 pub use super::staleness::{Cause, StaleFunction, Staleness};
 use crate::binary::{Binary, DebugOptions};
 use crate::collections::NodeId;
@@ -85,7 +85,7 @@ pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, opt
     let fresh = staleness.as_ref().map(|staleness| staleness.share <= options.max_stale && !staleness.lacks_probes);
     Ok(Check {
         path: file.path.to_string_lossy().into_owned(),
-        kind: kind_of(profile),
+        kind: kind(profile.layout, profile.traits),
         passed: well_formed && dense && fresh != Some(false),
         well_formed,
         dense,

@@ -3,39 +3,43 @@
 use rayon::prelude::*;
 
 use crate::collections::{NodeId, raise};
-use crate::profile::{Layout, Profile};
+use crate::profile::{Layout, Profile, Traits};
 
 /// Sums of records. Totals would not do: by line they count every instruction, and so follow the code's size.
+///
+/// A [copy](Profile::copies) repeats counts of a top-level profile, and so has none of its own.
 pub struct NodeCounts {
     /// By node.
     pub own: Vec<u64>,
-    /// By node, with its inlinees.
+    pub is_copy: Vec<bool>,
+    /// By node, with its inlinees. Copies are among them.
     pub inclusive: Vec<u64>,
     pub all: u64,
+    pub all_with_copies: u64,
 }
 
 impl NodeCounts {
     pub fn of(profile: &Profile) -> Self {
         let sum = |node| {
             let records = profile.body(NodeId::new(node)).into_iter().flat_map(|body| body.records());
-            records.fold(0u64, |sum, record| sum.saturating_add(record.count))
+            records.map(|record| record.count).fold(0, u64::saturating_add)
         };
-        let own: Vec<_> = (0..profile.shape.node_count()).into_par_iter().map(sum).collect();
-        let mut inclusive = own.clone();
+        let mut inclusive: Vec<_> = (0..profile.shape.node_count()).into_par_iter().map(sum).collect();
+        let is_copy = profile.copies();
+        let own: Vec<_> =
+            inclusive.iter().zip(&is_copy).map(|(&counts, &is_copy)| if is_copy { 0 } else { counts }).collect();
+        let [all, all_with_copies] = [&own, &inclusive].map(|sums| sums.iter().copied().fold(0, u64::saturating_add));
         for node in profile.shape.nodes().rev().filter(|_| profile.layout == Layout::Nested) {
             let counts = inclusive[node.index()];
             raise(&mut inclusive[profile.shape.parent(node).index()], counts);
         }
-        Self { all: own.iter().fold(0, |sum, &counts| counts.saturating_add(sum)), own, inclusive }
+        Self { own, is_copy, inclusive, all, all_with_copies }
     }
 }
 
-/// Such as "pre-inlined by probe".
-pub fn kind_of(profile: &Profile) -> String {
-    let shape = match (profile.layout, profile.traits.preinlined) {
-        (Layout::Contexts, _) => "context-sensitive",
-        (Layout::Nested, true) => "pre-inlined",
-        (Layout::Nested, false) => "flat",
-    };
-    format!("{shape} by {}", if profile.traits.probes { "probe" } else { "line" })
+/// Such as `by probe, pre-inlined`. A file does not tell whether it is flat: its inlinees may be contexts too.
+pub fn kind(layout: Layout, traits: Traits) -> String {
+    let contexts = if layout == Layout::Contexts { ", un-nested contexts" } else { "" };
+    let preinlined = if traits.preinlined { ", pre-inlined" } else { "" };
+    format!("by {}{contexts}{preinlined}", if traits.probes { "probe" } else { "line" })
 }

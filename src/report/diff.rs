@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::Listing;
-use super::counts::{NodeCounts, kind_of};
+use super::counts::{NodeCounts, kind};
 pub use super::overlap::Overlap;
 use super::overlap::Side;
 use crate::collections::{NodeId, raise};
@@ -70,13 +70,13 @@ pub struct InliningChange {
 
 /// Compares two profiles, and lists the `top` largest changes of each sort.
 pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
-    let kinds = files.each_ref().map(|file| kind_of(&file.profile));
+    let kinds = files.each_ref().map(|file| kind(file.profile.layout, file.profile.traits));
     for file in &files {
         ensure!(file.profile.has_counts(), "the profile {} has no counts; make it again", file.path.display());
     }
     ensure!(
         files[0].profile.traits.probes == files[1].profile.traits.probes,
-        "{} is {} and {} is {}, so their locations cannot be compared; give two profiles of one kind",
+        "the locations of {} ({}) and {} ({}) cannot be compared; give two profiles of one kind",
         files[0].path.display(),
         kinds[0],
         files[1].path.display(),
@@ -161,11 +161,11 @@ struct Functions {
 impl Functions {
     fn of(side @ Side { profile, counts, .. }: &Side<'_>, names: usize) -> Self {
         let (mut own, mut ran, mut checksums) = (vec![0; names], vec![false; names], vec![0; names]);
-        let (mut versions, mut inlined, copies) = (HashSet::default(), HashMap::default(), profile.copies());
+        let (mut versions, mut inlined) = (HashSet::default(), HashMap::default());
         for node in profile.shape.nodes().rev().filter(|node| counts.inclusive[node.index()] > 0) {
             let Some(header) = profile.bodies.header(node.index()) else { continue };
             let (name, parent) = (side.name(node), profile.shape.parent(node));
-            raise(&mut own[name.index()], if copies[node.index()] { 0 } else { counts.own[node.index()] });
+            raise(&mut own[name.index()], counts.own[node.index()]);
             let previous = ran[name.index()].then_some(checksums[name.index()]);
             (ran[name.index()], checksums[name.index()]) = (true, header.checksum);
             if previous != Some(header.checksum) {
@@ -176,7 +176,7 @@ impl Functions {
                 raise(inlined.entry((side.name(parent), name)).or_default(), counts.inclusive[node.index()]);
             }
         }
-        Self { all: own.iter().copied().fold(0, u64::saturating_add), own, ran, checksums, versions, inlined }
+        Self { all: counts.all, own, ran, checksums, versions, inlined }
     }
 
     fn share(&self, name: NameId) -> f64 {

@@ -48,18 +48,21 @@ impl Overlap {
     /// Both sides have one layout, and some counts.
     pub(super) fn of(sides: [&Side<'_>; 2], names: &Names) -> Self {
         let pairs = pairs(sides, names);
-        let all = sides.map(|side| side.counts.all as f64);
+        // llvm-profdata counts copies like all else.
+        let [once, all] =
+            [sides.map(|side| side.counts.all as f64), sides.map(|side| side.counts.all_with_copies as f64)];
         let top_counts =
             |pair: &Pair| [0, 1].map(|at| sides[at].counts.inclusive[pairs[pair.top].nodes[at].index()] as f64);
         // What the pair has in common: in shares of the profiles, in shares of its top-level profiles, and in counts.
         let common = |pair: &Pair| {
             let (top, mut sums) = (top_counts(pair), [0.0; 3]);
+            let is_copy = [0, 1].iter().any(|&at| sides[at].counts.is_copy[pair.nodes[at].index()]);
             let mut others = sides[1].records(pair.nodes[1]).peekable();
             for record in sides[0].records(pair.nodes[0]) {
                 while others.next_if(|other| other.location < record.location).is_some() {}
                 let Some(other) = others.next_if(|other| other.location == record.location) else { continue };
                 let (a, b) = (record.count as f64, other.count as f64);
-                sums[0] += (a / all[0]).min(b / all[1]);
+                sums[0] += if is_copy { 0.0 } else { (a / once[0]).min(b / once[1]) };
                 sums[1] += (a / top[0]).min(b / top[1]);
                 sums[2] += a.min(b);
             }

@@ -194,3 +194,28 @@ fn a_profile_may_come_from_standard_input() {
     case.assert_error("profgen merge - --weighted-input 2,- -o c < a", &["only once"]);
     case.assert_error("profgen diff - - < a", &["only once"]);
 }
+
+#[test]
+fn a_copied_inlinee_counts_once() {
+    let case = Case::new(BY_LINE);
+    case.write("copied", "main:200:1\n 1: 100\n 2: gone:100\n  1: 100\n  !Attributes: 6\ngone:100:1\n 1: 100\n");
+    case.write("called", "main:100:1\n 1: 100\ngone:100:1\n 1: 100\n");
+    assert_eq!(json_of(&case, "check copied --binary app")["staleness"]["share"], 0.5);
+    for pair in ["copied called", "copied copied"] {
+        assert_eq!(json_of(&case, &format!("diff {pair}"))["overlap"], 1.0, "{pair}");
+    }
+    let ours = json_of(&case, "diff copied called")["similarity"].as_f64().unwrap();
+    let theirs = case.run("llvm-profdata-22 overlap --sample copied called");
+    assert!(theirs.contains(&format!("profile similarity: {:.3}%", 100.0 * ours)), "{ours} {theirs}");
+}
+
+#[test]
+fn all_reports_call_a_kind_the_same() {
+    let case = Case::new(BY_PROBE);
+    for (options, kind) in [("", "by probe, pre-inlined"), (RAW, "by probe, un-nested contexts"), (FLAT, "by probe")] {
+        case.run(&format!("profgen {JOB} {options} -o p"));
+        assert_eq!(json_of(&case, "check p")["kind"], kind);
+        assert_eq!(json_of(&case, "diff p p")["after"]["kind"], kind);
+        assert!(case.run("profgen report p").contains(&format!("; {kind}, extbinary")));
+    }
+}

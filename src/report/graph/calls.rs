@@ -107,12 +107,12 @@ impl Totals {
         let mut totals = Self { counts: vec![0; names], own_counts: vec![0; names] };
         // The functions that the node is inlined into, and how often each is among them, so that recursion counts once.
         let (mut path, mut open) = (Vec::new(), vec![0u32; names]);
-        let (by_node, copies) = (NodeCounts::of(profile), profile.copies());
+        let by_node = NodeCounts::of(profile);
         for (node, depth) in shape.children(NodeId::ROOT).flat_map(|top| shape.depth_first(top)) {
             let name = shape.label(node).name.index();
             let is_inlinee = profile.layout == Layout::Nested && depth > 0;
             path.drain(if is_inlinee { depth } else { 0 }..).for_each(|left: usize| open[left] -= 1);
-            if !copies[node.index()] {
+            if !by_node.is_copy[node.index()] {
                 raise(&mut totals.own_counts[name], by_node.own[node.index()]);
                 raise(&mut totals.counts[name], if open[name] == 0 { by_node.inclusive[node.index()] } else { 0 });
             }

@@ -19,6 +19,7 @@ pub use self::stacks::{Weight, folded};
 pub use self::sums::Cost;
 use self::sums::{NameSums, Sum, Sums};
 pub use self::what_if::Alternative;
+use super::counts::kind;
 use super::names::namespace;
 use crate::demangle::demangle;
 use crate::job::Report;
@@ -166,15 +167,9 @@ impl SizeReport {
 
     /// Such as `by probe, pre-inlined, extbinary, compressed`.
     pub fn kind(&self) -> String {
-        let traits = [
-            (true, if self.probes { "by probe" } else { "by line" }),
-            (!self.nested, "un-nested contexts"),
-            (self.preinlined, "pre-inlined"),
-            (true, self.format),
-            (self.compressed, "compressed"),
-            (self.md5_names, "MD5 names"),
-        ];
-        traits.iter().filter(|(holds, _)| *holds).map(|(_, text)| *text).collect::<Vec<_>>().join(", ")
+        let compressed = if self.compressed { ", compressed" } else { "" };
+        let names = if self.md5_names { ", MD5 names" } else { "" };
+        format!("{}, {}{compressed}{names}", kind(self.footprint.layout, self.footprint.traits), self.format)
     }
 }
 
