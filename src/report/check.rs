@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::Listing;
+use super::build::Build;
 use super::counts::{NodeCounts, kind};
 pub use super::staleness::{Cause, StaleFunction, Staleness};
-use crate::binary::{Binary, DebugOptions};
+use crate::binary::DebugOptions;
 use crate::collections::NodeId;
 use crate::demangle::demangle;
-use crate::profile::{self, DENSITY_CUTOFF, Layout, MIN_DENSITY, Profile, ProfileFile};
+use crate::profile::{self, DENSITY_CUTOFF, Layout, MIN_DENSITY, ProfileFile};
 use crate::storage::Storage;
 
 /// What a profile must have to pass.
@@ -65,24 +66,33 @@ pub struct SparseFunction {
 /// Checks `file`, and if there are `binaries` its functions against theirs.
 pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, options: &Options) -> Result<Check> {
     let storage = Storage::default();
-    let binaries =
-        binaries.iter().map(|path| Binary::open(&storage, path, debug, false)).collect::<Result<Vec<_>>>()?;
     let (profile, counts) = (&file.profile, NodeCounts::of(&file.profile));
-    let faults = faults(file);
+    let build = Build::read(&storage, binaries, debug, profile)?;
+    let name_of = |node| demangle(build.symbol(&profile.names, profile.shape.label(node).name)).into_owned();
+    let faults = faults(file, name_of);
     let densities = profile::densities(profile, DENSITY_CUTOFF);
     let density = densities.last().map_or(0.0, |&(_, density)| density);
     let sparse = densities.iter().enumerate().filter(|(_, (_, density))| *density < options.min_density);
     let sparse = sparse.map(|(at, (node, _))| (counts.inclusive[node.index()] as f64 / counts.all as f64, at));
     let sparse = Listing::of(sparse.collect(), options.top, |share, at| {
         let (node, density) = densities[at];
-        SparseFunction { name: name_of(profile, node), density, share }
+        SparseFunction { name: name_of(node), density, share }
     });
-    let staleness =
-        (!binaries.is_empty()).then(|| Staleness::of(profile, &counts, &binaries, options.top)).transpose()?;
+    let staleness = (!binaries.is_empty()).then(|| Staleness::of(profile, &counts, &build, options.top));
     storage.require_unchanged()?;
 
     let (well_formed, dense) = (faults.is_empty(), density >= options.min_density);
     let fresh = staleness.as_ref().map(|staleness| staleness.share <= options.max_stale && !staleness.lacks_probes);
+    if let Some([binary, dwo]) = build.missing.first().filter(|_| fresh == Some(false) && !profile.traits.probes) {
+        // The functions that seem gone may be in it.
+        bail!(
+            "cannot tell whether {} is stale: the split debug info {} of {} is missing or from another build; \
+             restore the .dwo files, or give the package with --dwp",
+            file.path.display(),
+            dwo.display(),
+            binary.display()
+        );
+    }
     Ok(Check {
         path: file.path.to_string_lossy().into_owned(),
         kind: kind(profile.layout, profile.traits),
@@ -100,7 +110,7 @@ pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, opt
 }
 
 /// What the reader lets pass, and the compiler would refuse or misread.
-fn faults(ProfileFile { profile, losses, .. }: &ProfileFile) -> Vec<String> {
+fn faults(ProfileFile { profile, losses, .. }: &ProfileFile, name_of: impl Fn(NodeId) -> String) -> Vec<String> {
     let mut faults = Vec::new();
     faults.extend((!profile.has_counts()).then(|| "it has no counts".to_owned()));
     faults.extend(
@@ -110,7 +120,7 @@ fn faults(ProfileFile { profile, losses, .. }: &ProfileFile) -> Vec<String> {
         let mut nodes = profile.shape.nodes().filter(|&node| profile.has_body(node) && has_fault(node));
         let Some(first) = nodes.next() else { return };
         let more = Some(nodes.count()).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
-        faults.push(format!("{fault}, in {}{}", name_of(profile, first), more.unwrap_or_default()));
+        faults.push(format!("{fault}, in {}{}", name_of(first), more.unwrap_or_default()));
     };
     let entries = |node: NodeId| profile.bodies.items(node.index());
     look_for("an offset is above 65535", &|node| profile.has_illegal_offset(node));
@@ -121,8 +131,4 @@ fn faults(ProfileFile { profile, losses, .. }: &ProfileFile) -> Vec<String> {
         profile.traits.probes && is_top_level && lacks_checksum
     });
     faults
-}
-
-fn name_of(profile: &Profile, node: NodeId) -> String {
-    demangle(profile.names.text(profile.shape.label(node).name)).into_owned()
 }

@@ -2,18 +2,16 @@
 
 use std::borrow::Cow;
 
-use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Listing;
+use super::build::Build;
 use super::counts::NodeCounts;
-use crate::binary::{Binary, Detail, suffix};
 use crate::collections::{NodeId, raise};
 use crate::demangle::{demangle, is_rust, without_unique_suffix};
-use crate::guid::Guid;
 use crate::profile::{Layout, NameId, Profile};
 
 /// Shares are of all counts, from 0 to 1. An inlinee is stale if a function around it is.
@@ -30,8 +28,10 @@ pub struct Staleness {
     pub lacks_probes: bool,
     /// Only probes have checksums. By line, an edited function looks fresh.
     pub compared_checksums: bool,
-    /// Inlined functions are known only from probes or debug info.
+    /// False if some counts are taken as fresh because they are inlined into functions without debug info or probes.
     pub compared_inlinees: bool,
+    /// The split debug info that was not found.
+    pub missing_files: Vec<String>,
 }
 
 /// A function whose counts the build cannot use.
@@ -56,8 +56,8 @@ pub enum Cause {
 }
 
 impl Staleness {
-    pub(super) fn of(profile: &Profile, counts: &NodeCounts, binaries: &[Binary<'_>], top: usize) -> Result<Self> {
-        let (shape, guids, build) = (&profile.shape, profile.names.guids(), Build::of(binaries, profile)?);
+    pub(super) fn of(profile: &Profile, counts: &NodeCounts, build: &Build<'_>, top: usize) -> Self {
+        let (shape, guids) = (&profile.shape, profile.names.guids());
         let compared_checksums = profile.traits.probes && !build.checksums.is_empty();
         let is_changed = |node: NodeId, guid| {
             let checksum = profile.body(node).map_or(0, |body| body.header.checksum);
@@ -66,15 +66,22 @@ impl Staleness {
 
         // The outermost stale function takes the blame for all that is inlined into it.
         let (mut blamed, mut stale) = (vec![None; shape.node_count()], HashMap::<(NameId, Cause), u64>::default());
+        // By node, whether the build may have inlined functions there that it does not name.
+        let (mut is_opaque, mut has_unchecked) = (vec![false; shape.node_count()], false);
         for node in shape.nodes() {
             let (name, parent) = (shape.label(node).name, shape.parent(node));
-            let is_gone =
-                !build.names.contains_key(&guids[name.index()]) && (build.has_inlinees || parent == NodeId::ROOT);
+            let is_unknown = !build.names.contains_key(&guids[name.index()]);
+            let is_gone = is_unknown && !is_opaque[parent.index()];
+            is_opaque[node.index()] = match is_unknown {
+                true => !is_gone || !build.has_inlinees,
+                false => build.undescribed.contains(&guids[name.index()]),
+            };
             let own = match is_gone {
                 true => Some((name, Cause::Gone)),
                 false => is_changed(node, guids[name.index()]).then_some((name, Cause::ChecksumChanged)),
             };
             blamed[node.index()] = blamed[parent.index()].filter(|_| profile.layout == Layout::Nested).or(own);
+            has_unchecked |= is_unknown && blamed[node.index()].is_none() && counts.own[node.index()] > 0;
             if let Some(blame) = blamed[node.index()].filter(|_| counts.own[node.index()] > 0) {
                 raise(stale.entry(blame).or_default(), counts.own[node.index()]);
             }
@@ -96,15 +103,14 @@ impl Staleness {
             share(matching.fold(0, |sum, &(_, _, counts)| counts.saturating_add(sum)))
         };
         let weighted = stale.iter().map(|&(name, cause, counts)| (share(counts), (name, cause))).collect();
-        Ok(Self {
+        Self {
             share: share_of(None),
             gone: share_of(Some(Cause::Gone)),
             checksum_changed: share_of(Some(Cause::ChecksumChanged)),
             rust_hash_changed: share_of(Some(Cause::RustHashChanged)),
             unique_suffix_changed: share_of(Some(Cause::UniqueSuffixChanged)),
             worst: Listing::of(weighted, top, |share, (name, cause)| {
-                let text = profile.names.text(name);
-                let symbol = build.names.get(&guids[name.index()]).copied().unwrap_or(text);
+                let symbol = build.symbol(&profile.names, name);
                 StaleFunction {
                     name: demangle(symbol).into_owned(),
                     symbol: symbol.to_str_lossy().into_owned(),
@@ -114,48 +120,9 @@ impl Staleness {
             }),
             lacks_probes: profile.traits.probes && !compared_checksums,
             compared_checksums,
-            compared_inlinees: build.has_inlinees,
-        })
-    }
-}
-
-/// The functions of some binaries.
-#[derive(Default)]
-struct Build<'a> {
-    names: HashMap<Guid, &'a [u8]>,
-    /// One from each binary that has the function.
-    checksums: HashMap<Guid, Vec<u64>>,
-    has_inlinees: bool,
-}
-
-impl<'a> Build<'a> {
-    fn of(binaries: &[Binary<'a>], profile: &Profile) -> Result<Self> {
-        let mut build = Self::default();
-        for binary in binaries {
-            let mut names = HashSet::default();
-            let symbols = binary.code.symbols.all().iter().map(|symbol| binary.code.symbols.name(symbol));
-            names.extend(symbols.flat_map(|name| [suffix::canonical(name), suffix::stem(name)]));
-            let has_names_of_its_own = if let Some(probes) = binary.probe_section()?.filter(|_| profile.traits.probes) {
-                for (guid, descriptor) in probes.descriptors()? {
-                    names.insert(descriptor.name);
-                    build.checksums.entry(guid).or_default().push(descriptor.checksum);
-                }
-                true
-            } else {
-                let functions = binary.functions_at(binary.code.span_starts(), Detail::Scopes)?.functions;
-                names.extend(functions.iter().flat_map(|function| &function.scopes).map(|scope| scope.name));
-                !functions.is_empty()
-            };
-            ensure!(
-                has_names_of_its_own || binary.has_symbol_table(),
-                "{} is stripped, so its functions are unknown; give the binary before stripping, or --debug-binary",
-                binary.path().display()
-            );
-            build.has_inlinees |= has_names_of_its_own;
-            let names: Vec<_> = names.into_iter().collect();
-            build.names.extend(names.par_iter().map(|&name| (Guid::of(name), name)).collect::<Vec<_>>());
+            compared_inlinees: !has_unchecked,
+            missing_files: build.missing.iter().map(|[_, file]| file.to_string_lossy().into_owned()).collect(),
         }
-        Ok(build)
     }
 }
 

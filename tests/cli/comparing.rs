@@ -1,5 +1,7 @@
 //! `profgen diff`, `check` and `merge`. Their sums are compared with llvm-profdata's in `src/tests/profiles.rs`.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::support::{BY_LINE, BY_PROBE, Case, FLAT, RAW};
@@ -217,5 +219,48 @@ fn all_reports_call_a_kind_the_same() {
         assert_eq!(json_of(&case, "check p")["kind"], kind);
         assert_eq!(json_of(&case, "diff p p")["after"]["kind"], kind);
         assert!(case.run("profgen report p").contains(&format!("; {kind}, extbinary")));
+    }
+}
+
+#[test]
+fn inlinees_without_debug_info_are_not_stale() {
+    let case = Case::new(BY_LINE);
+    case.write("m.c", "int work(int); int main(int count, char **words) { return work(count); }");
+    case.write("w.c", "static int square(int x) { return x * x; } int work(int x) { return square(x); }");
+    case.write("fresh", "work:200:1\n 0: 100\n 0: square:100\n  0: 100\n");
+    case.write("promoted", "work:100:1\n 0: 100\nsquare:100:1\n 0: 100\n");
+    case.write("stale", "main:200:1\n 0: 100\n 0: cube:100\n  0: 100\n");
+    case.run(
+        "$CC -gsplit-dwarf -c m.c w.c; $CC m.o w.o -o split; llvm-dwp-22 -e split -o package; rm w.dwo
+         $CC -g0 -c w.c -o plain.o; $CC m.c plain.o -o partly; $CC -g0 m.c w.c -o bare",
+    );
+    for (binaries, is_compared) in
+        [("split --dwp package", true), ("split", false), ("partly", false), ("bare --binary app", false)]
+    {
+        let staleness = &json_of(&case, &format!("check fresh --binary {binaries}"))["staleness"];
+        assert_eq!(
+            json!([staleness["share"], staleness["compared_inlinees"]]),
+            json!([0.0, is_compared]),
+            "{binaries}"
+        );
+    }
+    assert!(case.run("profgen check fresh --binary split").contains("w.dwo"));
+    case.assert_error("profgen check promoted --binary split", &["w.dwo", "--dwp"]);
+    case.run("profgen check promoted --binary split --dwp package");
+    assert_eq!(json_of(&case, "check stale --binary partly")["staleness"]["gone"], 0.5);
+}
+
+#[test]
+fn a_binary_spells_out_hashed_names() {
+    let case = Case::new(BY_LINE);
+    case.run(&format!("profgen {JOB} -o plain; profgen {JOB} --use-md5 -o hashed"));
+    for (command, list) in [("check --min-density 1000000000", "/sparse/top"), ("graph", "/functions")] {
+        let [plain, hashed] = ["plain", "hashed"].map(|profile| {
+            let result = json_of(&case, &format!("{command} {profile} --binary app --top -1"));
+            let rows = result.pointer(list).unwrap().as_array().unwrap().iter();
+            rows.map(|row| row["name"].as_str().unwrap().to_owned()).collect::<BTreeSet<_>>()
+        });
+        assert!(!plain.is_empty());
+        assert_eq!(plain, hashed, "{command}");
     }
 }

@@ -9,7 +9,7 @@ use profgen::report::check::{self, Cause, Check, Options, SparseFunction, StaleF
 use crate::cli::arguments::DebugArguments;
 use crate::cli::numbers;
 use crate::cli::text::{listing, print};
-use crate::cli::units::share;
+use crate::cli::units::{counted, share};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -112,6 +112,12 @@ fn notes(staleness: &Staleness) -> Vec<String> {
     } else if !staleness.compared_checksums {
         lines.push("A profile by line has no checksums, so functions that were only edited look fresh.".into());
     }
-    lines.extend((!staleness.compared_inlinees).then(|| "Without debug info, inlinees were not checked.".into()));
+    if !staleness.compared_inlinees {
+        lines.push("The inlinees of functions without debug info were not checked.".into());
+    }
+    lines.extend(staleness.missing_files.first().map(|first| {
+        let files = counted(staleness.missing_files.len() as u64, "file");
+        format!("Split debug info is missing in {files}, such as {first}; restore it, or give --dwp.")
+    }));
     lines
 }

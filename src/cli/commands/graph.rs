@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use profgen::job::{self, Observer};
-use profgen::profile::ProfileFile;
+use profgen::profile::{Profile, ProfileFile};
 use profgen::report::graph::{self, CallGraph, Options};
 
 use super::heat::HeatArguments;
@@ -15,7 +15,7 @@ use crate::cli::text::print;
 pub struct Arguments {
     #[command(flatten)]
     heat: HeatArguments,
-    /// The profiled binary, for --function and for recordings
+    /// The profiled binary, for --function, for recordings and for the names of an MD5 profile
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
     /// Draw the blocks of this function: a symbol, a readable name or an address
@@ -44,10 +44,12 @@ fn lines(text: &str) -> Vec<String> {
 }
 
 fn call_graph(arguments: &Arguments, options: Options) -> Result<CallGraph> {
-    let Some(path) = &arguments.heat.profile else {
-        let (generated, _) = job::generate(&arguments.heat.job(arguments.binary.as_deref()), Observer::default())?;
-        return graph::call_graph(&generated[0].profile, options);
-    };
-    graph::call_graph(&ProfileFile::read(path)?.profile, options)
-        .with_context(|| format!("cannot draw {}", path.display()))
+    let job = arguments.heat.job(arguments.binary.as_deref());
+    let draw = |profile: &Profile| graph::call_graph(profile, &job.binaries, &job.debug, options);
+    match &job.sample_profile {
+        Some(path) => {
+            draw(&ProfileFile::read(path)?.profile).with_context(|| format!("cannot draw {}", path.display()))
+        }
+        None => draw(&job::generate(&job, Observer::default())?.0[0].profile),
+    }
 }

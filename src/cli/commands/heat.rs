@@ -11,7 +11,7 @@ use crate::cli::arguments::DebugArguments;
 pub struct HeatArguments {
     /// An LLVM sample profile, in any format, or -
     #[arg(required_unless_present_any = ["perf", "counts"], conflicts_with_all = ["perf", "counts"])]
-    pub profile: Option<PathBuf>,
+    profile: Option<PathBuf>,
     /// A recording from `perf record`, in place of a profile; can be repeated
     #[arg(long, value_name = "FILE", requires = "binary")]
     perf: Vec<PathBuf>,
@@ -19,7 +19,7 @@ pub struct HeatArguments {
     #[arg(long, value_name = "FILE", requires = "binary")]
     counts: Vec<PathBuf>,
     #[command(flatten)]
-    pub debug: DebugArguments,
+    debug: DebugArguments,
 }
 
 impl HeatArguments {

@@ -1,15 +1,20 @@
 //! The call graph of a profile, inlined calls included.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::Options;
 use super::cut::{Edge, cut};
+use crate::binary::DebugOptions;
 use crate::collections::{NodeId, raise};
 use crate::demangle::demangle;
 use crate::preinline::calls_of;
 use crate::profile::{Layout, Profile};
+use crate::report::build::Build;
 use crate::report::counts::NodeCounts;
+use crate::storage::Storage;
 
 /// The hottest functions of a profile, and the calls among them.
 #[derive(Debug, Serialize)]
@@ -49,10 +54,17 @@ pub struct Call {
     pub through: usize,
 }
 
-/// Fails if `profile` has no counts.
-pub fn call_graph(profile: &Profile, options: Options) -> Result<CallGraph> {
+/// Fails if `profile` has no counts. If its names are hashes, they are looked up in the `binaries`.
+pub fn call_graph(
+    profile: &Profile,
+    binaries: &[PathBuf],
+    debug: &DebugOptions,
+    options: Options,
+) -> Result<CallGraph> {
     ensure!(profile.has_counts(), "it has no counts; make it again from a recording");
     let (names, Totals { counts, own_counts }, whole) = (&profile.names, Totals::of(profile), calls_of(profile));
+    let storage = Storage::default();
+    let build = Build::read(&storage, if names.hashed().is_some() { binaries } else { &[] }, debug, profile)?;
 
     // A flat profile also names the inlinees that never ran.
     let mut ran: Vec<_> = counts.iter().map(|&count| count > 0).collect();
@@ -74,7 +86,7 @@ pub fn call_graph(profile: &Profile, options: Options) -> Result<CallGraph> {
     let kept = cut(&weights, &edges.collect::<Vec<_>>(), options.top);
     let function = |&place: &usize| {
         let (name, component, component_size) = order[place];
-        let symbol = names.text(name);
+        let symbol = build.symbol(names, name);
         Function {
             name: demangle(symbol).into_owned(),
             symbol: String::from_utf8_lossy(symbol).into_owned(),
@@ -86,11 +98,13 @@ pub fn call_graph(profile: &Profile, options: Options) -> Result<CallGraph> {
         }
     };
     let calls = kept.links.iter().map(|it| Call { from: it.from, to: it.to, count: it.weight, through: it.through });
+    let functions = kept.vertices.iter().map(function).collect();
+    storage.require_unchanged()?;
     Ok(CallGraph {
         total_functions: order.len(),
         total_calls: whole.calls.len(),
         total_count: own_counts.iter().copied().fold(0, u64::saturating_add),
-        functions: kept.vertices.iter().map(function).collect(),
+        functions,
         calls: calls.collect(),
     })
 }
