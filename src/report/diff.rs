@@ -10,6 +10,7 @@ use super::Listing;
 use super::counts::{NodeCounts, kind};
 pub use super::overlap::Overlap;
 use super::overlap::Side;
+use super::rehashed::rehashed;
 use crate::collections::{NodeId, raise};
 use crate::demangle::demangle;
 use crate::profile::{self, Attributes, Layout, NameId, Names, ProfileFile, Section};
@@ -32,6 +33,8 @@ pub struct Diff {
     pub vanished: Listing<FunctionChange>,
     /// Functions with another checksum, so with other control flow.
     pub rewritten: Listing<FunctionChange>,
+    /// Rust functions with another hash. All else treats the two names as one, under the later symbol.
+    pub rehashed: Listing<FunctionChange>,
     pub newly_inlined: Listing<InliningChange>,
     pub no_longer_inlined: Listing<InliningChange>,
 }
@@ -86,9 +89,13 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
         files = files.map(|file| ProfileFile { profile: profile::nested(file.profile), ..file });
     }
     let (names, ids) = Names::unite(files.iter().map(|file| &file.profile.names));
+    let renamed: HashMap<_, _> = rehashed(&names, [ids.get(0), ids.get(1)]).into_iter().collect();
+    let ids =
+        [0, 1].map(|part| ids.get(part).iter().map(|name| *renamed.get(name).unwrap_or(name)).collect::<Vec<_>>());
+    let is_rehashed: HashSet<_> = renamed.into_values().collect();
     let side = |part: usize| {
         let profile = &files[part].profile;
-        let side = Side { profile, ids: ids.get(part), counts: NodeCounts::of(profile) };
+        let side = Side { profile, ids: &ids[part], counts: NodeCounts::of(profile) };
         (Functions::of(&side, names.count()), side)
     };
     let ((before, first), (after, second)) = rayon::join(|| side(0), || side(1));
@@ -140,6 +147,7 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
         appeared: functions(&|_, a, b| a == 0.0 && b > 0.0, distance),
         vanished: functions(&|_, a, b| a > 0.0 && b == 0.0, distance),
         rewritten: functions(&is_rewritten, f64::max),
+        rehashed: functions(&|name, a, b| a + b > 0.0 && is_rehashed.contains(&name), f64::max),
         newly_inlined: inlined_only_in(&after, &before),
         no_longer_inlined: inlined_only_in(&before, &after),
     })

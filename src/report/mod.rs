@@ -17,6 +17,7 @@ mod names;
 pub mod outline;
 mod overlap;
 pub mod page;
+mod rehashed;
 pub mod size;
 mod staleness;
 

@@ -264,3 +264,20 @@ fn a_binary_spells_out_hashed_names() {
         assert_eq!(plain, hashed, "{command}");
     }
 }
+
+#[test]
+fn diff_pairs_rust_names_across_hashes_unless_several_read_the_same() {
+    let case = Case::new(BY_LINE);
+    for (name, [own, first, second]) in [("a", [1, 2, 3]), ("b", [4, 5, 6])] {
+        let legacy = |path: &str, hash: u8| format!("_ZN3app{path}17h{hash:016x}E");
+        let (run, generic) = (legacy("3run", own), [first, second].map(|hash| legacy("4drop", hash)));
+        let paired = format!("{run}:80:1\n 1: 50\n 2: _RNvCs{own}_3app4step:30\n  1: 30\n");
+        case.write(name, format!("{paired}{}:10:1\n 1: 10\n{}:10:1\n 1: 10\n", generic[0], generic[1]));
+    }
+    let diff = json_of(&case, "diff a b");
+    assert_eq!((&diff["overlap"], &diff["function_overlap"]), (&json!(0.8), &json!(0.8)));
+    let totals = ["rehashed", "appeared", "vanished", "newly_inlined"].map(|sort| &diff[sort]["total"]);
+    assert_eq!(json!(totals), json!([2, 2, 2, 0]));
+    assert_eq!(diff["rehashed"]["top"][0]["symbol"], "_ZN3app3run17h0000000000000004E");
+    assert_eq!(json_of(&case, "diff a a")["rehashed"]["total"], 0);
+}

@@ -91,6 +91,7 @@ fn describe(diff @ Diff { before, after, overlap, .. }: &Diff) -> Vec<String> {
     lines.extend(listing("Appeared", "function", &diff.appeared, function));
     lines.extend(listing("Vanished", "function", &diff.vanished, function));
     lines.extend(listing("Checksum changed", "function", &diff.rewritten, function));
+    lines.extend(listing("Rust hash changed", "function", &diff.rehashed, function));
     let call = |it: &InliningChange| format!("{:>7.2}%  {} into {}", 100.0 * it.share, it.callee, it.caller);
     lines.extend(listing("Newly inlined", "call", &diff.newly_inlined, call));
     lines.extend(listing("No longer inlined", "call", &diff.no_longer_inlined, call));
