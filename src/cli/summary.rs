@@ -136,6 +136,10 @@ fn option_warnings(arguments: &Arguments, ignored: &[String]) -> Vec<String> {
             (arguments.gcov_version.is_some() && arguments.format != FormatName::Gcc)
                 .then(|| "warning: --gcov-version has no effect without --format=gcc".to_owned()),
         )
+        .chain(
+            (output.skip_symbolization && arguments.job().data_access_trace.is_some())
+                .then(|| "warning: --data-access-perftrace has no effect with --skip-symbolization".to_owned()),
+        )
         .collect()
 }
 

@@ -150,12 +150,11 @@ fn two_new_outputs_cannot_share_a_path() {
 #[test]
 fn a_trace_that_would_go_unread() {
     let case = Case::new(BY_LINE);
-    for command in [SAVE, UNSYMBOLIZED] {
-        case.assert_error(
-            &format!("{command} --data-access-perftrace calls.c"),
-            &["--data-access-perftrace", "cannot be used"],
-        );
-    }
+    let option = "--data-access-perftrace";
+    case.assert_error(&format!("{SAVE} {option} calls.c"), &[option, "cannot be used"]);
+    // llvm-profgen accepts this pair, so scripts may pass it.
+    case.write("trace", "");
+    assert!(case.messages(&format!("{UNSYMBOLIZED} {option} trace")).contains("perftrace has no effect"));
 }
 
 #[test]

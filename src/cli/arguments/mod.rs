@@ -113,7 +113,7 @@ pub struct OutputOptions {
     #[arg(long)]
     extbinary_write_vtable_type_prof: Option<bool>,
     /// Write ranges and branches as text, instead of a profile
-    #[arg(long, conflicts_with_all = ["llvm_sample_profile", "data_access_perftrace"])]
+    #[arg(long, conflicts_with = "llvm_sample_profile")]
     pub skip_symbolization: bool,
     /// Unsymbolized addresses count from the first executable segment
     #[arg(long, default_value = "1")]
