@@ -153,7 +153,7 @@ fn a_trace_that_would_go_unread() {
     let option = "--data-access-perftrace";
     case.assert_error(&format!("{SAVE} {option} calls.c"), &[option, "cannot be used"]);
     // llvm-profgen accepts this pair, so scripts may pass it.
-    case.write("trace", "");
+    case.write("trace", "0 0x1 [0x40]: PERF_RECORD_SAMPLE(IP, 0x4002): 1/1: 0x10 period: 1 addr: 0x20\n");
     assert!(case.messages(&format!("{UNSYMBOLIZED} {option} trace")).contains("perftrace has no effect"));
 }
 
