@@ -9,6 +9,7 @@ mod elf;
 mod image;
 mod landing_pads;
 mod layout;
+mod leb128;
 mod probes;
 pub mod suffix;
 mod symbols;

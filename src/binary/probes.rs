@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader};
 
-use super::{CodeAddress, Layout};
+use super::{CodeAddress, Layout, leb128};
 use crate::guid::Guid;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -153,7 +153,7 @@ impl<'a> ProbeSection<'a> {
     /// The first descriptor of each function.
     pub fn descriptors(&self) -> Result<HashMap<Guid, Descriptor<'a>>> {
         let read = |bytes: &mut Bytes<'a>| -> gimli::Result<_> {
-            let (function, checksum, length) = (Guid(bytes.read_u64()?), bytes.read_u64()?, bytes.read_uleb128()?);
+            let (function, checksum, length) = (Guid(bytes.read_u64()?), bytes.read_u64()?, leb128::unsigned(bytes)?);
             Ok((function, Descriptor { name: bytes.split(length as usize)?.slice(), checksum }))
         };
         let (mut descriptors, mut bytes) = (HashMap::default(), Bytes::new(self.descriptors, LittleEndian));
@@ -176,14 +176,14 @@ fn walk(
     let (mut parent, mut site) = (None, 0);
     for instance in 0.. {
         visitor.instance(ProbeInstance { function: Guid(bytes.read_u64()?), parent, site });
-        let probes = bytes.read_uleb128()?;
-        pending.push((instance, bytes.read_uleb128()?));
+        let probes = leb128::unsigned(bytes)?;
+        pending.push((instance, leb128::unsigned(bytes)?));
         for _ in 0..probes {
-            let (index, flags) = (bytes.read_uleb128()? as u32, bytes.read_u8()?);
+            let (index, flags) = (leb128::unsigned(bytes)? as u32, bytes.read_u8()?);
             let is_absolute = flags & IS_DELTA == 0;
             let value =
                 if is_absolute { bytes.read_u64()? } else { address.wrapping_add_signed(bytes.read_sleb128()?) };
-            let discriminator = if flags & HAS_DISCRIMINATOR != 0 { bytes.read_uleb128()? as u32 } else { 0 };
+            let discriminator = if flags & HAS_DISCRIMINATOR != 0 { leb128::unsigned(bytes)? as u32 } else { 0 };
             if flags & SENTINEL != 0 {
                 visitor.sentinel(Guid(value));
                 continue;
@@ -203,7 +203,7 @@ fn walk(
         while pending.pop_if(|(_, left)| *left == 0).is_some() {}
         let Some((enclosing, left)) = pending.last_mut() else { break };
         *left -= 1;
-        (parent, site) = (Some(*enclosing), bytes.read_uleb128()? as u32);
+        (parent, site) = (Some(*enclosing), leb128::unsigned(bytes)? as u32);
     }
     Ok(())
 }

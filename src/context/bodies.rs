@@ -85,19 +85,20 @@ impl Builder<'_> {
         let map = self.map;
         let mut header = Header::default();
         let mut was_inlined = false;
+        let is_inlined = |scope: u32| !self.is_flat && map.scopes[scope as usize].is_inlined;
         scratch.changes.clear();
         scratch.leading.clear();
         for fact in facts {
             match fact {
                 Fact::Run { first, length, count } => {
                     scratch.changes.extend([(first, true, count), (first + u32::from(length), false, count)]);
-                    was_inlined |= map.scopes[map.marks[first as usize].scope as usize].is_inlined;
+                    was_inlined = was_inlined || is_inlined(map.marks[first as usize].scope);
                 }
                 Fact::Head { count } => raise(&mut header.head, count),
                 Fact::Branch { edge, count } => {
                     let branch = self.routes.branch(edge).unwrap_or_default();
                     let Some((mark, scope)) = branch.source else { continue };
-                    was_inlined |= map.scopes[scope as usize].is_inlined;
+                    was_inlined = was_inlined || is_inlined(scope);
                     let own = map.marks[mark as usize].location;
                     let probe = Location { discriminator: 0, ..own };
                     if map.by_probe && !self.is_flat {
@@ -122,7 +123,7 @@ impl Builder<'_> {
                 }
             }
         }
-        if was_inlined && !self.is_flat {
+        if was_inlined {
             header.attributes.insert(Attributes::WAS_INLINED);
         }
 

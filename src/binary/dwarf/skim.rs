@@ -4,6 +4,7 @@ use anyhow::Result;
 use gimli::{Abbreviation, Reader as _, Unit, UnitOffset};
 
 use super::Reader;
+use crate::binary::leb128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -64,7 +65,7 @@ impl Cursor<'_, '_> {
         while !self.rest.is_empty() {
             let offset = UnitOffset(unit.header.length_including_self() - self.rest.len());
             let depth = self.depth;
-            let code = self.rest.read_uleb128()?;
+            let code = leb128::unsigned(&mut self.rest)?;
             let mut found = Role::Other;
             if code == 0 {
                 self.depth -= 1;
