@@ -49,7 +49,7 @@ impl Layout {
         if elf.file.kind() == ObjectKind::Relocatable {
             let bounds =
                 elf.code_sections().map(|(address, section)| (address, address.saturating_add(section.size())));
-            let bounds = bounds.reduce(|(start, _), (_, end)| (start, end));
+            let bounds = bounds.reduce(|all, next| (all.0.min(next.0), all.1.max(next.1)));
             code.extend(bounds.map(|(address, end)| Segment { address, file_offset: 0, size: end - address }));
         }
         code.retain(|segment| segment.size > 0 && segment.address.checked_add(segment.size).is_some());

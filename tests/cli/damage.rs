@@ -155,6 +155,13 @@ fn a_profile_too_deep_for_text_still_has_a_binary_form() {
 }
 
 #[test]
+fn an_object_whose_code_sections_are_out_of_order() {
+    let case = small_case(BY_LINE);
+    case.run("$CC -ffunction-sections -c calls.c; objcopy --change-section-vma .text.shared=0x100000 calls.o object");
+    assert_eq!(statuses(&case, "object", "--binary $input --show-disassembly-only"), "0");
+}
+
+#[test]
 fn a_sample_deeper_than_perf_can_record_is_malformed() {
     let case = small_case(BY_LINE);
     case.write("deep", case.run("cat timer") + "\n" + &"\t            1234\n".repeat(8193));
