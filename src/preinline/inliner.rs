@@ -201,11 +201,13 @@ impl<'a> Inliner<'a> {
             let was_inlined = self.overlay.was_inlined(context);
             let foregone = self.policy.follows_compiler().then(|| self.standing(callee, was_inlined));
             let foregone = foregone.and_then(|it| compiler::foregone_verdict(call_to(callee.frame), it, self.facts));
-            // Most verdicts are foregone, and then only an explanation needs the measures.
-            let candidate = match foregone.is_none() || self.turns.is_some() {
-                true => self.measure(callee, Candidate { was_inlined, ..called(self.overlay.call_count(context)) }),
-                false => called(0),
-            };
+            // Most verdicts are foregone or follow from the count, and then only an explanation needs the measures.
+            let is_explained = self.turns.is_some();
+            let count = if foregone.is_none() || is_explained { self.overlay.call_count(context) } else { 0 };
+            let mut candidate = Candidate { was_inlined, ..called(count) };
+            if is_explained || (foregone.is_none() && !self.policy.is_too_rare(count, &self.program)) {
+                candidate = self.measure(callee, candidate);
+            }
             let is_copied = self.policy.follows_compiler()
                 && compiler::needs_copy(call_to(callee.frame), self.is_advice, self.facts);
             let rank = Rank {

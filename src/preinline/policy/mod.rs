@@ -27,6 +27,11 @@ pub trait Policy: Debug + Send + Sync {
         Priority([candidate.count, 0, 0])
     }
 
+    /// Whether [`Self::judge`] refuses any call with this count. It is then not measured, which saves much time.
+    fn is_too_rare(&self, _count: u64, _program: &Program) -> bool {
+        false
+    }
+
     /// The size that a function of `size` may grow to, for [`Host::budget`].
     fn budget(&self, _size: u64, _program: &Program) -> Option<u64> {
         None

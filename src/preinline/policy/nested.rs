@@ -31,7 +31,7 @@ impl Policy for Nested {
 
     fn judge(&self, candidate: &Candidate, _: &Host, program: &Program) -> Verdict {
         let left = u64::from(self.max_cost).saturating_sub(candidate.chain_cost);
-        let verdict = if !program.is_frequent(candidate.count, self.min_share) {
+        let verdict = if self.is_too_rare(candidate.count, program) {
             Verdict::refuse(COLD)
         } else if !candidate.returns {
             Verdict::refuse(NEVER_RETURNS)
@@ -43,6 +43,10 @@ impl Policy for Nested {
             Verdict::inline(FITS_CHAIN, candidate.executed_size)
         };
         Verdict { threshold: Some(left), ..verdict }
+    }
+
+    fn is_too_rare(&self, count: u64, program: &Program) -> bool {
+        !program.is_frequent(count, self.min_share)
     }
 
     fn weighs_executed_code(&self) -> bool {
