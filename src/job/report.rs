@@ -103,11 +103,11 @@ pub enum Mode {
 
 impl Mode {
     pub(super) fn of(raw: &Profile) -> Self {
-        match (raw.layout, raw.traits.probes) {
-            (Layout::Nested, false) => Self::FlatLine,
-            (Layout::Nested, true) => Self::FlatProbe,
-            (Layout::Contexts, false) => Self::ContextLine,
-            (Layout::Contexts, true) => Self::ContextProbe,
+        match (raw.layout == Layout::Contexts || raw.traits.preinlined, raw.traits.probes) {
+            (false, false) => Self::FlatLine,
+            (false, true) => Self::FlatProbe,
+            (true, false) => Self::ContextLine,
+            (true, true) => Self::ContextProbe,
         }
     }
 }
