@@ -5,6 +5,9 @@ mod cli;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> std::process::ExitCode {
-    cli::main()
+fn main() {
+    let status = cli::main();
+    // The allocator's exit handler would hand its memory back page by page, which the kernel does at once.
+    // SAFETY: all output is written and flushed, and nothing else has work to do at exit.
+    unsafe { libc::_exit(status) }
 }

@@ -17,10 +17,10 @@ mod units;
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser};
+use libc::{EXIT_FAILURE, EXIT_SUCCESS};
 use profgen::job::Job;
 use profgen::report::disassembly;
 
@@ -48,22 +48,23 @@ struct CommandLine {
     arguments: Arguments,
 }
 
-pub fn main() -> ExitCode {
+/// Returns the exit status.
+pub fn main() -> i32 {
     signals::report_bus_errors();
     signals::report_size_limits();
-    let Err(error) = run() else { return ExitCode::SUCCESS };
+    let Err(error) = run().and_then(|()| Ok(io::stdout().flush()?)) else { return EXIT_SUCCESS };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         _ = usage.print();
-        return if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        return if usage.use_stderr() { EXIT_FAILURE } else { EXIT_SUCCESS };
     }
     // The reader of a listing has seen enough, as `head` does.
     if error.chain().count() == 1
         && error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
     {
-        return ExitCode::SUCCESS;
+        return EXIT_SUCCESS;
     }
     _ = writeln!(io::stderr(), "error: {error:#}");
-    ExitCode::FAILURE
+    EXIT_FAILURE
 }
 
 fn run() -> Result<()> {

@@ -17,7 +17,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Subcommand;
 
+// Building every subcommand's arguments would be a tenth of a small job's time.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show what a recording holds, and the command that makes a profile of it
     Inspect(inspect::Arguments),
