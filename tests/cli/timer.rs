@@ -72,7 +72,7 @@ fn an_instruction_that_stalls_does_not_make_its_block_hot() {
     let even = even_samples(&case);
     let stalled = case.code().function("tiny")[3].address;
     let extra = even.filtered(|sample| sample.ip == stalled).only_samples();
-    let with_stall = (0..200).fold(even.clone(), |all, _| all.then(&extra));
+    let with_stall = (0..even.sample_count() / extra.sample_count()).fold(even.clone(), |all, _| all.then(&extra));
     assert!(with_stall.sample_count() > even.sample_count() * 3 / 2);
     assert_near_truth(&case, &case.ours(&with_stall, NO_CONTEXTS), 0.85);
 }
