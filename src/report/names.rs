@@ -7,13 +7,21 @@ use crate::demangle::demangle;
 const GLOBAL: &str = "(global)";
 const ANONYMOUS: &str = "(anonymous namespace)";
 
-/// Whether `typed` is the `readable` name, with or without its return type, its path and its parameters.
+/// Whether `typed` is the `readable` name, with or without its return type, its path, its template arguments and its
+/// parameters.
 pub fn is_whole_name(typed: &str, readable: &str) -> bool {
+    let without_arguments = || outline(&with_levels(readable), 0).replace("::<…>", "").replace("<…>", "");
+    // Few names get this far, so few are taken apart.
+    typed.split("::").all(|part| readable.contains(part))
+        && (ends_name(typed, readable) || ends_name(typed, &without_arguments()))
+}
+
+fn ends_name(typed: &str, readable: &str) -> bool {
     let is_whole = |(start, _)| {
         let (before, after): (&str, &str) = (&readable[..start], &readable[start + typed.len()..]);
         let is_outer = before.matches(['<', '(']).count() == before.matches(['>', ')']).count();
         (before.is_empty() || ((before.ends_with("::") || before.ends_with(' ')) && is_outer))
-            && (after.is_empty() || after.starts_with('('))
+            && (after.is_empty() || after.starts_with('(') || after.starts_with("[abi:"))
     };
     !typed.is_empty() && readable.match_indices(typed).any(is_whole)
 }
@@ -189,6 +197,22 @@ mod tests {
         assert_eq!(shorten(name, 70), "void std::vector<std::pair<…>>::push_back(std::pair<…> const&)");
         assert_eq!(shorten(name, 40), "void std::vector<…>::push_back(…)");
         assert_eq!(shorten(name, 15), "…::push_back(…)");
+    }
+
+    #[test]
+    fn whole_names() {
+        for (typed, readable, is_whole) in [
+            ("ns::mix", "long ns::mix<long>(long)", true),
+            ("mix<long>", "long ns::mix<long>(long)", true),
+            ("mix<int>", "long ns::mix<long>(long)", false),
+            ("vector::push_back", "std::vector<std::pair<int, long>>::push_back(int const&)", true),
+            ("vector", "std::vector<int>::push_back(int const&)", false),
+            ("vector", "std::vector<int> make<int>(std::vector<int>)", false),
+            ("name", "ns::name[abi:cxx11]()", true),
+            ("syn::parse", "syn::parse::<syn::Expr>", true),
+        ] {
+            assert_eq!(is_whole_name(typed, readable), is_whole, "{typed} in {readable}");
+        }
     }
 
     #[test]
