@@ -3,7 +3,14 @@
 use anyhow::Result;
 use profgen::profile::{self, Budget, Fit, Profile, WriteOptions};
 
-use super::units::{Count, counted, share};
+use super::units::{Count, counted, kept_share, share};
+
+/// A budget that keeps less of the counts gets a warning.
+const MIN_KEPT_SHARE: f64 = 0.5;
+
+const SLOW_RUSTC: &str = "note: without a symbol list, rustc can inline recursive destructors for over ten minutes; \
+    build with -Ccodegen-units=1, or with -Cllvm-args=-profile-sample-accurate, which makes all functions without a \
+    profile cold";
 
 /// `use_md5` is the option as given: only `=0` keeps the budget from hashing names.
 pub fn encode(
@@ -23,8 +30,7 @@ pub fn describe(fit: &Fit) -> Vec<String> {
     let steps: Vec<_> = steps.into_iter().filter_map(|(is_taken, step)| is_taken.then_some(step)).collect();
     let steps = if steps.is_empty() { "it fits as it is".to_owned() } else { steps.join(", ") };
     let (max_bytes, full_bytes) = (counted(fit.max_bytes, "byte"), Count(fit.full_bytes));
-    // Rounding must not hide a loss.
-    let kept = share(if fit.counts_kept < 1.0 { fit.counts_kept.min(0.999) } else { 1.0 });
+    let kept = kept_share(fit.counts_kept);
     let merged = match fit.counts_merged > 0.0 {
         true => format!(" ({} merged into top-level profiles)", share(fit.counts_merged)),
         false => String::new(),
@@ -43,4 +49,13 @@ pub fn describe(fit: &Fit) -> Vec<String> {
             .to_owned()
     }));
     lines
+}
+
+/// What a file's size costs beyond what [`describe`] says. A format without a symbol list costs as much as dropping it.
+pub fn warnings(fit: Option<Fit>, is_extbinary: bool, is_for_rustc: impl FnOnce() -> bool) -> Vec<String> {
+    let most_lost = fit.filter(|fit| fit.counts_kept < MIN_KEPT_SHARE).map(|fit| {
+        format!("warning: the budget keeps only {} of the counts; raise --max-size", share(fit.counts_kept))
+    });
+    let lacks_list = !is_extbinary || fit.is_some_and(|fit| fit.dropped_symbol_list);
+    most_lost.into_iter().chain((lacks_list && is_for_rustc()).then(|| SLOW_RUSTC.to_owned())).collect()
 }

@@ -10,14 +10,19 @@ use super::output::{self, Destination, Output, Written};
 use super::progress::Progress;
 use super::{budget, size_report, stats, summary};
 
-pub fn run(arguments: &Arguments, ignored: &[String]) -> Result<()> {
+pub fn run(arguments: &Arguments, ignored: &[String], argument_files: &[PathBuf]) -> Result<()> {
     let job = arguments.job();
     let paths = output_paths(arguments, &job)?;
-    let may_replace = if arguments.save_counts.is_some() { &job.partial_counts } else { job.sample_profile.as_slice() };
-    let results = paths.iter().map(|path| Destination { path, may_replace });
-    let statistics = arguments.stats.iter().chain(&arguments.report).map(|path| Destination { path, may_replace: &[] });
-    output::check(&results.chain(statistics).collect::<Vec<_>>(), &job.input_paths().collect::<Vec<_>>())?;
     check_options(arguments, paths.len())?;
+    if let Some(folder) = arguments.output.as_deref().filter(|path| output::names_folder(path)) {
+        output::create_folder(folder)?;
+    }
+    let is_counts = arguments.save_counts.is_some();
+    let may_replace = if is_counts { &job.partial_counts } else { job.sample_profile.as_slice() };
+    let results = paths.iter().map(|path| Destination { path, may_replace, is_counts });
+    let statistics = arguments.stats.iter().chain(&arguments.report).map(|path| Destination::new(path));
+    let destinations: Vec<_> = results.chain(statistics).collect();
+    output::check(&destinations, &job.input_paths().collect::<Vec<_>>(), argument_files)?;
 
     let progress = Progress::new(&job);
     let observer =
@@ -26,7 +31,7 @@ pub fn run(arguments: &Arguments, ignored: &[String]) -> Result<()> {
         let binaries = (0..job.binaries.len()).collect();
         (vec![Written { path: &paths[0], bytes, binaries, caveats: Vec::new(), fit: None }], report)
     };
-    let (files, mut report) = if arguments.save_counts.is_some() {
+    let (files, mut report) = if is_counts {
         single(job::save_counts(&job, observer)?)
     } else if arguments.output_options.skip_symbolization {
         single(job::save_unsymbolized(&job, observer)?)

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
@@ -16,17 +16,24 @@ const IGNORED_PREFIXES: [&str; 4] = ["sample-profile-", "profile-", "print-optio
 /// Scripts pass these empty when they have no such file.
 const OPTIONAL_FILES: [&str; 3] = ["debug-binary", "dwp", "data-access-perftrace"];
 
-/// Expands `@file`, doubles the dash of `-name`, and takes out the options to ignore, which it returns too.
-pub fn normalize(
-    words: impl Iterator<Item = OsString>,
-    command: &clap::Command,
-) -> Result<(Vec<OsString>, Vec<String>)> {
+/// A command line that clap can read.
+pub struct Normalized {
+    pub words: Vec<OsString>,
+    /// The options that were taken out.
+    pub ignored: Vec<String>,
+    /// Those that were named with `@`.
+    pub argument_files: Vec<PathBuf>,
+}
+
+/// Expands `@file`, doubles the dash of `-name`, and takes out the options to ignore.
+pub fn normalize(words: impl Iterator<Item = OsString>, command: &clap::Command) -> Result<Normalized> {
     let names = command
         .get_arguments()
         .flat_map(|argument| argument.get_long().into_iter().chain(argument.get_all_aliases().into_iter().flatten()));
     let names: Vec<_> = names.chain(["version"]).collect();
     let (mut kept, mut ignored) = (Vec::new(), Vec::new());
-    let mut words = expand_files(words.collect())?.into_iter().peekable();
+    let (words, argument_files) = expand_files(words.collect())?;
+    let mut words = words.into_iter().peekable();
     kept.extend(words.next());
     while let Some(word) = words.next() {
         let option = word.as_bytes().strip_prefix(b"--").or(word.as_bytes().strip_prefix(b"-")).unwrap_or_default();
@@ -49,21 +56,34 @@ pub fn normalize(
             kept.push(word);
         }
     }
+    put_subcommand_first(&mut kept, command);
     if let (Some(subcommand), Some(option)) =
         (kept.get(1).and_then(|word| command.find_subcommand(word)), ignored.first())
     {
         // Ignoring it might take an input along.
         bail!("{option} is not an option of `profgen {}`; check its spelling, or leave it out", subcommand.get_name());
     }
-    Ok((kept, ignored))
+    Ok(Normalized { words: kept, ignored, argument_files })
+}
+
+/// clap looks for no subcommand after an option, even one that all commands take.
+fn put_subcommand_first(words: &mut [OsString], command: &clap::Command) {
+    let position = match words.get(1).map(|word| word.as_bytes()) {
+        Some(b"-j" | b"--jobs") => 3,
+        Some(word) if word.starts_with(b"-j") || word.starts_with(b"--jobs=") => 2,
+        _ => return,
+    };
+    if words.get(position).is_some_and(|word| command.find_subcommand(word).is_some()) {
+        words[1..=position].rotate_right(1);
+    }
 }
 
 fn is_switch(argument: &clap::Arg, name: &str) -> bool {
     argument.get_long() == Some(name) && argument.is_require_equals_set()
 }
 
-fn expand_files(mut pending: Vec<OsString>) -> Result<Vec<OsString>> {
-    let (mut words, mut files) = (Vec::new(), 0);
+fn expand_files(mut pending: Vec<OsString>) -> Result<(Vec<OsString>, Vec<PathBuf>)> {
+    let (mut words, mut files) = (Vec::new(), Vec::new());
     pending.reverse();
     while let Some(word) = pending.pop() {
         let Some(path) = word.as_bytes().strip_prefix(b"@").map(|path| Path::new(OsStr::from_bytes(path))) else {
@@ -71,8 +91,8 @@ fn expand_files(mut pending: Vec<OsString>) -> Result<Vec<OsString>> {
             continue;
         };
         let name = path.display();
-        files += 1;
-        ensure!(files <= MAX_RESPONSE_FILES, "the argument file {name} includes itself; take that line out");
+        files.push(path.to_owned());
+        ensure!(files.len() <= MAX_RESPONSE_FILES, "the argument file {name} includes itself; take that line out");
         let text = std::fs::read(path)
             .map_err(|error| anyhow!("cannot read the argument file {name}: {error}; check the path"))?;
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).replace("\r\n", "\n");
@@ -80,5 +100,5 @@ fn expand_files(mut pending: Vec<OsString>) -> Result<Vec<OsString>> {
             .with_context(|| format!("the argument file {name} has an unclosed quote; close it"))?;
         pending.extend(found.into_iter().rev().map(OsString::from_vec));
     }
-    Ok(words)
+    Ok((words, files))
 }

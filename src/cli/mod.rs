@@ -11,6 +11,7 @@ mod progress;
 mod signals;
 mod size_report;
 mod stats;
+mod stray_word;
 mod summary;
 mod text;
 mod units;
@@ -26,6 +27,7 @@ use profgen::report::disassembly;
 
 use arguments::{Arguments, with_llvm_habits};
 use commands::Command;
+use llvm_syntax::Normalized;
 
 const SMALL_JOB_BYTES: u64 = 2 << 20;
 
@@ -57,21 +59,23 @@ pub fn main() -> i32 {
         _ = usage.print();
         return if usage.use_stderr() { EXIT_FAILURE } else { EXIT_SUCCESS };
     }
-    // The reader of a listing has seen enough, as `head` does.
-    if error.chain().count() == 1
-        && error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-    {
-        return EXIT_SUCCESS;
-    }
+    // Only writing to standard output fails without naming a file.
+    let error = match error.downcast_ref::<io::Error>().filter(|_| error.chain().count() == 1) {
+        // The reader of a listing has seen enough, as `head` does.
+        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => return EXIT_SUCCESS,
+        Some(error) => output::cannot_write(Path::new("-"), error),
+        None => error,
+    };
     _ = writeln!(io::stderr(), "error: {error:#}");
     EXIT_FAILURE
 }
 
 fn run() -> Result<()> {
     let mut command = CommandLine::command();
-    let (words, ignored) = llvm_syntax::normalize(std::env::args_os(), &command)?;
-    let CommandLine { subcommand, arguments } =
-        CommandLine::from_arg_matches_mut(&mut command.try_get_matches_from_mut(words)?)?;
+    let Normalized { words, ignored, argument_files } = llvm_syntax::normalize(std::env::args_os(), &command)?;
+    let mut matches =
+        command.try_get_matches_from_mut(&words).map_err(|error| stray_word::explain(error, &words, &command))?;
+    let CommandLine { subcommand, arguments } = CommandLine::from_arg_matches_mut(&mut matches)?;
     let threads = arguments.jobs.unwrap_or_else(|| useful_threads(&arguments.job()));
     rayon::ThreadPoolBuilder::new()
         .num_threads(threads)
@@ -79,9 +83,9 @@ fn run() -> Result<()> {
         .build_global()
         .context("cannot start threads; lower --jobs")?;
     match subcommand {
-        Some(subcommand) => subcommand.run(CommandLine::command),
+        Some(subcommand) => subcommand.run(CommandLine::command, &argument_files),
         None if arguments.listing.show_disassembly_only => list_instructions(&arguments),
-        None => generate::run(&arguments, &ignored),
+        None => generate::run(&arguments, &ignored, &argument_files),
     }
 }
 

@@ -15,7 +15,10 @@ use super::signals;
 use super::units::output_name;
 
 /// Files that are never outputs, by how they start. Debug files are inputs too, but are found only later.
-const PRECIOUS: [(&[u8], &str); 2] = [(b"\x7fELF", "an ELF file"), (b"PERFILE2", "a recording")];
+const PRECIOUS: [(&[u8], &str); 3] =
+    [(b"\x7fELF", "an ELF file"), (b"PERFILE2", "a recording"), (b"profgen counts ", COUNTS)];
+/// A fleet keeps these in place of its recordings, so only other counts may replace them.
+const COUNTS: &str = "a file of saved counts";
 /// The kernel's own limit on a chain of symbolic links.
 const MAX_LINKS: usize = 40;
 /// Before the umask.
@@ -38,12 +41,21 @@ pub struct Destination<'a> {
     pub path: &'a Path,
     /// The inputs of its own kind, which it may update in place.
     pub may_replace: &'a [PathBuf],
+    /// It is written by `--save-counts`.
+    pub is_counts: bool,
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(path: &'a Path) -> Self {
+        Self { path, may_replace: &[], is_counts: false }
+    }
 }
 
 /// Refuses, before any work is done, paths that cannot be written or that would destroy an input or each other.
-pub fn check(destinations: &[Destination<'_>], inputs: &[&Path]) -> Result<()> {
+pub fn check(destinations: &[Destination<'_>], inputs: &[&Path], argument_files: &[PathBuf]) -> Result<()> {
+    let inputs: Vec<_> = inputs.iter().copied().chain(argument_files.iter().map(PathBuf::as_path)).collect();
     let mut taken = Vec::new();
-    for &Destination { path, may_replace } in destinations {
+    for &Destination { path, may_replace, is_counts } in destinations {
         let name = path.display();
         if path != "-" {
             ensure!(!names_folder(path), "cannot write {name}: it is a directory; name a file");
@@ -56,13 +68,18 @@ pub fn check(destinations: &[Destination<'_>], inputs: &[&Path]) -> Result<()> {
             !path.exists() || inputs.iter().filter(|input| is_here(input)).count() == updated,
             "{name} is an input, and would be overwritten; choose another output"
         );
-        if let Some(kind) = precious_kind(path) {
+        if let Some(kind) = precious_kind(path).filter(|&kind| !(is_counts && kind == COUNTS)) {
             bail!("{name} is {kind}, and would be overwritten; choose another output");
         }
         ensure!(!taken.contains(&place), "two outputs would be written to {name}; give each its own");
         taken.push(place);
     }
     Ok(())
+}
+
+pub fn create_folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path)
+        .map_err(|error| anyhow!("cannot create {}: {}; choose another directory", path.display(), error.kind()))
 }
 
 pub fn names_folder(path: &Path) -> bool {
@@ -94,7 +111,7 @@ fn precious_kind(path: &Path) -> Option<&'static str> {
     let header = (is_numbered && path.file_stem()? == "data").then(|| path.with_extension(""));
     [path].into_iter().chain(header).filter(|path| path.is_file()).find_map(|path| {
         let mut start = Vec::new();
-        File::open(path).ok()?.take(8).read_to_end(&mut start).ok()?;
+        File::open(path).ok()?.take(16).read_to_end(&mut start).ok()?;
         PRECIOUS.iter().find(|(magic, _)| start.starts_with(magic)).map(|&(_, kind)| kind)
     })
 }
@@ -188,11 +205,15 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
-    let name = output_name(path);
-    let remedy = match error.kind() {
-        io::ErrorKind::BrokenPipe => "check the program that reads it",
-        _ => "make room or choose another path",
-    };
-    anyhow!("cannot write {name}: {}; {remedy}", error.kind())
+pub fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
+    use io::ErrorKind::{BrokenPipe, FileTooLarge, NotFound, QuotaExceeded, StorageFull};
+    let (name, kind) = (output_name(path), error.kind());
+    match kind {
+        BrokenPipe => anyhow!("cannot write {name}: {kind}; check the program that reads it"),
+        StorageFull | QuotaExceeded | FileTooLarge => {
+            anyhow!("cannot write {name}: {kind}; make room or write elsewhere")
+        }
+        NotFound => anyhow!("cannot write {name}: its directory is gone or takes no new files; write elsewhere"),
+        _ => anyhow!("cannot write {name}: {kind}; write elsewhere"),
+    }
 }

@@ -19,14 +19,18 @@ const MAX_LISTED: usize = 3;
 /// The last rustc whose `profile-sample-use` is unstable.
 const LAST_UNSTABLE_RUSTC: u32 = 95;
 
-const SLOW_RUSTC: &str = "note: without a symbol list, rustc can inline recursive destructors for over ten minutes; \
-    build with -Ccodegen-units=1, or with -Cllvm-args=-profile-sample-accurate";
-
 pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], ignored: &[String]) {
     let is_detailed = arguments.messages.show_detailed_warning;
     let mut lines = option_warnings(arguments, ignored);
     if arguments.names_policy() && report.binaries.iter().all(|binary| binary.preinliner.is_none()) {
-        lines.push("warning: --inline-policy has no effect, as there are no calling contexts to pre-inline".to_owned());
+        let is_nested = |binary: &BinaryReport| {
+            matches!(binary.mode, Some(Mode::ContextLine | Mode::ContextProbe)) && binary.contexts_before.is_none()
+        };
+        let cause = match report.binaries.iter().any(is_nested) {
+            true => "the profile is pre-inlined already",
+            false => "there are no calling contexts to pre-inline",
+        };
+        lines.push(format!("warning: --inline-policy has no effect, as {cause}"));
     }
     let notes: Vec<_> = report.recordings.iter().flat_map(recording_notes).collect();
     let shown = if is_detailed || report.recordings.len() == 1 { notes.len() } else { notes.len().min(MAX_LISTED) };
@@ -42,7 +46,7 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], igno
             lines.extend(facts(binary));
         }
         lines.extend(sample_losses(binary, report, is_detailed));
-        lines.extend(profile_warnings(binary, arguments));
+        lines.extend(profile_warnings(binary, report, arguments));
         let file = files.iter().find(|file| file.binaries.last() == Some(&index));
         lines.extend(file.into_iter().flat_map(|file| about_file(file, report, arguments)));
     }
@@ -56,10 +60,8 @@ fn about_file(file: &Written<'_>, report: &Report, arguments: &Arguments) -> Vec
     let binaries = file.binaries.iter().map(|&index| &report.binaries[index]);
     let mut lines: Vec<_> = file.caveats.iter().map(|caveat| format!("warning: {caveat}")).collect();
     lines.extend(file.fit.iter().flat_map(budget::describe));
-    let has_symbol_list =
-        arguments.format == FormatName::Extbinary && !file.fit.is_some_and(|fit| fit.dropped_symbol_list);
-    let has_rust = binaries.clone().any(|binary| binary.is_mostly_rust);
-    lines.extend((has_rust && !has_symbol_list).then(|| SLOW_RUSTC.to_owned()));
+    let has_rust = || binaries.clone().any(|binary| binary.is_mostly_rust);
+    lines.extend(budget::warnings(file.fit, arguments.format == FormatName::Extbinary, has_rust));
     lines.push(field("wrote", &format!("{} ({})", output_name(file.path), counted(file.bytes.len() as u64, "byte"))));
     let profiled = binaries.filter(|_| file.path != "-").filter_map(|binary| Some((binary.mode?, binary)));
     for line in profiled.flat_map(|(mode, binary)| next_steps(mode, binary, arguments, file.path)) {
@@ -174,10 +176,11 @@ fn sample_losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> V
         let cause = match reason {
             // The recording's note covers it.
             Reason::OtherEvent => continue,
-            Reason::OtherBuild => {
-                let theirs = account.other_builds.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
-                format!("of another build ({theirs}); make their profile with that binary")
-            }
+            Reason::OtherBuild => match report.missing_builds(binary).join(", ").as_str() {
+                "" => continue,
+                theirs => format!("of another build ({theirs}); make their profile with that binary"),
+            },
+            Reason::CodeMismatch if report.has_other_build(binary) => continue,
             _ if !is_notable(samples, account.read) => continue,
             Reason::OtherProcess => "of other processes".to_owned(),
             Reason::Malformed => "in damaged records; record again".to_owned(),
@@ -222,7 +225,7 @@ fn sample_losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> V
     lines
 }
 
-fn profile_warnings(binary: &BinaryReport, arguments: &Arguments) -> Vec<String> {
+fn profile_warnings(binary: &BinaryReport, report: &Report, arguments: &Arguments) -> Vec<String> {
     let (mut lines, messages) = (Vec::new(), &arguments.messages);
     let share = binary.coverage.undescribed_share();
     let has_missing_file = binary.coverage.gaps.iter().any(|(gap, _)| matches!(gap, Gap::MissingFile(_)));
@@ -247,13 +250,19 @@ fn profile_warnings(binary: &BinaryReport, arguments: &Arguments) -> Vec<String>
                 .to_owned(),
         );
     }
-    if binary.losses.checksum_conflicts > 0 {
+    if binary.losses.conflicting_counts > 0 {
+        let remedy = match report.binaries.iter().any(|binary| !binary.is_skipped && report.has_other_build(binary)) {
+            true => "to keep those of each build, make a profile for each",
+            false => "build with -funique-internal-linkage-names",
+        };
         lines.push(format!(
-            "warning: left out {} of functions that share a name with a hotter one but differ in their code; \
-             build with -funique-internal-linkage-names",
+            "warning: left out {} of functions that share a name with a hotter one but differ in their code; {remedy}",
             counted(binary.losses.conflicting_counts, "count")
         ));
     }
+    lines.extend(binary.coverage.gcc.filter(|_| arguments.format != FormatName::Gcc).map(|release| {
+        format!("warning: GCC {release} built this code and cannot read LLVM's formats; run again with --format=gcc")
+    }));
     if binary.samples.method == Some(Method::Timer) {
         lines.extend(binary.shortfall.map(|factor| {
             format!(
@@ -282,10 +291,9 @@ fn next_steps(mode: Mode, binary: &BinaryReport, arguments: &Arguments, profile:
         let next = field("next", &format!("gcc -g -fauto-profile={} ...", quoted(profile)));
         return readers.map(|readers| field("format", readers)).into_iter().chain([next]).collect();
     }
-    if let Some(release) = binary.coverage.gcc {
-        let advice =
-            format!("GCC {release} built this code and cannot read LLVM's formats; run again with --format=gcc");
-        return vec![field("next", &advice)];
+    // A warning has told what to do instead.
+    if binary.coverage.gcc.is_some() {
+        return Vec::new();
     }
     let compilers = binary.compilers;
     let by_probe = matches!(mode, Mode::FlatProbe | Mode::ContextProbe);

@@ -26,6 +26,11 @@ pub fn share(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+/// Like [`share`], where rounding must not hide a loss.
+pub fn kept_share(kept: f64) -> String {
+    share(if kept < 1.0 { kept.min(0.999) } else { 1.0 })
+}
+
 /// A path as one word of a shell command.
 pub fn quoted(path: &Path) -> String {
     let word = shlex::bytes::Quoter::new().allow_nul(true).quote(path.as_os_str().as_bytes()).unwrap_or_default();

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use foldhash::HashSet;
 
-use super::{BinaryReport, Job};
+use super::{BinaryReport, Job, Report};
 use crate::binary::Binary;
 use crate::context::{Coverage, Gap, Instance, Reader};
 use crate::counts::{self, Account, Part, Reason};
@@ -45,6 +45,10 @@ pub(super) fn require_consistent_inputs(job: &Job) -> Result<()> {
             || job.pid.is_none(),
         "--pid cannot choose among saved counts; use it with --save-counts, where the recordings are read"
     );
+    ensure!(
+        job.input_paths().filter(|&path| path == "-").count() <= 1,
+        "standard input can be read only once; give the other inputs as files"
+    );
     let is_for_one = profiles > 0 || job.debug.debug_binary.is_some() || job.debug.dwp.is_some();
     ensure!(
         job.binaries.len() == 1 || !is_for_one,
@@ -66,15 +70,19 @@ pub(super) fn require_distinct(binaries: &[Binary<'_>]) -> Result<()> {
     Ok(())
 }
 
-/// Fails if no binary has samples, with the cause for the one that came closest.
-pub(super) fn require_samples(job: &Job, binaries: &[BinaryReport]) -> Result<()> {
-    if binaries.iter().any(|binary| !binary.is_skipped) {
-        return Ok(());
-    }
-    let was_recorded = |binary: &&BinaryReport| {
-        binary.samples.unused(Reason::OtherBuild) > 0 || binary.samples.unused(Reason::CodeMismatch) > 0
+/// Fails if no binary has samples, or if one was given in place of the build that was recorded.
+pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
+    let binaries = &report.binaries;
+    let is_wrong_build = |binary: &&BinaryReport| {
+        // In a file that was found to be the binary, a misfit is noise.
+        let has_other_code = binary.samples.unused(Reason::CodeMismatch) > 0 && binary.samples.loads.is_empty();
+        !report.missing_builds(binary).is_empty() || (has_other_code && !report.has_other_build(binary))
     };
-    let binary = binaries.iter().find(was_recorded).unwrap_or(&binaries[0]);
+    let binary = match binaries.iter().filter(|binary| binary.is_skipped).find(is_wrong_build) {
+        Some(binary) => binary,
+        None if binaries.iter().all(|binary| binary.is_skipped) => &binaries[0],
+        None => return Ok(()),
+    };
     let (name, account) = (binary.path.display(), &binary.samples);
     let mut paths = job
         .recordings
@@ -85,8 +93,8 @@ pub(super) fn require_samples(job: &Job, binaries: &[BinaryReport]) -> Result<()
         (Some(first), 0) => recording::name_of(first).into_owned(),
         (_, others) => format!("the {} inputs", others + 1),
     };
-    if !account.other_builds.is_empty() {
-        let theirs = account.other_builds.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+    let theirs = report.missing_builds(binary).join(", ");
+    if !theirs.is_empty() {
         bail!(
             "the samples in {inputs} are of another build of {name}: the recorded build id is {theirs}, and this \
              file's is {}; give the binary that was recorded, or record this one",

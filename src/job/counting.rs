@@ -46,7 +46,7 @@ impl<'a> Run<'a> {
             report.samples = total.account.clone();
             report.is_skipped = total.account.used == 0 && !has_unsymbolized_counts;
         }
-        checks::require_samples(job, &self.report.binaries)?;
+        checks::require_samples(job, &self.report)?;
         Ok((totals, stacks))
     }
 

@@ -81,7 +81,7 @@ impl<'a> Run<'a> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
         let has_contexts = profile.layout == Layout::Contexts;
         report.mode = Some(Mode::of(&profile));
-        report.is_mostly_rust = rust::is_mostly_rust(&profile);
+        report.is_mostly_rust = profile.is_mostly_rust();
         let (request, finish) = suit_compiler(job, &profile, report.is_mostly_rust);
         let measure = |name, profile: &Profile| {
             job.measure_stages.as_ref().map(|options| Stage::unfinished(name, profile, &finish, options)).transpose()

@@ -1,6 +1,8 @@
 //! What a job found and did.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -22,6 +24,30 @@ pub struct Report {
     pub binaries: Vec<BinaryReport>,
     /// In the order in which they began.
     pub phases: Vec<Phase>,
+}
+
+impl Report {
+    /// The recorded ids of other builds of `binary` that are not among the job's binaries.
+    pub fn missing_builds<'a>(&self, binary: &'a BinaryReport) -> Vec<&'a str> {
+        let is_given = |id: &str| {
+            // A recorded id may be cut or padded.
+            let has_id = |ours: &str| ours.starts_with(id) || id.starts_with(ours);
+            self.binaries.iter().filter_map(|other| other.build_id.as_deref()).any(has_id)
+                || self.sampled_builds(binary).any(|other| other.build_id.is_none())
+        };
+        binary.samples.other_builds.iter().map(String::as_str).filter(|id| !is_given(id)).collect()
+    }
+
+    /// Whether the job has samples for another build of `binary`, which it was given too.
+    pub fn has_other_build(&self, binary: &BinaryReport) -> bool {
+        self.sampled_builds(binary).next().is_some()
+    }
+
+    /// The other binaries with samples that share a file name with `binary`, as given or as recorded.
+    fn sampled_builds(&self, binary: &BinaryReport) -> impl Iterator<Item = &BinaryReport> {
+        let others = self.binaries.iter().filter(|other| other.path != binary.path && !other.is_skipped);
+        others.filter(|other| !other.file_names().is_disjoint(&binary.file_names()))
+    }
 }
 
 /// What one of the job's recordings held.
@@ -84,6 +110,11 @@ impl BinaryReport {
     pub(super) fn new(binary: &Binary<'_>) -> Self {
         let build_id = binary.build_id.map(|id| Hex(id).to_string());
         Self { path: binary.path().to_owned(), build_id, compilers: binary.compilers(), ..Self::default() }
+    }
+
+    fn file_names(&self) -> BTreeSet<&OsStr> {
+        let recorded = self.samples.loads.iter().map(|(path, _)| Path::new(path));
+        recorded.chain([&*self.path]).filter_map(Path::file_name).collect()
     }
 }
 

@@ -5,23 +5,7 @@ use bstr::ByteSlice;
 use crate::binary::{Binary, suffix};
 use crate::collections::NodeId;
 use crate::demangle::is_rust;
-use crate::profile::{Layout, Profile};
-
-/// Whether rustc is the profile's main reader.
-pub(super) fn is_mostly_rust(profile: &Profile) -> bool {
-    // A nested total includes the inlinees'.
-    let counted =
-        if profile.layout == Layout::Nested { profile.shape.children(NodeId::ROOT).len() } else { usize::MAX };
-    let mut totals = vec![0.0; profile.names.count()];
-    for node in profile.shape.nodes().take(counted) {
-        totals[profile.shape.label(node).name.index()] += profile.total(node) as f64;
-    }
-    let counted_names = profile.names.ids().zip(&totals).filter(|&(_, &total)| total > 0.0);
-    let in_rust: f64 =
-        counted_names.filter(|&(name, _)| is_rust(profile.names.text(name))).map(|(_, total)| total).sum();
-    let all: f64 = totals.iter().sum();
-    2.0 * in_rust > all
-}
+use crate::profile::Profile;
 
 /// Whether a top-level function has a name of Rust's older mangling.
 pub(super) fn has_legacy_names(profile: &Profile) -> bool {

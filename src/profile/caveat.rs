@@ -1,4 +1,4 @@
-//! What a written profile does not keep.
+//! What a written profile does not keep, and what is doubtful about its inputs.
 
 use std::fmt;
 
@@ -6,10 +6,14 @@ use serde::Serialize;
 
 use super::{Format, Profile, WriteOptions};
 
-/// Something that the inputs say and the result does not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// Something that the inputs say and the result does not, or that an input lacks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Caveat {
+    /// The input at this path has only zeros.
+    NoCounts(String),
+    /// The input at this path has a function with probes and no checksum, as text that is cut short does.
+    NoChecksum(String),
     /// Some inputs have only hashes, so the result has too.
     NamesHashed,
     /// Only some inputs are pre-inlined, and the result counts as that.
@@ -28,6 +32,13 @@ pub enum Caveat {
     CopyMarksLost,
     /// The format has no room for vtable counts.
     VtablesLost,
+}
+
+impl Caveat {
+    /// Whether an input may be damaged.
+    pub fn is_of_an_input(&self) -> bool {
+        matches!(self, Self::NoCounts(_) | Self::NoChecksum(_))
+    }
 }
 
 impl WriteOptions {
@@ -50,6 +61,10 @@ impl fmt::Display for Caveat {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lost = |what| format!("this format cannot hold {what}; --format=extbinary can");
         formatter.write_str(&match self {
+            Self::NoCounts(path) => format!("{path} has no counts; make it again, or leave it out"),
+            Self::NoChecksum(path) => {
+                format!("{path} has probes without a checksum, so it may be cut short; copy it or make it again")
+            }
             Self::NamesHashed => "some inputs have MD5 hashes in place of names, so the result has too".to_owned(),
             Self::PartlyPreinlined => {
                 "only some inputs are pre-inlined; the compiler will read the whole result as pre-inlined".to_owned()

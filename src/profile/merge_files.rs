@@ -58,16 +58,19 @@ pub struct MergeReport {
 pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Merged> {
     let read = |input: &WeightedInput| {
         let mut file = ProfileFile::read_legal(&input.path)?;
+        ensure!(
+            file.profile.function_count() > 0,
+            "the profile {} is empty; copy it or make it again, or leave it out",
+            input.path.display()
+        );
         if options.nest && file.profile.layout == Layout::Contexts {
             file.profile = nest(file.profile, &super::FinishOptions::default(), &mut file.losses);
         }
         Ok(file)
     };
     let files: Vec<Result<ProfileFile>> = inputs.par_iter().map(read).collect();
-    let mut files: Vec<_> =
+    let files: Vec<_> =
         files.into_iter().zip(inputs).map(|(file, input)| Ok((file?, input.weight))).collect::<Result<_>>()?;
-    // An empty file is of no kind.
-    files.retain(|(file, _)| file.profile.function_count() > 0);
     ensure!(
         files.iter().any(|(file, _)| file.profile.has_counts()),
         "no input has any counts; make the profiles again from recordings"
@@ -77,7 +80,7 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
     let some_but_not_all = |test: fn(&Profile) -> bool| {
         (1..files.len()).contains(&files.iter().filter(|(file, _)| test(&file.profile)).count())
     };
-    let mut caveats = Vec::new();
+    let mut caveats: Vec<_> = files.iter().filter_map(|(file, _)| doubt(file)).collect();
     caveats.extend(some_but_not_all(|profile| profile.names.hashed().is_some()).then_some(Caveat::NamesHashed));
     caveats.extend(some_but_not_all(|profile| profile.traits.preinlined).then_some(Caveat::PartlyPreinlined));
 
@@ -103,6 +106,15 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
         caveats,
     };
     Ok(Merged { profile, write_options, report })
+}
+
+/// llvm-profdata adds up such files too.
+fn doubt(ProfileFile { path, profile, .. }: &ProfileFile) -> Option<Caveat> {
+    let path = path.to_string_lossy().into_owned();
+    if !profile.has_counts() {
+        return Some(Caveat::NoCounts(path));
+    }
+    profile.shape.par_nodes().any(|node| profile.lacks_checksum(node)).then_some(Caveat::NoChecksum(path))
 }
 
 fn require_one_kind(files: &[(ProfileFile, NonZeroU64)]) -> Result<()> {

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::{NameId, Names};
 use crate::collections::{Forest, Groups, NodeId, Rows, coalesce, raise};
+use crate::demangle::is_rust;
 use crate::guid::Guid;
 
 /// A tree of functions and their counts: inlinees under their callers, or the trie of calling contexts.
@@ -54,6 +55,28 @@ impl Profile {
     pub fn has_counts(&self) -> bool {
         let mut bodies = self.shape.nodes().filter_map(|node| self.body(node));
         bodies.any(|body| body.records().any(|record| record.count > 0))
+    }
+
+    /// Whether rustc is the profile's main reader.
+    pub fn is_mostly_rust(&self) -> bool {
+        // A nested total includes the inlinees'.
+        let counted = if self.layout == Layout::Nested { self.shape.children(NodeId::ROOT).len() } else { usize::MAX };
+        let mut totals = vec![0.0; self.names.count()];
+        for node in self.shape.nodes().take(counted) {
+            totals[self.shape.label(node).name.index()] += self.total(node) as f64;
+        }
+        let counted_names = self.names.ids().zip(&totals).filter(|&(_, &total)| total > 0.0);
+        let in_rust: f64 =
+            counted_names.filter(|&(name, _)| is_rust(self.names.text(name))).map(|(_, total)| total).sum();
+        let all: f64 = totals.iter().sum();
+        2.0 * in_rust > all
+    }
+
+    /// Whether the compiler would find probes at `node`, and no checksum to match them by.
+    pub(crate) fn lacks_checksum(&self, node: NodeId) -> bool {
+        let is_top_level = self.layout == Layout::Contexts || self.shape.parent(node) == NodeId::ROOT;
+        let has_none = self.body(node).is_some_and(|body| body.header.checksum == 0 && body.header.total > 0);
+        self.traits.probes && is_top_level && has_none
     }
 
     /// By node: whether it is an inlinee whose counts are in its function's top-level profile too, or lies in one.

@@ -12,8 +12,11 @@ pub use super::staleness::{Cause, StaleFunction, Staleness};
 use crate::binary::DebugOptions;
 use crate::collections::NodeId;
 use crate::demangle::demangle;
-use crate::profile::{self, DENSITY_CUTOFF, Layout, MIN_DENSITY, ProfileFile};
+use crate::profile::{self, DENSITY_CUTOFF, MIN_DENSITY, ProfileFile};
 use crate::storage::Storage;
+
+/// Far below [`MIN_DENSITY`], since profiles that thin were measured to give their speed-ups.
+const LEAST_USEFUL_DENSITY: f64 = 5.0;
 
 /// What a profile must have to pass.
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +31,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { min_density: MIN_DENSITY, max_stale: 0.05, top: 10 }
+        Self { min_density: LEAST_USEFUL_DENSITY, max_stale: 0.05, top: 10 }
     }
 }
 
@@ -48,6 +51,11 @@ pub struct Check {
     /// That of the sparsest hot function.
     pub density: f64,
     pub min_density: f64,
+    /// Below this, more samples would help.
+    pub ample_density: f64,
+    /// If counts were cut, the share of those in the file's summary that it still holds. `density` is of these alone.
+    /// It errs high, since the call that replaces a lost inlinee has a count too.
+    pub counts_held: Option<f64>,
     /// The hot functions below `min_density`, by descending counts.
     pub sparse: Listing<SparseFunction>,
     pub staleness: Option<Staleness>,
@@ -103,6 +111,11 @@ pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, opt
         faults,
         density,
         min_density: options.min_density,
+        ample_density: MIN_DENSITY.max(options.min_density),
+        counts_held: file
+            .stated_counts
+            .filter(|&stated| stated > counts.all)
+            .map(|stated| counts.all as f64 / stated as f64),
         sparse,
         staleness,
         max_stale: options.max_stale,
@@ -110,8 +123,13 @@ pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, opt
 }
 
 /// What the reader lets pass, and the compiler would refuse or misread.
-fn faults(ProfileFile { profile, losses, .. }: &ProfileFile, name_of: impl Fn(NodeId) -> String) -> Vec<String> {
-    let mut faults = Vec::new();
+fn faults(file: &ProfileFile, name_of: impl Fn(NodeId) -> String) -> Vec<String> {
+    let (ProfileFile { profile, losses, .. }, mut faults) = (file, Vec::new());
+    faults.extend(file.has_byte_order_mark.then(|| {
+        "it starts with a byte order mark, which clang takes for part of the first line; \
+         rewrite it with `profgen merge FILE --format=text -o FILE`"
+            .to_owned()
+    }));
     faults.extend((!profile.has_counts()).then(|| "it has no counts".to_owned()));
     faults.extend(
         (losses.checksum_conflicts > 0).then(|| "it lists a function twice, with different checksums".to_owned()),
@@ -125,10 +143,6 @@ fn faults(ProfileFile { profile, losses, .. }: &ProfileFile, name_of: impl Fn(No
     let entries = |node: NodeId| profile.bodies.items(node.index());
     look_for("an offset is above 65535", &|node| profile.has_illegal_offset(node));
     look_for("a count has overflowed", &|node| entries(node).iter().any(|entry| entry.count == u64::MAX));
-    look_for("probes have no checksum", &|node| {
-        let is_top_level = profile.layout == Layout::Contexts || profile.shape.parent(node) == NodeId::ROOT;
-        let lacks_checksum = profile.body(node).is_some_and(|body| body.header.checksum == 0 && body.header.total > 0);
-        profile.traits.probes && is_top_level && lacks_checksum
-    });
+    look_for("probes have no checksum", &|node| profile.lacks_checksum(node));
     faults
 }

@@ -142,7 +142,9 @@ fn several_binaries_give_a_profile_each_or_one_for_all() {
     let case = Case::new(&format!("{LIBRARY}; $CC $LINE relay.c ./libwork.so -o app"));
     for options in ["", FLAT] {
         let run = format!("profgen --perf perf.data {options}");
-        case.run(&format!("mkdir -p each; {run} --binary app --binary libwork.so -o each; {run} --binary app; {run} --binary libwork.so"));
+        case.run(&format!(
+            "{run} --binary app --binary libwork.so -o each/; {run} --binary app; {run} --binary libwork.so"
+        ));
         for name in ["app.prof", "libwork.so.prof"] {
             assert!(case.read(name) == case.read(&format!("each/{name}")), "{name}");
         }
@@ -163,6 +165,29 @@ fn a_binary_without_samples_among_several_is_skipped() {
         assert!(case.read(written) == case.read("app.prof"));
     }
     assert_eq!(case.run("ls each"), "app.prof\n");
+}
+
+#[test]
+fn a_library_of_another_build_is_an_error_among_several_binaries() {
+    let case = Case::new(&format!("{LIBRARY}; $CC $LINE relay.c ./libwork.so -o app"));
+    case.run(&format!("{LIBRARY} -Os"));
+    case.save("anonymous.data", &case.recording.without_build_ids());
+    for (recording, cause) in [("perf.data", "another build of libwork.so"), ("anonymous.data", "code of libwork.so")] {
+        case.assert_error(&format!("profgen --binary app --binary libwork.so --perf {recording}"), &[cause]);
+    }
+}
+
+#[test]
+fn two_builds_may_be_given_together() {
+    let case = Case::new(TWO_BUILDS);
+    case.save("anonymous.data", &case.recording.without_build_ids());
+    for (recordings, is_skipped) in
+        [("perf.data", true), ("anonymous.data", true), ("perf.data --perf old.data", false)]
+    {
+        let messages = case.messages(&format!("profgen --binary app --binary old/app --perf {recordings}"));
+        assert_eq!(messages.contains("old/app has no usable samples"), is_skipped, "{messages}");
+        assert!(!["another build", " 0 counts", "-funique"].iter().any(|it| messages.contains(it)), "{messages}");
+    }
 }
 
 #[test]

@@ -122,6 +122,7 @@ fn check_refuses_thin_and_malformed_profiles() {
     case.assert_error("profgen check a --min-density 51", &["too thin"]);
     assert_eq!(json_of(&case, "check a --min-density 51")["sparse"]["total"], 2);
     for (text, fault) in [
+        ("\u{feff}f:99:1\n 1: 99\n", "byte order mark"),
         ("", "no counts"),
         ("f:99:1\n 70000: 99\n", "above 65535, in f"),
         ("f:99:1\n 1: 99\n !CFGChecksum: 1\nf:98:1\n 1: 98\n !CFGChecksum: 2\n", "different checksums"),
@@ -132,6 +133,83 @@ fn check_refuses_thin_and_malformed_profiles() {
         assert!(json_of(&case, "check bad")["faults"][0].as_str().unwrap().contains(fault), "{text}");
     }
     case.assert_error("profgen merge a -o c; truncate -s -5 c; profgen check c", &["cut short"]);
+}
+
+#[test]
+fn a_byte_order_mark_goes_as_check_advises() {
+    let case = with_two_profiles();
+    case.write("marked", format!("\u{feff}{BEFORE}"));
+    assert!(case.run("profgen check marked || true").contains("profgen merge FILE --format=text -o FILE"));
+    case.run("profgen merge marked --format=text -o marked; profgen check marked");
+    assert_eq!(json_of(&case, "diff a marked")["overlap"], 1.0);
+}
+
+#[test]
+fn check_fails_below_a_density_of_5_and_advises_below_50() {
+    let case = Case::new(BY_LINE);
+    for (density, passes, advises) in [(4, false, false), (5, true, true), (49, true, true), (50, true, false)] {
+        case.write("a", format!("f:99:1\n 1: {density}\n"));
+        assert_eq!(json_of(&case, "check a")["passed"], passes, "{density}");
+        assert_eq!(case.run("profgen check a || true").contains("more samples would help"), advises, "{density}");
+    }
+}
+
+#[test]
+fn a_deep_cut_is_warned_of_and_check_sees_it() {
+    let case = Case::new(BY_LINE);
+    case.write("a", (0..10).map(|n| format!("{}{n}:64:1\n 1: 64\n", "f".repeat(1000))).collect::<String>());
+    for (max_bytes, held, is_warned) in
+        [(4500, json!(0.4), true), (5500, json!(0.5), false), (20_000, json!(null), false)]
+    {
+        let messages = case.messages(&format!("profgen merge a --format=binary --max-size {max_bytes} -o cut --json"));
+        assert_eq!(messages.contains("warning: the budget keeps only 40.0%"), is_warned, "{messages}");
+        assert_eq!(json_of(&case, "check cut")["counts_held"], held);
+    }
+    let text = case.run("profgen merge a --format=binary --max-size 4500 -o cut; profgen check cut");
+    assert!(text.contains("holds at most about 40.0% of its counts, and the density is of those alone"), "{text}");
+    case.run(&format!("profgen {JOB} -o whole; profgen {JOB} --max-size 500 -o cut"));
+    assert!(json_of(&case, "check whole")["counts_held"].is_null());
+    assert!(json_of(&case, "check cut")["counts_held"].as_f64().unwrap() < 1.0);
+}
+
+#[test]
+fn merge_names_inputs_that_may_be_damaged() {
+    let case = with_two_profiles();
+    case.assert_error("touch blank; profgen merge a blank -o c", &["blank is empty"]);
+    case.write("zeros", "f:0:0\n 1: 0\n");
+    case.write("half", "f:9:1\n 1: 9\n !CFGChecksum: 1\ng:8:1\n 1: 8\n");
+    for (inputs, caveat, words) in [
+        ("a zeros", json!({ "no_counts": "zeros" }), "zeros has no counts"),
+        ("half", json!({ "no_checksum": "half" }), "half has probes without a checksum"),
+    ] {
+        case.assert_error(&format!("profgen merge {inputs} --strict -o c"), &[words]);
+        assert!(case.messages(&format!("profgen merge {inputs} -o c")).contains(&format!("warning: {words}")));
+        assert_eq!(json_of(&case, &format!("merge {inputs} -o c"))["caveats"], json!([caveat]));
+    }
+}
+
+#[test]
+fn merge_warns_of_slow_rust_builds_as_the_main_job_does() {
+    let case = with_two_profiles();
+    case.write("rust", "_RNvCs1_3app4main:9:1\n 1: 9\n");
+    case.write("list", (0..200).map(|n| format!("_RNvCs{}_3app4drop\n", n * 7919)).collect::<String>());
+    case.run("llvm-profdata-22 merge --sample --extbinary --prof-sym-list=list rust -o listed");
+    for (arguments, is_slow) in
+        [("listed", false), ("listed --max-size 500", true), ("listed --format=text", true), ("a --format=text", false)]
+    {
+        let messages = case.messages(&format!("profgen merge {arguments} -o c"));
+        assert_eq!(messages.contains("recursive destructors"), is_slow, "{arguments}: {messages}");
+    }
+}
+
+#[test]
+fn merge_spells_options_as_the_main_job_does() {
+    with_two_profiles().run(
+        "profgen merge a -o plain; profgen merge --compress-all-sections a -o packed; if cmp plain packed; then false; fi
+         profgen merge a --compress-all-sections=1 -o - | cmp packed
+         profgen merge a --compress-all-sections=0 --use-md5=0 -o - | cmp plain
+         for jobs in -j1 '-j 1' --jobs=1 '--jobs 1'; do profgen $jobs merge a -o - | cmp plain; done",
+    );
 }
 
 #[test]

@@ -186,6 +186,18 @@ fn a_recording_gives_the_graph_of_its_profile() {
 }
 
 #[test]
+fn samples_are_chosen_as_in_the_main_job() {
+    let case = Case::new(BY_LINE);
+    case.save("both.data", &case.recording.then(&case.recording.as_process(11)));
+    let expected = graph(&case, "--binary app --perf perf.data");
+    assert_eq!(graph(&case, "--binary app --perf both.data --pid 11"), expected);
+    case.run("perf script --show-mmap-events -F ip,brstack > text");
+    assert_eq!(graph(&case, "--binary app --perfscript text"), expected);
+    assert!(case.run("profgen inspect --perfscript text").contains("--binary /opt/app --perfscript text"));
+    case.assert_error("profgen outline --binary app --perf perf.data --event absent", &["perf.data", "absent"]);
+}
+
+#[test]
 fn foreign_files_are_refused() {
     let case = Case::new(BY_LINE);
     case.write("a.prof", NESTED);

@@ -50,6 +50,12 @@ cases! { refused:
     a_budget_for_gcc_before_any_work("", "--binary app --perf nothing --format=gcc --max-size 1M", &["--max-size"]);
     no_threads("", "--binary app --perf perf.data -j 0", &["from 1 to"]);
     too_many_threads("", "--binary app --perf perf.data -j 100000", &["from 1 to"]);
+    several_files_after_one_option("", "--binary app --counts a b", &["`b`", "repeat --counts"]);
+    several_files_after_an_alias("", "--binary app -perfdata=a b", &["`b`", "repeat --perfdata"]);
+    a_recording_without_its_option("", "--binary app perf.data", &["`perf.data`", "with --perf"]);
+    a_value_apart_from_its_switch("", "--binary app --perf perf.data --use-md5 1", &["write --use-md5=1"]);
+    a_command_after_an_option("", "--binary app check", &["`profgen check` first"]);
+    standard_input_twice("", "--binary app --perf - --perf - < perf.data", &["only once"]);
     no_input("", "--binary app", &["--perf"]);
     no_binary("", "--perf perf.data", &["--binary"]);
     an_unknown_option("", "--binary app --perf perf.data --sort-profiled-scc", &["sort-profiled-scc"]);
@@ -116,6 +122,8 @@ cases! { kept:
     standard_input_is_not_replaced("", "--perf - -o perf.data < perf.data", "perf.data");
     counts_are_not_replaced_by_a_profile(SAVE, "--counts saved -o saved", "saved");
     counts_are_not_replaced_by_statistics(SAVE, "--counts saved --save-counts sum --stats saved", "saved");
+    counts_that_are_no_input_are_not_replaced(SAVE, "--perf perf.data -o saved", "saved");
+    an_argument_file_is_not_replaced("echo --perf perf.data > words", "@words -o words", "words");
     an_unsymbolized_profile_is_not_replaced(UNSYMBOLIZED, "--unsymbolized-profile raw -o raw", "raw");
     a_linked_debug_file_is_not_replaced("cp app whole; objcopy -g --add-gnu-debuglink=whole app", "--perf perf.data -o whole", "whole");
 }
@@ -131,7 +139,7 @@ fn kept(prepare: &str, arguments: &str, input: &str) {
 #[test]
 fn counts_and_profiles_are_updated_in_place() {
     let case = Case::new(BY_LINE);
-    case.run(&format!("{SAVE}; {SAVE} --counts ./saved; profgen --binary app --perf perf.data {RAW} -o raw"));
+    case.run(&format!("{SAVE}; {SAVE}; {SAVE} --counts ./saved; profgen --binary app --perf perf.data {RAW} -o raw"));
     case.profile("--binary app --counts saved").assert_same(&case.clean("--perf perf.data"));
     case.run(
         "profgen --binary app --llvm-sample-profile raw -o new; profgen --binary app --llvm-sample-profile raw -o raw",
@@ -163,4 +171,19 @@ fn a_subcommand_ignores_no_option() {
     case.write("a", "f:1:1\n 1: 1\n");
     case.assert_error("profgen merge --profile-isfs a a -o sum", &["--profile-isfs", "profgen merge"]);
     case.assert_error("profgen --sample-profile-typo=1 explain main --binary app --perf perf.data", &["typo"]);
+}
+
+#[test]
+fn subcommands_name_the_file_and_the_remedy() {
+    let case = Case::new(BY_LINE);
+    case.write("a", "f:1:1\n 1: 1\n");
+    for command in ["report a", "graph a", "completions bash", "--binary app --show-disassembly-only"] {
+        case.assert_error(&format!("profgen {command} > /dev/full"), &["standard output", "make room"]);
+    }
+    case.assert_error("profgen merge a -o /proc/x", &["/proc/x", "takes no new files"]);
+    for command in ["merge @words -o words", "report @words --html words"] {
+        case.assert_error(&format!("echo a > words; profgen {command}"), &["words is an input"]);
+    }
+    case.run("profgen --binary app --perf perf.data --format=gcc --gcov-version 2 -o afdo");
+    case.assert_error("profgen check afdo", &["afdo", "GCC's format"]);
 }

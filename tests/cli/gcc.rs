@@ -124,7 +124,10 @@ fn the_version_can_be_chosen() {
 fn the_summary_follows_the_compiler_of_the_sampled_code() {
     let case = Case::new(CLONES);
     let messages = case.messages(PROFGEN);
-    assert!(messages.contains("--format=gcc") && !messages.contains("clang"), "{messages}");
+    assert!(
+        messages.contains("warning: GCC") && messages.contains("--format=gcc") && !messages.contains("clang"),
+        "{messages}"
+    );
     let messages = case.messages(&format!("{PROFGEN} --format=gcc"));
     assert!(messages.contains("gcc -g -fauto-profile=app.prof"), "{messages}");
 

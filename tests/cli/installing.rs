@@ -66,5 +66,6 @@ fn the_manual_has_every_option() {
 fn help_is_a_command_too() {
     let case = Case::new(BY_LINE);
     assert_eq!(case.run("profgen help diff"), case.run("profgen diff --help"));
+    assert!(case.run("profgen --help-all").contains("--perfdata"));
     assert_eq!(case.run("profgen help"), case.run("profgen --help-all"));
 }

@@ -103,6 +103,8 @@ fn a_policy_with_nothing_to_decide_is_pointed_out() {
         let messages = case.messages(&format!("profgen {APP} --inline-policy=benefit {options}"));
         assert_eq!(messages.contains("--inline-policy has no effect"), is_idle, "{messages}");
     }
+    let messages = case.messages("profgen --binary app --llvm-sample-profile app.prof --inline-policy=none");
+    assert!(messages.contains("no effect, as the profile is pre-inlined already"), "{messages}");
 }
 
 #[test]

@@ -117,7 +117,7 @@ fn from_llvm_profgen() {
 fn fleet() {
     let before = "clang -O2 -g -fpseudo-probe-for-profiling -fno-omit-frame-pointer app.c -o app
                   perf record -e cpu-clock:u -g -o other.data ./app 2000
-                  profgen --binary app --perf other.data --save-counts other-host.counts
+                  profgen --binary app --perf other.data --save-counts \"other host's.counts\"
                   ./app 1000000 & PID=$! DURATION=1
                   trap 'kill $PID' EXIT";
     let after = "profgen --binary app --perf perf.data --perf other.data -o whole.prof; cmp app.prof whole.prof";

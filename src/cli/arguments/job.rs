@@ -17,10 +17,10 @@ pub struct Sources {
     #[arg(long, value_name = "FILE", required = true)]
     binary: Vec<PathBuf>,
     /// A recording from `perf record`, or - for standard input; can be repeated
-    #[arg(long, aliases = ["perfdata", "pd"], value_name = "FILE")]
+    #[arg(long, visible_aliases = ["perfdata", "pd"], value_name = "FILE")]
     perf: Vec<PathBuf>,
     /// Text from `perf script --show-mmap-events -F ip,brstack`; can be repeated
-    #[arg(long, alias = "ps", value_name = "FILE")]
+    #[arg(long, visible_alias = "ps", value_name = "FILE")]
     perfscript: Vec<PathBuf>,
     #[command(flatten)]
     debug: DebugArguments,
@@ -94,7 +94,7 @@ impl Sources {
 #[command(next_help_heading = "Input")]
 struct InputOptions {
     /// Read what --skip-symbolization wrote, instead of recordings
-    #[arg(long, alias = "up", value_name = "FILE")]
+    #[arg(long, visible_alias = "up", value_name = "FILE")]
     unsymbolized_profile: Option<PathBuf>,
     /// Pre-inline and trim an existing profile, instead of reading recordings
     #[arg(long, value_name = "FILE")]

@@ -22,7 +22,7 @@ use super::numbers::{size, threads, unsigned};
 pub struct Arguments {
     #[command(flatten)]
     sources: Sources,
-    /// The profile, a directory for one profile per binary, or - [default: BINARY.prof]
+    /// The profile, a directory for one profile per binary, or - [default: NAME.prof, after the first binary]
     #[arg(short, long, alias = "o", value_name = "PATH")]
     pub output: Option<PathBuf>,
     /// The format of the profile
@@ -73,6 +73,11 @@ pub fn with_llvm_habits(argument: Arg) -> Arg {
     if !is_expert || argument.get_value_parser().type_id() != value_parser!(bool).type_id() {
         return argument;
     }
+    llvm_switch(argument)
+}
+
+/// Lets a switch take `=0` or `=1`.
+pub fn llvm_switch(argument: Arg) -> Arg {
     let is_plain_switch =
         matches!(argument.get_action(), ArgAction::SetTrue) && argument.get_default_values().is_empty();
     let argument = if is_plain_switch { argument.default_value("false").hide_default_value(true) } else { argument };

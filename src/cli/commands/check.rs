@@ -9,7 +9,7 @@ use profgen::report::check::{self, Cause, Check, Options, SparseFunction, StaleF
 use crate::cli::arguments::DebugArguments;
 use crate::cli::numbers;
 use crate::cli::text::{listing, print};
-use crate::cli::units::{counted, share};
+use crate::cli::units::{counted, kept_share, share};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,7 +23,7 @@ pub struct Arguments {
     /// Fail if more than this share of the counts is stale
     #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = numbers::percentage, requires = "binary")]
     max_stale: f64,
-    /// Fail if the mean count of a record in a hot function is below this
+    /// Fail if the mean count of a record in a hot function is below this; up to 50, more samples would help
     #[arg(long, value_name = "N", default_value_t = Options::default().min_density as u64, value_parser = numbers::count)]
     min_density: u64,
     /// The functions to name; -1 for all
@@ -55,12 +55,21 @@ fn describe(check: &Check) -> Vec<String> {
     };
     let mut lines = vec![format!("{}: {}", check.path, check.kind)];
     lines.push(verdict("format", check.well_formed, check.faults.join("; ")));
-    let remedy = match check.dense || check.density == 0.0 {
-        true => String::new(),
-        false => format!("; record about {:.1} times as many samples", check.min_density / check.density),
+    let remedy = if check.density == 0.0 || check.density >= check.ample_density {
+        String::new()
+    } else if check.dense {
+        format!("; more samples would help, up to a density of {}", check.ample_density)
+    } else {
+        format!("; record at least {:.1} times as many samples", check.min_density / check.density)
     };
     let density = format!("{:.1}, with {} needed{remedy}", check.density, check.min_density);
     lines.push(verdict("density", check.dense, density));
+    lines.extend(check.counts_held.map(|held| {
+        format!(
+            "  cut        the file holds at most about {} of its counts, and the density is of those alone",
+            kept_share(held)
+        )
+    }));
     lines.push(match &check.staleness {
         None => "  staleness  not checked; give the build with --binary".to_owned(),
         Some(staleness) => {

@@ -12,6 +12,7 @@ use crate::cli::text::{listing, print, table};
 use crate::cli::units::{number, share};
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     /// The older profile, in any of LLVM's formats, or -
     before: PathBuf,

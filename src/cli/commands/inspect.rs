@@ -1,6 +1,6 @@
 //! `profgen inspect`: what a recording holds.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use profgen::job::{Source, input_name};
@@ -13,18 +13,23 @@ use crate::cli::units::{Count, counted, number, percent, quoted};
 const MAX_OBJECTS: usize = 20;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     /// A recording from `perf record`, or - for standard input
     perf: PathBuf,
+    /// The recording is text from `perf script`
+    #[arg(long)]
+    perfscript: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let source = Source::PerfData(arguments.perf.clone());
+    let kind = if arguments.perfscript { Source::PerfScript } else { Source::PerfData };
+    let source = kind(arguments.perf.clone());
     let inspection = inspect::inspect(&source)?;
-    let command = command_for(&inspection, &arguments.perf);
+    let command = command_for(&inspection, &source);
     let mut json = serde_json::to_value(&inspection)?;
     json["command"] = command.clone().into();
     print(arguments.json, &json, |_| describe(&inspection, &source, command))
@@ -84,7 +89,8 @@ fn describe_event(event: &EventInfo) -> String {
     format!("{}: {branches}, {calls}{}", event.name, if event.chosen { "; chosen" } else { "" })
 }
 
-fn command_for(inspection: &Inspection, recording: &Path) -> Option<String> {
+fn command_for(inspection: &Inspection, source: &Source) -> Option<String> {
     let binary = inspection.binary_to_profile().filter(|_| inspection.has_usable_samples())?;
-    Some(format!("profgen --binary {} --perf {}", quoted(binary), quoted(recording)))
+    let option = if matches!(source, Source::PerfScript(_)) { "--perfscript" } else { "--perf" };
+    Some(format!("profgen --binary {} {option} {}", quoted(binary), quoted(source.path())))
 }

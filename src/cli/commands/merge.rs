@@ -6,13 +6,14 @@ use std::num::NonZeroU64;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
-use clap::ValueEnum;
-use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Arg, ValueEnum};
 use profgen::profile::{self, Format, MergeOptions, MergeReport, Merged, WeightedInput, WriteOptions};
 use profgen::report::demangle;
 
+use crate::cli::arguments::llvm_switch;
 use crate::cli::output::{self, Destination, Output};
 use crate::cli::units::{Count, counted, output_name, printable, text_of};
 use crate::cli::{budget, numbers};
@@ -20,6 +21,8 @@ use crate::cli::{budget, numbers};
 const MAX_LISTED_CONFLICTS: usize = 5;
 
 #[derive(clap::Args)]
+#[group(skip)]
+#[command(mut_args(as_in_the_main_job))]
 pub struct Arguments {
     /// Profiles in any of LLVM's formats, or -
     #[arg(value_name = "PROFILE", required_unless_present_any = ["weighted_input", "input_files"])]
@@ -40,8 +43,7 @@ pub struct Arguments {
     #[arg(long, value_name = "BYTES", value_parser = numbers::size)]
     max_size: Option<u64>,
     /// Write hashes in place of names; with =0, not even for --max-size (extbinary)
-    #[arg(long, value_name = "0|1", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long)]
     use_md5: Option<bool>,
     /// Compress the profile (extbinary)
     #[arg(long)]
@@ -49,12 +51,17 @@ pub struct Arguments {
     /// Turn un-nested contexts, such as [a:1 @ b], into inlinees
     #[arg(long)]
     nest: bool,
-    /// Fail if a function has several checksums, instead of keeping its hottest version
+    /// Fail if a function has several checksums or none, or an input has no counts, instead of warning
     #[arg(long)]
     strict: bool,
     /// Print what was done as JSON
     #[arg(long)]
     json: bool,
+}
+
+fn as_in_the_main_job(argument: Arg) -> Arg {
+    let is_shared = matches!(argument.get_long(), Some("use-md5" | "compress-all-sections"));
+    if is_shared { llvm_switch(argument) } else { argument }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -64,7 +71,7 @@ enum LlvmFormat {
     Binary,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
     let (path, md5_names, compress) =
         (&arguments.output, arguments.use_md5 == Some(true), arguments.compress_all_sections);
     let format = match arguments.format {
@@ -78,10 +85,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     );
     ensure!(!arguments.json || path != "-", "--json and the profile cannot share standard output; give -o a file");
     // A merged profile may take the place of one of its parts, but not of their list.
-    output::check(&[Destination { path, may_replace: &[] }], arguments.input_files.as_deref().as_slice())?;
+    output::check(&[Destination::new(path)], arguments.input_files.as_deref().as_slice(), argument_files)?;
 
     let Merged { profile, write_options, report } =
         profile::merge_files(&inputs(arguments)?, MergeOptions { format, nest: arguments.nest })?;
+    if let Some(caveat) = report.caveats.iter().find(|caveat| arguments.strict && caveat.is_of_an_input()) {
+        bail!("{}", printable(&caveat.to_string()));
+    }
     let conflicts = describe_conflicts(&report);
     ensure!(
         !arguments.strict || conflicts.is_empty(),
@@ -95,6 +105,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
     let mut lines = conflicts;
     lines.extend(report.caveats.iter().map(|caveat| format!("warning: {caveat}")));
+    lines.extend(budget::warnings(fit, format == Format::ExtBinary, || profile.is_mostly_rust()));
     if !arguments.json {
         let name = output_name(path);
         let (inputs, functions) =

@@ -44,17 +44,17 @@ pub enum Command {
 }
 
 impl Command {
-    /// `definition` is that of the whole command line.
-    pub fn run(&self, definition: fn() -> clap::Command) -> Result<()> {
+    /// `definition` is that of the whole command line. No output may replace one of `argument_files`.
+    pub fn run(&self, definition: fn() -> clap::Command, argument_files: &[PathBuf]) -> Result<()> {
         match self {
             Self::Inspect(arguments) => inspect::run(arguments),
             Self::Explain(arguments) => explain::run(arguments),
             Self::Graph(arguments) => graph::run(arguments),
             Self::Outline(arguments) => outline::run(arguments),
-            Self::Report(arguments) => report::run(arguments),
+            Self::Report(arguments) => report::run(arguments, argument_files),
             Self::Check(arguments) => check::run(arguments),
             Self::Diff(arguments) => diff::run(arguments),
-            Self::Merge(arguments) => merge::run(arguments),
+            Self::Merge(arguments) => merge::run(arguments, argument_files),
             Self::Completions(arguments) => completions::run(arguments, definition()),
             Self::Man(arguments) => man::run(arguments, definition()),
         }

@@ -12,6 +12,7 @@ use crate::cli::output::{self, Destination, Output};
 use crate::cli::size_report::Form;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     /// A sample profile in any of LLVM's formats, or -
     profile: PathBuf,
@@ -41,14 +42,14 @@ enum WeightName {
     Bytes,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
+pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
     let Arguments { profile, html, folded, .. } = arguments;
     // A page has the what-if already.
     let is_text_wanted = html.is_none() && (folded.is_none() || arguments.what_if);
     let printed = if arguments.json { Some(Form::Json) } else { is_text_wanted.then_some(Form::Text) };
     let paths = [html.as_deref(), folded.as_deref(), printed.map(|_| Path::new("-"))];
-    let destinations: Vec<_> = paths.into_iter().flatten().map(|path| Destination { path, may_replace: &[] }).collect();
-    output::check(&destinations, &[profile])?;
+    let destinations: Vec<_> = paths.into_iter().flatten().map(Destination::new).collect();
+    output::check(&destinations, &[profile], argument_files)?;
 
     let (listed, what_if) = (arguments.top.or(printed.map(Form::listed)).unwrap_or(0), arguments.what_if);
     let mut report = size::report(profile, &Options { top: Some(listed), what_if: what_if || html.is_some() })?;

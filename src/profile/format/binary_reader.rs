@@ -28,7 +28,7 @@ pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
     let mut input = Cursor(bytes);
     check_version(&mut input)?;
     let after_header = input.0.len();
-    let function_count = read_summary(&mut input)?;
+    let (stated_counts, function_count) = read_summary(&mut input)?;
     let after_summary = input.0.len();
     let allowance = Allowance::for_file(bytes.len());
     let (names, ids) = allowance.metered(|meter| read_names(&mut input, 0, meter))?;
@@ -44,7 +44,7 @@ pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
     // Nothing else shows a cut that falls between two functions.
     ensure!(read >= function_count, "it has {read} of its {function_count} functions");
     Ok(Parsed {
-        extras: Extras::default(),
+        extras: Extras { stated_counts: Some(stated_counts), ..Extras::default() },
         drafts: vec![draft],
         layout: Layout::Nested,
         traits: Traits::default(),
@@ -66,7 +66,7 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
         preinlined: summary.has(flag::SUMMARY_PREINLINED),
         for_gcc: false,
     };
-    summary.read(read_summary)?;
+    let stated_counts = Some(summary.read(read_summary)?.0);
     let name_table = all(section::NAMES).next().context("it has no name table")?;
     let (names, ids) =
         allowance.metered(|meter| name_table.read(|input| read_names(input, name_table.flags, meter)))?;
@@ -101,7 +101,7 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
     let drafts = [Ok(tables.callers)].into_iter().chain(metadata).chain(functions).collect::<Result<_>>()?;
     let symbol_list = all(section::SYMBOL_LIST).map(|list| &*list.bytes).collect::<Vec<_>>().concat();
     allowance.spend(cost::NAME * memchr::memchr_iter(0, &symbol_list).count() as u64)?;
-    let extras = Extras { symbol_list, partial: summary.has(flag::SUMMARY_PARTIAL) };
+    let extras = Extras { symbol_list, partial: summary.has(flag::SUMMARY_PARTIAL), stated_counts };
     Ok(Parsed { drafts, layout, traits, names, format: Format::ExtBinary, extents, extras })
 }
 
@@ -173,11 +173,11 @@ fn check_version(input: &mut Cursor) -> Result<()> {
     Ok(())
 }
 
-/// Returns the number of functions. The rest is computed afresh when needed.
-fn read_summary(input: &mut Cursor) -> Result<u64> {
-    let [_sum, _max_count, _max_head, _records, functions] = [(); 5].map(|()| input.number());
+/// Returns the sum of all counts and the number of functions. The rest is computed afresh when needed.
+fn read_summary(input: &mut Cursor) -> Result<(u64, u64)> {
+    let [sum, _max_count, _max_head, _records, functions] = [(); 5].map(|()| input.number());
     input.list(|input| (0..3).try_for_each(|_| input.number().map(drop)))?;
-    functions
+    Ok((sum?, functions?))
 }
 
 /// The names, and the id of each in the file's order.

@@ -23,12 +23,14 @@ pub struct Parsed<C = Bodies> {
     pub extras: Extras,
 }
 
-/// What only the extensible format holds.
+/// What a binary file holds besides the profile.
 #[derive(Default)]
 pub struct Extras {
     /// Each name ends in a NUL.
     pub symbol_list: Vec<u8>,
     pub partial: bool,
+    /// The sum of all counts, according to the summary.
+    pub stated_counts: Option<u64>,
 }
 
 /// The size of a section, in the file and uncompressed.

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
 use super::draft::assemble;
+use super::text_reader::BYTE_ORDER_MARK;
 use super::{Format, Section, parse};
 use crate::demangle::demangle;
 use crate::profile::{Losses, Profile};
@@ -30,6 +31,10 @@ pub struct ProfileFile {
     pub symbol_list: Vec<Vec<u8>>,
     /// See [`WriteOptions::partial`](super::WriteOptions::partial).
     pub partial: bool,
+    /// The sum of all counts according to the summary, which text lacks. A size budget leaves it as it was.
+    pub stated_counts: Option<u64>,
+    /// It is text that starts with one.
+    pub has_byte_order_mark: bool,
 }
 
 impl ProfileFile {
@@ -77,6 +82,8 @@ impl ProfileFile {
             sections,
             symbol_list: symbols.map(<[u8]>::to_vec).collect(),
             partial: extras.partial,
+            stated_counts: extras.stated_counts,
+            has_byte_order_mark: bytes.starts_with(BYTE_ORDER_MARK),
         })
     }
 }

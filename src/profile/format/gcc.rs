@@ -61,6 +61,11 @@ pub(super) fn write(profile: &Profile, version: GcovVersion) -> Vec<u8> {
     out.bytes
 }
 
+/// The version's zero bytes tell it from text.
+pub fn is_start_of_file(bytes: &[u8]) -> bool {
+    matches!(bytes.strip_prefix(&MAGIC.to_le_bytes()), Some([_, 0, 0, 0, ..]))
+}
+
 struct Writer {
     bytes: Vec<u8>,
     version: GcovVersion,

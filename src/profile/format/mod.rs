@@ -124,6 +124,8 @@ fn parse<C: Contents>(bytes: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<Pa
         binary_reader::read_raw(rest).map_err(remedy)
     } else if bytes.starts_with(binary::EXTENSIBLE_MAGIC) {
         binary_reader::read_extensible(bytes).map_err(remedy)
+    } else if gcc::is_start_of_file(bytes) {
+        bail!("it is in GCC's format, which profgen writes but does not read; give a profile made without --format=gcc")
     } else {
         text_reader::read(bytes, release)
     }

@@ -14,6 +14,8 @@ use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
 use crate::collections::Groups;
 use crate::profile::{Attributes, Frame, Header, Item, Layout, Location, NameId, Names, Traits};
 
+pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 /// Contexts in different chunks do not share their callers until they are assembled, so chunks are large.
 const CHUNK_SIZES: std::ops::RangeInclusive<usize> = 1 << 16..=1 << 28;
 
@@ -22,7 +24,7 @@ const PIECE_SIZE: usize = 1 << 22;
 
 /// `release` is told of each piece of `text` that has been read.
 pub fn read<C: Contents>(file: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<Parsed<C>> {
-    let text = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
+    let text = file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file);
     ensure!(
         !text[..text.len().min(1024)].contains(&0),
         "this is not an LLVM sample profile in the text (UTF-8), binary or extensible binary format; \
