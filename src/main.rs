@@ -2,9 +2,6 @@
 
 mod cli;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() {
     let status = cli::main();
     // The allocator's exit handler would hand its memory back page by page, which the kernel does at once.

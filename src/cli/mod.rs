@@ -1,5 +1,6 @@
 //! The command line: arguments, progress, messages, exit codes and output files.
 
+mod allocator;
 mod arguments;
 mod budget;
 mod commands;

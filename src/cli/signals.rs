@@ -20,9 +20,15 @@ extern "C" fn on_bus_error(_: c_int, information: *mut libc::siginfo_t, _: *mut 
     // SAFETY: the kernel passes a valid structure, which for this signal holds an address.
     let address = unsafe { (*information).si_addr() }.addr();
     let file = file_mapped_at(address).unwrap_or_else(|| "an input".to_owned());
+    fail_at_once(format_args!("{file} shrank or its disk failed while it was being read; run again"));
+}
+
+/// For where no error can be returned. It allocates nothing.
+#[cold]
+pub fn fail_at_once(message: std::fmt::Arguments<'_>) -> ! {
     // The lock is kept, so that of several threads only one speaks.
     let mut messages = std::io::stderr().lock();
-    _ = writeln!(messages, "error: {file} shrank or its disk failed while it was being read; run again");
+    _ = writeln!(messages, "error: {message}");
     // SAFETY: it ends the process, and runs no destructor beside the other threads.
     unsafe { libc::_exit(1) }
 }

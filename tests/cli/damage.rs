@@ -155,9 +155,17 @@ fn a_profile_too_deep_for_text_still_has_a_binary_form() {
 }
 
 #[test]
+fn a_lack_of_memory_is_an_error() {
+    let case = small_case(BY_LINE);
+    case.run("seq 4000000 | sed 's/.*/f&:1:1/' > wide; cp app.prof old");
+    case.assert_error("ulimit -v 250000; profgen merge -j1 wide -o app.prof", &["more memory", "ulimit"]);
+    assert_eq!(case.read("app.prof"), case.read("old"));
+}
+
+#[test]
 fn an_object_whose_code_sections_are_out_of_order() {
     let case = small_case(BY_LINE);
-    case.run("$CC -ffunction-sections -c calls.c; objcopy --change-section-vma .text.shared=0x100000 calls.o object");
+    case.run("$CC -ffunction-sections -c calls.c; objcopy --change-section-vma .text=0x100000 calls.o object");
     assert_eq!(statuses(&case, "object", "--binary $input --show-disassembly-only"), "0");
 }
 
