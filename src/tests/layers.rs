@@ -16,7 +16,7 @@ const LAYERS: [&[&str]; 8] = [
 
 const CLI_LAYERS: [&[&str]; 7] = [
     &["llvm_syntax", "numbers", "progress", "signals", "stray_word", "units"],
-    &["budget", "output", "text"],
+    &["allocator", "budget", "output", "text"],
     &["size_report", "stats"],
     &["arguments"],
     &["commands", "summary"],
