@@ -47,6 +47,11 @@ impl<'a> CallFrames<'a> {
         self.eh_frame.rule_at(address, self.registers).or_else(|| self.debug_frame.rule_at(address, self.registers))
     }
 
+    /// The link-time address of each function, or part of one, that has rules.
+    pub(super) fn function_starts(&self) -> Vec<u64> {
+        self.eh_frame.entries.iter().chain(&self.debug_frame.entries).map(|&(address, _)| address).collect()
+    }
+
     /// The link-time range of the code around `address` that has an exception table, and that table's address.
     pub(super) fn exception_table(&self, address: u64) -> Option<(std::ops::Range<u64>, u64)> {
         let function = self.eh_frame.function_before(address).filter(|function| function.contains(address))?;

@@ -7,12 +7,15 @@ use anyhow::{Context, Result};
 use object::ObjectSection;
 
 use super::elf::Elf;
-use super::{Architecture, CodeAddress, Instruction, Layout, Symbols};
+use super::{Architecture, CodeAddress, Flow, Instruction, Layout, Symbols};
 
 /// About the size of a function, so that finding the span of an address takes a step or two.
 const BUCKET_BYTES: usize = 512;
 
-/// The code from one symbol to the next, which is the unit of decoding.
+/// Functions are seldom aligned to more than a cache line.
+const MAX_ALIGNMENT: u32 = 64;
+
+/// The code from one symbol, or function without one, to the next. It is the unit of decoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SpanId(u32);
 
@@ -88,23 +91,68 @@ impl<'a> Code<'a> {
         sections.sort_by_key(|section| section.range.start);
         sections.dedup_by(|next, previous| next.range.start < previous.range.end);
 
-        let (mut span_starts, mut span_ends) = (Vec::new(), Vec::new());
-        let mut addresses = symbols.all().iter().map(|symbol| symbol.address).peekable();
-        for section in &sections {
+        let (span_starts, span_ends, spans_before, decoded) = Default::default();
+        let mut code = Self { architecture, layout, symbols, sections, span_starts, span_ends, spans_before, decoded };
+        code.cut_spans(code.symbols.all().iter().map(|symbol| symbol.address).collect());
+        Ok(code)
+    }
+
+    /// Starts a span at each section, and at each of the sorted `addresses` that lies in one.
+    fn cut_spans(&mut self, addresses: Vec<CodeAddress>) {
+        let (mut starts, mut ends) = (Vec::new(), Vec::new());
+        let mut addresses = addresses.into_iter().peekable();
+        for section in &self.sections {
             let mut start = section.range.start;
             while start < section.range.end {
                 while addresses.next_if(|&address| address <= start).is_some() {}
                 let end = addresses.peek().map_or(section.range.end, |&next| next.min(section.range.end));
-                span_starts.push(start);
-                span_ends.push(end);
+                starts.push(start);
+                ends.push(end);
                 start = end;
             }
         }
-        let mut spans_before = vec![0; span_ends.last().map_or(0, |end| end.0 as usize / BUCKET_BYTES) + 2];
-        span_starts.iter().for_each(|start| spans_before[start.0 as usize / BUCKET_BYTES + 1] += 1);
-        (1..spans_before.len()).for_each(|bucket| spans_before[bucket] += spans_before[bucket - 1]);
-        let decoded = span_starts.iter().map(|_| OnceLock::new()).collect();
-        Ok(Self { architecture, layout, symbols, sections, span_starts, span_ends, spans_before, decoded })
+        let mut before = vec![0; ends.last().map_or(0, |end| end.0 as usize / BUCKET_BYTES) + 2];
+        starts.iter().for_each(|start| before[start.0 as usize / BUCKET_BYTES + 1] += 1);
+        (1..before.len()).for_each(|bucket| before[bucket] += before[bucket - 1]);
+        self.decoded = starts.iter().map(|_| OnceLock::new()).collect();
+        (self.span_starts, self.span_ends, self.spans_before) = (starts, ends, before);
+    }
+
+    /// Whether some code follows a function's end with no symbol of its own, as after `ld -x`.
+    pub(super) fn lacks_symbols(&self) -> bool {
+        self.gaps().any(|gap| {
+            // Padding is shorter than the alignment that it gives, so the usual gaps are not even read.
+            let end = self.layout.link_address(gap.start).wrapping_add(u64::from(gap.end.0 - gap.start.0));
+            let alignment = 1 << (end | u64::from(MAX_ALIGNMENT)).trailing_zeros();
+            gap.end.0 - gap.start.0 >= alignment && self.symbols.at(gap.start).is_empty() && {
+                let head = gap.start..gap.end.min(CodeAddress(gap.start.0 + 2 * MAX_ALIGNMENT));
+                let instructions = self.architecture.decode(self.bytes(head), gap.start, &self.layout);
+                instructions.iter().any(|instruction| instruction.flow != Flow::Padding)
+            }
+        })
+    }
+
+    /// Starts a span at each of the link-time `entries` that lies in no function with a symbol.
+    pub(super) fn add_functions(&mut self, entries: &[u64]) {
+        let gaps: Vec<_> = self.gaps().collect();
+        let is_in_gap = |address: &CodeAddress| {
+            gaps.get(gaps.partition_point(|gap| gap.end <= *address)).is_some_and(|gap| gap.contains(address))
+        };
+        let mut starts = self.span_starts.clone();
+        starts.extend(entries.iter().map(|&entry| self.layout.code_address(entry)).filter(is_in_gap));
+        starts.sort();
+        self.cut_spans(starts);
+    }
+
+    /// The ends of spans that no function's size covers, in address order.
+    fn gaps(&self) -> impl Iterator<Item = Range<CodeAddress>> {
+        let (mut symbols, mut covered) = (self.symbols.all().iter().peekable(), CodeAddress(0));
+        self.span_starts.iter().zip(&self.span_ends).filter_map(move |(&start, &end)| {
+            while let Some(symbol) = symbols.next_if(|symbol| symbol.address <= start) {
+                covered = covered.max(CodeAddress(symbol.address.0.saturating_add(symbol.function_size)));
+            }
+            (covered < end).then(|| start.max(covered)..end)
+        })
     }
 
     pub fn span_at(&self, address: CodeAddress) -> Option<SpanId> {

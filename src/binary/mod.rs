@@ -105,7 +105,7 @@ impl<'a> Binary<'a> {
             bail!("{} has no section headers; give its debug file with --debug-binary", path.display())
         };
         let code = Code::new(&elf, headers, architecture, layout, symbols)?;
-        Ok(Self {
+        let mut binary = Self {
             kind,
             build_id: elf.build_id(),
             code,
@@ -113,7 +113,13 @@ impl<'a> Binary<'a> {
             debug_elf,
             options: options.clone(),
             call_frames: OnceLock::new(),
-        })
+        };
+        // The kernel keeps its local symbols; the code that has none is the replacements for its patches.
+        if !kind.is_patched() && binary.code.lacks_symbols() {
+            let entries = binary.call_frames().function_starts();
+            binary.code.add_functions(&entries);
+        }
+        Ok(binary)
     }
 
     pub fn path(&self) -> &Path {

@@ -40,7 +40,8 @@ fn list(binary: &Binary<'_>, options: &Options, out: &mut impl Write) -> Result<
     let code = &binary.code;
     let names_of = |span| {
         let names = code.symbols.names_at(code.span_range(span).start);
-        names.map(|name| if options.canonical_names { suffix::canonical(name) } else { name })
+        // A function without a symbol has the empty name.
+        names.map(|name| if options.canonical_names { suffix::canonical(name) } else { name }).chain([&b""[..]])
     };
     let is_asked_for = |name: &&[u8]| {
         options.functions.is_empty() || options.functions.iter().any(|wanted| wanted.as_bytes() == *name)
@@ -64,7 +65,10 @@ fn list(binary: &Binary<'_>, options: &Options, out: &mut impl Write) -> Result<
         let end = start + u64::from(section.range.end.0 - section.range.start.0);
         writeln!(out, "\nDisassembly of section {} [{start:#x}, {end:#x}]:\n", section.name.as_bstr())?;
         for &(span, name) in spans.iter().filter(|&&(span, _)| section.range.contains(&code.span_range(span).start)) {
-            writeln!(out, "<{}>:", name.as_bstr())?;
+            match name {
+                [] => writeln!(out, "<{}>:", super::code::address(code, code.span_range(span).start))?,
+                _ => writeln!(out, "<{}>:", name.as_bstr())?,
+            }
             for instruction in code.instructions(span) {
                 out.write_all(probes.get(&instruction.address).map_or(&[], Vec::as_slice))?;
                 let address = code.layout.link_address(instruction.address);

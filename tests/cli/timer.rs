@@ -153,6 +153,22 @@ fn a_turn_of_an_interpreter_is_no_call() {
     assert_near_truth(&case, &profile, 0.85);
 }
 
+cases! { without_symbols:
+    functions_without_symbols_stay_apart(BY_LINE, "objcopy");
+    functions_without_symbols_stay_apart_on_aarch64("$CC $ARM $LINE calls.c -o app", "aarch64-linux-gnu-objcopy");
+    functions_without_symbols_stay_apart_by_debug_frame("$CC $LINE -fno-asynchronous-unwind-tables calls.c -o app", "objcopy");
+}
+
+fn without_symbols(build: &str, objcopy: &str) {
+    let case = Case::new(build);
+    let samples = even_samples(&case);
+    let listed = || case.run("profgen --binary app --show-disassembly-only -o - | wc -l");
+    let (expected, lines) = (case.ours(&samples, ""), listed());
+    case.run(&format!("{objcopy} -N shared -N pick -N descend -N tail_target app"));
+    case.ours(&samples, "").assert_same(&expected);
+    assert_eq!(listed(), lines);
+}
+
 #[test]
 fn stacks_give_the_targets_of_indirect_calls() {
     let case = Case::new(BY_LINE);
