@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::binary::{Binary, CodeAddress, DebugOptions, Flow};
+use crate::binary::{Binary, Code, CodeAddress, DebugOptions, Flow};
 use crate::counts::{self, CountOptions, Edge, Total};
-use crate::flow::graph::{ArcKind, Exit, Graphs};
+use crate::flow::graph::{ArcKind, Exit, Graph, Graphs};
 use crate::recording::Source;
 use crate::storage::Storage;
 
-use super::support::Case;
+use super::support::{BY_LINE, Case};
 
 #[derive(Debug, Default)]
 struct Findings {
@@ -109,6 +109,31 @@ fn rust() {
     let case = Case::new("rustc -O -g collatz.rs -o app");
     let findings = compare(&case.path("app"), &case.path("perf.data"));
     assert!(findings.missing.is_empty() && findings.branches > 0, "{findings:x?}");
+}
+
+/// Runs `check` on the graph of a function in the file `out`, which `build` makes.
+fn with_graph(build: &str, function: &str, check: impl FnOnce(&Code<'_>, Graph)) {
+    let (case, storage) = (Case::new(BY_LINE), Storage::default());
+    case.run(build);
+    let binary = Binary::open(&storage, &case.path("out"), &DebugOptions::default(), false).unwrap();
+    check(&binary.code, Graphs::new(&binary).build(entry_of(&binary.code, function), &[]));
+}
+
+fn entry_of(code: &Code<'_>, function: &str) -> CodeAddress {
+    code.symbols.all().iter().find(|symbol| code.symbols.name(symbol) == function.as_bytes()).unwrap().address
+}
+
+cases! { two_tables:
+    a_table_ends_at_the_next("");
+    a_table_ends_at_the_next_on_aarch64("$ARM");
+    a_table_ends_at_the_next_on_aarch64_without_relaxation("$ARM -Wl,--no-relax");
+}
+
+fn two_tables(flags: &str) {
+    with_graph(&format!("$CC {flags} -nostdlib -Wl,-e,choose two_tables.c -o out"), "choose", |_, graph| {
+        let jumps = graph.arcs.chunk_by(|a, b| a.from == b.from).filter(|arcs| arcs[0].kind == ArcKind::Table);
+        assert_eq!(jumps.map(<[_]>::len).collect::<Vec<_>>(), [15, 20]);
+    });
 }
 
 /// `docs/control-flow.md` shows how to run it.

@@ -66,8 +66,13 @@ fn operation(word: Word, address: u64) -> Option<Operation> {
         // ADR and ADRP.
         _ if word.is(0x1f00_0000, 0x1000_0000) => {
             let distance = i64::from(((word.field(5, 19) << 2 | word.field(29, 2)) << 11) as i32 >> 11);
-            let (from, distance) = if bits == 64 { (address & !0xfff, distance << 12) } else { (address, distance) };
-            Operation::copy(target, 64, Operand::Constant(from.wrapping_add_signed(distance)))
+            if bits == 64 {
+                Operation::copy(target, 64, Operand::Page((address & !0xfff).wrapping_add_signed(distance << 12)))
+            } else {
+                // The form of x86's `lea`, which tells an address from a number.
+                let right = Operand::Constant(address.wrapping_add_signed(distance));
+                Operation::Assign { target, bits: 64, left: Operand::Constant(0), operator: Operator::Add, right }
+            }
         }
         // ADD, SUB and CMP with a constant.
         _ if word.is(0x7f80_0000, 0x1100_0000) => assign(Operator::Add, Operand::Constant(immediate)),

@@ -46,6 +46,8 @@ pub enum Relation {
 pub enum Operand {
     /// Addresses are link-time ones.
     Constant(u64),
+    /// The upper part of an address, from AArch64's `adrp`.
+    Page(u64),
     Register(Scaled),
     /// Extended to 64 bits.
     Load {
@@ -64,6 +66,17 @@ pub struct Scaled {
     pub bits: u8,
     pub is_signed: bool,
     pub shift: u8,
+}
+
+impl Effect {
+    pub fn clobbered(&self) -> impl Iterator<Item = Register> {
+        let mut rest = self.clobbers;
+        std::iter::from_fn(move || {
+            let register = rest.trailing_zeros() as Register;
+            rest &= rest.checked_sub(1)?;
+            Some(register)
+        })
+    }
 }
 
 impl Scaled {

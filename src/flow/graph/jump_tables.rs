@@ -12,7 +12,7 @@ use super::ArcKind;
 use super::body::{Body, Index};
 use super::registers::Registers;
 use super::value::{Entries, Value};
-use crate::binary::{Code, CodeAddress, Effect, Flow, Image, Operand, Operation, Pointee};
+use crate::binary::{Code, CodeAddress, Effect, Flow, Image, Operand, Operation, Operator, Pointee};
 
 /// A state that has changed so often is widened.
 const CHANGES_BEFORE_WIDENING: u32 = 3;
@@ -48,6 +48,31 @@ pub(super) fn resolve<'a>(code: &Code<'a>, image: &Image<'_, 'a>, body: &mut Bod
             (step.falls, step.taken) = (falls, step.taken.filter(|_| is_taken));
         }
     }
+}
+
+/// In order. Plain numbers do not count: in a movable binary, a small one can seem to point into a table.
+fn addresses_taken(effects: &[Effect]) -> Vec<u64> {
+    // By register: the page that it holds, which the next addition makes an address.
+    let (mut addresses, mut pages) = (Vec::new(), [None::<u64>; 32]);
+    for effect in effects {
+        addresses.extend(match effect.operation {
+            Operation::Assign { left: Operand::Constant(0), right: Operand::Constant(address), .. }
+            | Operation::Go(Operand::Load { base: None, offset: address, .. }) => Some(address),
+            Operation::Assign {
+                left: Operand::Register(base),
+                operator: Operator::Add,
+                right: Operand::Constant(offset),
+                ..
+            } => pages[usize::from(base.register)].map(|page| page.wrapping_add(offset)),
+            _ => None,
+        });
+        if let Operation::Assign { target, left, .. } = effect.operation {
+            pages[usize::from(target)] = if let Operand::Page(page) = left { Some(page) } else { None };
+        }
+        effect.clobbered().for_each(|register| pages[usize::from(register)] = None);
+    }
+    addresses.sort_unstable();
+    addresses
 }
 
 /// The registers at a place that has been reached, and how often they changed.
@@ -106,13 +131,7 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
                     .0
             })
             .collect();
-        let constant = |effect: &Effect| match effect.operation {
-            Operation::Assign { left: Operand::Constant(0), right: Operand::Constant(address), .. }
-            | Operation::Go(Operand::Load { base: None, offset: address, .. }) => Some(address),
-            _ => None,
-        };
-        let mut constants: Vec<_> = effects.iter().filter_map(constant).collect();
-        constants.sort_unstable();
+        let constants = addresses_taken(&effects);
         let mut is_join = vec![false; count];
         (0..count as Index).flat_map(|index| body.jumps(index)).for_each(|(to, _)| is_join[to as usize] = true);
         let (states, sides) = (vec![None; count], vec![[false; 2]; count]);

@@ -29,11 +29,7 @@ impl Registers {
             }
             _ => {}
         }
-        let mut clobbers = effect.clobbers;
-        while clobbers != 0 {
-            self.set(clobbers.trailing_zeros() as Register, Value::ANY);
-            clobbers &= clobbers - 1;
-        }
+        effect.clobbered().for_each(|register| self.set(register, Value::ANY));
     }
 
     pub fn read(&self, operand: Operand, image: &Image<'_, '_>) -> Value {
@@ -41,7 +37,7 @@ impl Registers {
             self.values[usize::from(register)].extended(bits, is_signed).shifted_left(shift)
         };
         match operand {
-            Operand::Constant(constant) => Value::between(constant, constant),
+            Operand::Constant(constant) | Operand::Page(constant) => Value::between(constant, constant),
             Operand::Register(register) => scaled(register),
             Operand::Load { base, index, offset, bytes, is_signed } => {
                 let [base, index] = [base.map(|base| Scaled::plain(base, 64)), index]
