@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result};
 use object::ObjectSection;
 
-use super::elf::Elf;
+use super::elf::{CodeRelocation, Elf};
 use super::{Architecture, CodeAddress, Flow, Instruction, Layout, Symbols};
 
 /// About the size of a function, so that finding the span of an address takes a step or two.
@@ -31,6 +31,8 @@ pub struct Code<'a> {
     pub symbols: Symbols<'a>,
     /// In address order. The PLT is left out: it belongs to no function and counts as outside.
     pub sections: Vec<CodeSection<'a>>,
+    /// In a module, the sorted fields of instructions that the loader fills in.
+    relocations: Vec<CodeRelocation>,
     span_starts: Vec<CodeAddress>,
     span_ends: Vec<CodeAddress>,
     /// By bucket of addresses, the number of spans that start before it.
@@ -91,8 +93,19 @@ impl<'a> Code<'a> {
         sections.sort_by_key(|section| section.range.start);
         sections.dedup_by(|next, previous| next.range.start < previous.range.end);
 
+        let relocations = elf.code_relocations();
         let (span_starts, span_ends, spans_before, decoded) = Default::default();
-        let mut code = Self { architecture, layout, symbols, sections, span_starts, span_ends, spans_before, decoded };
+        let mut code = Self {
+            architecture,
+            layout,
+            symbols,
+            sections,
+            relocations,
+            span_starts,
+            span_ends,
+            spans_before,
+            decoded,
+        };
         code.cut_spans(code.symbols.all().iter().map(|symbol| symbol.address).collect());
         Ok(code)
     }
@@ -187,9 +200,27 @@ impl<'a> Code<'a> {
     fn decoded(&self, span: SpanId) -> &Decoded {
         self.decoded[span.0 as usize].get_or_init(|| {
             let range = self.span_range(span);
-            let instructions = self.architecture.decode(self.bytes(range.clone()), range.start, &self.layout);
+            let mut instructions = self.architecture.decode(self.bytes(range.clone()), range.start, &self.layout);
+            if !self.relocations.is_empty() {
+                instructions.iter_mut().filter(|it| it.flow.is_direct()).for_each(|branch| self.relocate(branch));
+            }
             Box::new(Decoded::new(instructions, range))
         })
+    }
+
+    /// Until it is relocated, a branch to another section or object seems to lead to itself or to the next instruction.
+    fn relocate(&self, branch: &mut Instruction) {
+        let start = self.layout.link_address(branch.address);
+        let end = start + u64::from(branch.length);
+        let next = self.relocations.get(self.relocations.partition_point(|relocation| relocation.place < start));
+        let Some(&CodeRelocation { place, value }) = next.filter(|relocation| relocation.place < end) else { return };
+        // The field gets its distance to `value`, which the processor counts from here.
+        let origin = match self.architecture {
+            Architecture::X86_64 => end,
+            Architecture::AArch64 => start,
+        };
+        let target = value.map(|value| origin.wrapping_add(value.wrapping_sub(place)));
+        branch.target = target.map_or(CodeAddress::OUTSIDE, |target| self.layout.code_address(target));
     }
 
     /// The instructions that start in `range`.

@@ -9,7 +9,7 @@ use object::read::elf::{ElfFile64, ElfSection64, SectionHeader, Sym};
 use object::{
     CompressionFormat, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SectionIndex,
 };
-use object::{RelocationKind, RelocationTarget};
+use object::{Relocation, RelocationKind, RelocationTarget};
 use rayon::prelude::*;
 
 use crate::storage::{self, Storage};
@@ -28,6 +28,13 @@ pub(super) struct Elf<'a> {
     pub storage: &'a Storage,
     /// For a relocatable file, the address given to each section; else empty.
     placed_at: Vec<u64>,
+}
+
+/// A field in a module's code that the loader fills in.
+pub(super) struct CodeRelocation {
+    pub place: u64,
+    /// The symbol's address plus the addend, if the symbol is in the module's lasting code.
+    pub value: Option<u64>,
 }
 
 impl<'a> Elf<'a> {
@@ -98,6 +105,25 @@ impl<'a> Elf<'a> {
         sections
             .map(|section| (section.address().wrapping_add(self.placement(section.index())), section))
             .filter(|&(address, _)| address != 0 || self.placed_at.is_empty())
+    }
+
+    /// In address order. A linked file has none left.
+    pub fn code_relocations(&self) -> Vec<CodeRelocation> {
+        let value_of = |relocation: Relocation| {
+            let RelocationTarget::Symbol(index) = relocation.target() else { return None };
+            let symbol = self.file.symbol_by_index(index).ok()?;
+            let base = Some(self.placement(symbol.section_index()?)).filter(|&base| base != 0)?;
+            Some(base.wrapping_add(symbol.address()).wrapping_add_signed(relocation.addend()))
+        };
+        let mut all = Vec::new();
+        for (address, section) in self.code_sections().filter(|_| !self.placed_at.is_empty()) {
+            all.extend(section.relocations().map(|(offset, relocation)| CodeRelocation {
+                place: address.wrapping_add(offset),
+                value: value_of(relocation),
+            }));
+        }
+        all.sort_by_key(|relocation| relocation.place);
+        all
     }
 
     /// What to add to a symbol's value to get its address.

@@ -50,7 +50,7 @@ impl<'b, 'a> Graphs<'b, 'a> {
         let stated = body.steps.clone();
         self.add_landing_pads(&parts, &mut body);
         let no_return = NoReturn { code, image: &self.image, parts: &self.parts, known: &self.never_returns };
-        // The targets of a patched or unrelocated call are not those that ran.
+        // The target of a patched call is not the one that ran.
         for step in
             body.steps.iter_mut().filter(|step| step.instruction.flow.is_call() && !self.binary.kind.is_patched())
         {
