@@ -4,11 +4,11 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use object::{Object, ObjectSection};
 
 use super::DebugOptions;
-use super::elf::Elf;
+use super::elf::{Elf, Section};
 use crate::hex::Hex;
 
 /// The separate debug file of `binary`, unless it has its own DWARF or names none.
@@ -16,12 +16,12 @@ pub(super) fn find<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Optio
     let name = binary.path.display();
     if let Some(path) = &options.debug_binary {
         let debug = Elf::open(binary.storage, path)?;
-        if let (Some(ours), Some(theirs)) = (binary.build_id(), debug.build_id()) {
-            let (path, ours, theirs) = (path.display(), Hex(ours), Hex(theirs));
-            ensure!(
-                ours.0 == theirs.0,
-                "{path} has build id {theirs} but {name} has {ours}; give the debug file of the same build"
-            );
+        if !belongs(&debug, binary) {
+            let fault = match (binary.build_id(), debug.build_id()) {
+                (Some(ours), Some(theirs)) => format!("has build id {} but {name} has {}", Hex(theirs), Hex(ours)),
+                _ => format!("does not match the code or the debuglink of {name}"),
+            };
+            bail!("{} {fault}; give the debug file of the same build", path.display());
         }
         return Ok(Some(debug));
     }
@@ -39,11 +39,7 @@ pub(super) fn find<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Optio
         }
         candidates.extend(options.directories.iter().map(|root| root.join(as_path(link))));
     }
-    let belongs = |debug: &Elf<'_>| match (binary.build_id(), debug.build_id()) {
-        (Some(ours), Some(theirs)) => ours == theirs,
-        _ => link.is_some_and(|(_, checksum)| crc32fast::hash(debug.file.data()) == checksum),
-    };
-    let found = open_each(binary, &candidates).find(|debug| debug.has_dwarf() && belongs(debug));
+    let found = open_each(binary, &candidates).find(|debug| debug.has_dwarf() && belongs(debug, binary));
     let is_needed = !options.symbols_suffice || binary.symbol_count() == 0;
     if let (None, Some((link, _)), true) = (&found, link, is_needed) {
         bail!(
@@ -53,6 +49,30 @@ pub(super) fn find<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Optio
         );
     }
     Ok(found)
+}
+
+/// Whether two files come from one build, by the best evidence that they have.
+fn belongs<'a>(debug: &Elf<'a>, binary: &Elf<'a>) -> bool {
+    if let (Some(ours), Some(theirs)) = (binary.build_id(), debug.build_id()) {
+        return ours == theirs;
+    }
+    match binary.file.gnu_debuglink().ok().flatten() {
+        Some((_, checksum)) if crc32fast::hash(debug.file.data()) == checksum => true,
+        // The unstripped original has another checksum, but its code speaks for it.
+        Some(_) => debug.holds_code() && has_same_code(debug, binary),
+        None => has_same_code(debug, binary),
+    }
+}
+
+/// Compares the places of the code sections, and their bytes where `debug` has kept them.
+fn has_same_code<'a>(debug: &Elf<'a>, binary: &Elf<'a>) -> bool {
+    let headers = if binary.has_sections() { binary } else { debug };
+    let is_same = |((here, ours), (there, theirs)): ((u64, Section<'a, '_>), (u64, Section<'a, '_>))| {
+        (here, ours.size()) == (there, theirs.size())
+            && (theirs.file_range().is_none() || theirs.data().ok() == binary.loaded_bytes(&ours))
+    };
+    headers.code_sections().count() == debug.code_sections().count()
+        && headers.code_sections().zip(debug.code_sections()).all(is_same)
 }
 
 /// The file into which dwz moved what `debug` shares with others; `Err` holds its name if it is missing.

@@ -65,6 +65,11 @@ impl<'a> Elf<'a> {
         self.find(".debug_info").is_some()
     }
 
+    /// A debug file has only the headers of the code sections.
+    pub fn holds_code(&self) -> bool {
+        self.code_sections().any(|(_, section)| section.file_range().is_some())
+    }
+
     pub fn has_sections(&self) -> bool {
         self.file.sections().next().is_some()
     }

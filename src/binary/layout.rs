@@ -56,7 +56,7 @@ impl Layout {
         code.sort_by_key(|segment| segment.address);
 
         let name = elf.path.display();
-        let has_bytes = !elf.has_sections() || elf.code_sections().any(|(_, section)| section.file_range().is_some());
+        let has_bytes = !elf.has_sections() || elf.holds_code();
         ensure!(
             has_bytes && !code.is_empty(),
             "{name} holds no code; give the executable that ran with --binary, and its debug file with --debug-binary"

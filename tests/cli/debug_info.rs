@@ -100,6 +100,27 @@ fn the_debug_file_of_another_build_is_refused() {
     case.assert_error("profgen --binary app --perf perf.data --debug-binary other", &["other", "build"]);
 }
 
+cases! { without_build_id:
+    a_debug_file_is_told_by_its_checksum(&format!("strip app; {LINK}"), "app.debug", "renamed.debug");
+    an_original_is_told_by_its_code(&format!("strip app; {LINK}"), "whole", "edited");
+    an_original_is_told_without_a_debuglink("strip app", "whole", "edited");
+    an_original_is_told_without_section_headers("llvm-strip-22 --strip-sections app", "whole", "edited");
+    a_debug_file_is_told_by_its_layout("strip app", "app.debug", "smaller.debug");
+}
+
+/// `renamed` has the code of `app`, and `edited` its layout.
+fn without_build_id(strip: &str, own: &str, other: &str) {
+    let case = Case::new(
+        r#"CC="$CC $LINE -Wl,--build-id=none"; $CC calls.c -o app; cp app whole; $CC -Os calls.c -o smaller
+           $CC -Dtiny=other calls.c -o renamed; sed s/1013904223/1013904225/ calls.c | $CC -x c - -o edited
+           for file in app renamed smaller; do objcopy --only-keep-debug $file $file.debug; done"#,
+    );
+    let clean = case.clean(FLAT);
+    case.run(strip);
+    case.clean(&format!("{FLAT} --debug-binary {own}")).assert_same(&clean);
+    case.assert_error(&format!("profgen --binary app --perf perf.data --debug-binary {other}"), &[other, "same build"]);
+}
+
 cases! { gcc:
     gcc_dwarf_5(GCC);
     gcc_dwarf_4("$GCC -gdwarf-4 calls.c -o app");
