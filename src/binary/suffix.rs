@@ -13,8 +13,15 @@ pub fn canonical(name: &[u8]) -> &[u8] {
 }
 
 /// The name of the source function that a symbol is a copy or a part of.
-pub fn stem(name: &[u8]) -> &[u8] {
-    [&COROUTINE_PARTS[..], &SPLIT_PARTS, &RENAMED, &CLONES].into_iter().fold(name, strip)
+pub fn stem(mut name: &[u8]) -> &[u8] {
+    // Passes add their suffixes in any order, and some more than once.
+    loop {
+        let shorter = [&COROUTINE_PARTS[..], &SPLIT_PARTS, &RENAMED, &CLONES].into_iter().fold(name, strip);
+        if shorter.len() == name.len() {
+            return name;
+        }
+        name = shorter;
+    }
 }
 
 pub fn without_coroutine_part(name: &[u8]) -> &[u8] {
@@ -49,13 +56,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn suffixes_come_off_in_order() {
+    fn suffixes_come_off() {
         for (name, expected_canonical, expected_stem) in [
             ("f.part.0.llvm.7", "f", "f"),
             ("f.llvm.7.cold", "f.llvm.7.cold", "f"),
             ("f.__uniq.12.llvm.7", "f.__uniq.12", "f.__uniq.12"),
             ("f.constprop.0.isra.0", "f.constprop.0.isra.0", "f"),
+            ("f.part.0.constprop.0", "f.part.0.constprop.0", "f"),
+            ("f.isra.0.constprop.1.isra.0", "f.isra.0.constprop.1.isra.0", "f"),
             ("f.resume", "f.resume", "f"),
+            ("f.resume.llvm.7", "f.resume", "f"),
             ("f.cold.1", "f.cold.1", "f.cold.1"),
             ("core..fmt..Write", "core..fmt..Write", "core..fmt..Write"),
         ] {
