@@ -2,8 +2,8 @@
 
 /// Parts into which a coroutine is split after the compiler has read the profile.
 const COROUTINE_PARTS: [&[u8]; 3] = [b".cleanup", b".destroy", b".resume"];
-/// Separately placed blocks, which are jumped to and never called.
-const SPLIT_PARTS: [&[u8]; 3] = [b".cold", b".warm", b".__part."];
+/// Separately placed blocks, which are jumped to and never called. clang gathers landing pads under `.eh`.
+const SPLIT_PARTS: [&[u8]; 4] = [b".cold", b".warm", b".__part.", b".eh"];
 const RENAMED: [&[u8]; 2] = [b".llvm.", b".part."];
 const CLONES: [&[u8]; 3] = [b".isra.", b".constprop.", b".lto_priv."];
 

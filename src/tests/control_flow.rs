@@ -152,6 +152,17 @@ fn module(flags: &str, body: &str) {
     });
 }
 
+#[test]
+fn gathered_landing_pads_belong_to_their_function() {
+    let source = r#"void run(); extern "C" void f() { try { run(); } catch (int) {} try { run(); } catch (...) {} }"#;
+    let build = format!("echo '{source}' | $CC -fPIC -shared -fbasic-block-sections=all -x c++ - -o out");
+    with_graph(&build, "f", |code, graph| {
+        let mut pads = graph.arcs.iter().filter(|arc| arc.kind == ArcKind::Unwind);
+        let part = code.span_at(entry_of(code, "f.eh"));
+        assert!(pads.any(|arc| code.span_at(graph.blocks[arc.to as usize].first) == part), "{graph:?}");
+    });
+}
+
 /// `docs/control-flow.md` shows how to run it.
 #[test]
 #[ignore = "needs corpus cases"]

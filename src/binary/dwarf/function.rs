@@ -48,9 +48,8 @@ fn put_entry_first(ranges: &mut [Range<CodeAddress>], is_entry: impl Fn(CodeAddr
     }
 }
 
-/// clang gathers a split function's landing pads under `.eh`.
 fn names_an_entry(symbol: &[u8]) -> bool {
-    !suffix::is_split_part(symbol) && !symbol.ends_with(b".eh")
+    !suffix::is_split_part(symbol)
 }
 
 fn read_entry<'a>(
