@@ -7,13 +7,34 @@ use crate::demangle::demangle;
 const GLOBAL: &str = "(global)";
 const ANONYMOUS: &str = "(anonymous namespace)";
 
-/// Whether `typed` is the `readable` name, with or without its return type, its path, its template arguments and its
-/// parameters.
+/// Whether `typed` is the `readable` name, with or without its return type, its path, its ABI tags, its template
+/// arguments and its parameters.
 pub fn is_whole_name(typed: &str, readable: &str) -> bool {
-    let without_arguments = || outline(&with_levels(readable), 0).replace("::<…>", "").replace("<…>", "");
-    // Few names get this far, so few are taken apart.
-    typed.split("::").all(|part| readable.contains(part))
-        && (ends_name(typed, readable) || ends_name(typed, &without_arguments()))
+    // Few names get past this, so few are taken apart.
+    if !typed.split(|letter| !is_in_word(letter)).all(|word| readable.contains(word)) {
+        return false;
+    }
+    let untagged = without_abi_tags(readable);
+    [readable, &untagged]
+        .into_iter()
+        .any(|name| ends_name(typed, name) || ends_name(typed, &without_template_arguments(name)))
+}
+
+fn without_abi_tags(name: &str) -> String {
+    let mut parts = name.split("[abi:");
+    parts.next().into_iter().chain(parts.map(|part| part.split_once(']').map_or(part, |(_, rest)| rest))).collect()
+}
+
+/// Those within the parameters stay.
+fn without_template_arguments(name: &str) -> String {
+    let mut kept = String::new();
+    for run in with_levels(name).chunk_by(|a, b| a.1 > 0 && b.1 > 0) {
+        match run[0].1 > 0 && kept.ends_with('<') {
+            true => kept.push('…'),
+            false => kept.extend(run.iter().map(|&(letter, _)| letter)),
+        }
+    }
+    kept.replace("::<…>", "").replace("<…>", "")
 }
 
 fn ends_name(typed: &str, readable: &str) -> bool {
@@ -21,7 +42,7 @@ fn ends_name(typed: &str, readable: &str) -> bool {
         let (before, after): (&str, &str) = (&readable[..start], &readable[start + typed.len()..]);
         let is_outer = before.matches(['<', '(']).count() == before.matches(['>', ')']).count();
         (before.is_empty() || ((before.ends_with("::") || before.ends_with(' ')) && is_outer))
-            && (after.is_empty() || after.starts_with('(') || after.starts_with("[abi:"))
+            && (after.is_empty() || after.starts_with('('))
     };
     !typed.is_empty() && readable.match_indices(typed).any(is_whole)
 }
@@ -208,7 +229,14 @@ mod tests {
             ("vector::push_back", "std::vector<std::pair<int, long>>::push_back(int const&)", true),
             ("vector", "std::vector<int>::push_back(int const&)", false),
             ("vector", "std::vector<int> make<int>(std::vector<int>)", false),
+            ("ns::mix(long)", "long ns::mix<long>(long)", true),
+            ("ns::mix(int)", "long ns::mix<long, int>(long)", false),
+            ("sum(std::vector<int>)", "int sum<int>(std::vector<int>)", true),
             ("name", "ns::name[abi:cxx11]()", true),
+            ("name[abi:cxx11]", "ns::name[abi:cxx11]<int>()", true),
+            ("Foo", "ns::Foo[abi:v2]::get(int)", false),
+            ("Foo::get", "ns::Foo[abi:v2]::get(int)", true),
+            ("Foo<int>::get(int)", "ns::Foo[abi:v2]<int>::get(int)", true),
             ("syn::parse", "syn::parse::<syn::Expr>", true),
         ] {
             assert_eq!(is_whole_name(typed, readable), is_whole, "{typed} in {readable}");
