@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use object::read::elf::{ElfFile64, ElfSection64, SectionHeader, Sym};
 use object::{
-    CompressionFormat, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SectionIndex,
+    CompressedData, CompressionFormat, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol,
+    SectionIndex,
 };
 use object::{Relocation, RelocationKind, RelocationTarget};
 use rayon::prelude::*;
@@ -19,6 +20,8 @@ const MODULE_BASE: u64 = 0x1_0000;
 
 /// Zlib packs at most 1032 to 1; real debug sections are nearer 5 to 1.
 const MAX_COMPRESSION_RATIO: u64 = 2000;
+/// A section that claims more gets its memory only as it unpacks, since a refused allocation ends the program.
+const TRUSTED_COMPRESSION_RATIO: u64 = 16;
 
 pub(super) type Section<'a, 'file> = ElfSection64<'a, 'file, LittleEndian>;
 
@@ -156,22 +159,10 @@ impl<'a> Elf<'a> {
     fn contents(&self, section: &Section<'a, '_>) -> Result<&'a [u8]> {
         let packed = section.compressed_data()?;
         let mut relocations = section.relocations().filter(|_| !self.placed_at.is_empty()).peekable();
-        let size = packed.uncompressed_size;
-        ensure!(size / MAX_COMPRESSION_RATIO <= packed.data.len() as u64, "it claims to unpack to {size} bytes");
-        let mut bytes = Vec::new();
-        match packed.format {
-            CompressionFormat::None if relocations.peek().is_none() => return Ok(packed.data),
-            CompressionFormat::None => bytes.extend_from_slice(packed.data),
-            CompressionFormat::Zlib => {
-                bytes.try_reserve_exact(size as usize)?;
-                flate2::bufread::ZlibDecoder::new(packed.data).take(size).read_to_end(&mut bytes)?;
-            }
-            CompressionFormat::Zstandard => {
-                bytes.try_reserve_exact(size as usize)?;
-                zstd::bulk::Decompressor::new()?.decompress_to_buffer(packed.data, &mut bytes)?;
-            }
-            _ => bail!("its compression is neither zlib nor zstd"),
+        if packed.format == CompressionFormat::None && relocations.peek().is_none() {
+            return Ok(packed.data);
         }
+        let mut bytes = unpack(packed)?;
         for (offset, relocation) in relocations.filter(|(_, relocation)| relocation.kind() == RelocationKind::Absolute)
         {
             let RelocationTarget::Symbol(index) = relocation.target() else { continue };
@@ -184,6 +175,24 @@ impl<'a> Elf<'a> {
         }
         Ok(self.storage.keep(bytes))
     }
+}
+
+fn unpack(CompressedData { format, data, uncompressed_size: size }: CompressedData<'_>) -> Result<Vec<u8>> {
+    ensure!(size / MAX_COMPRESSION_RATIO <= data.len() as u64, "it claims to unpack to {size} bytes");
+    let trusted = size.min(TRUSTED_COMPRESSION_RATIO * data.len() as u64);
+    let mut bytes = Vec::with_capacity(trusted as usize);
+    let length = match format {
+        CompressionFormat::None => data.take(size).read_to_end(&mut bytes)?,
+        CompressionFormat::Zlib => flate2::bufread::ZlibDecoder::new(data).take(size).read_to_end(&mut bytes)?,
+        // Unpacking in one go spares a copy.
+        CompressionFormat::Zstandard if trusted == size => {
+            zstd::bulk::Decompressor::new()?.decompress_to_buffer(data, &mut bytes)?
+        }
+        CompressionFormat::Zstandard => zstd::Decoder::with_buffer(data)?.take(size).read_to_end(&mut bytes)?,
+        _ => bail!("its compression is neither zlib nor zstd"),
+    };
+    ensure!(length as u64 == size, "it claims to unpack to {size} bytes, but has {length}");
+    Ok(bytes)
 }
 
 fn is_code(section: &Section<'_, '_>) -> bool {

@@ -1,10 +1,11 @@
-//! Small compressed profiles that unpack to more than memory holds.
+//! Small compressed profiles and debug sections that unpack to more than memory holds, or claim to.
 
 use std::io::Write;
 
 use flate2::{Compression, write::ZlibEncoder};
+use object::{Object, ObjectSection};
 
-use crate::support::{BY_LINE, Case};
+use crate::support::{BY_LINE, Case, FLAT};
 
 const SUMMARY: u64 = 1;
 const NAMES: u64 = 2;
@@ -57,6 +58,35 @@ fn assert_refused(kind: u64, plain_size: usize, packed: &[u8]) {
     let case = Case::new(BY_LINE);
     case.write("small.prof", file);
     case.assert_error("ulimit -v $((4 << 20)); profgen merge small.prof -o out", &["small.prof", "512 MiB"]);
+}
+
+cases! { debug_section:
+    a_zlib_section_gets_only_the_memory_that_it_fills("zlib");
+    a_zstd_section_gets_only_the_memory_that_it_fills("zstd");
+}
+
+fn debug_section(format: &str) {
+    let case = Case::new(BY_LINE);
+    let clean = case.clean(FLAT);
+    // The noise makes the packed section large, and the zeros make it pack unusually well.
+    let mut padding = vec![0; 64 << 20];
+    fastrand::Rng::with_seed(1).fill(&mut padding[..3 << 20]);
+    case.write("padding", padding);
+    case.run(&format!(
+        "objcopy --dump-section .debug_str=strings app; cat padding >> strings
+         objcopy --update-section .debug_str=strings app; objcopy --compress-debug-sections={format} app"
+    ));
+    case.clean(FLAT).assert_same(&clean);
+
+    let mut app = case.read("app");
+    let section = object::File::parse(&*app).unwrap().section_by_name(".debug_str").unwrap().file_range();
+    let (header, packed_size) = section.unwrap();
+    app[header as usize + 8..][..8].copy_from_slice(&(1900 * packed_size).to_le_bytes());
+    case.write("app", app);
+    case.assert_error(
+        "ulimit -v $((4 << 20)); profgen --binary app --perf perf.data",
+        &[".debug_str of app", "claims"],
+    );
 }
 
 fn number(mut number: usize) -> Vec<u8> {
