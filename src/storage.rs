@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use elsa::sync::FrozenVec;
+use elsa::sync::{FrozenMap, FrozenVec};
 use memmap2::{Mmap, UncheckedAdvice};
 
 /// Less is not worth a system call.
@@ -17,7 +17,11 @@ const MIN_RELEASED_BYTES: usize = 1 << 16;
 pub struct Storage {
     maps: FrozenVec<Box<Mapped>>,
     buffers: FrozenVec<Vec<u8>>,
+    sections: FrozenMap<(FileId, usize), Vec<u8>>,
 }
+
+/// A device and an inode, which no other file gets while this one is mapped.
+pub(crate) type FileId = (u64, u64);
 
 struct Mapped {
     map: Mmap,
@@ -28,15 +32,20 @@ struct Mapped {
 impl Storage {
     /// The contents of a file or pipe.
     pub fn read(&self, path: &Path) -> io::Result<&[u8]> {
+        Ok(self.read_with_id(path)?.0)
+    }
+
+    pub(crate) fn read_with_id(&self, path: &Path) -> io::Result<(&[u8], FileId)> {
         let file = File::open(path)?;
         let before = file.metadata()?;
+        let id = (before.dev(), before.ino());
         if !before.is_file() {
-            return self.read_stream(file);
+            return Ok((self.read_stream(file)?, id));
         }
         // SAFETY: the mapping is read-only and every access is bounds-checked against its length. Another
         // process can still rewrite the file in place: `require_unchanged` then rejects whatever was made from it.
         let map = unsafe { Mmap::map(&file)? };
-        Ok(&self.maps.push_get(Box::new(Mapped { map, path: path.to_owned(), before })).map)
+        Ok((&self.maps.push_get(Box::new(Mapped { map, path: path.to_owned(), before })).map, id))
     }
 
     /// Like [`Self::read`], where `-` is standard input.
@@ -72,6 +81,19 @@ impl Storage {
 
     pub(crate) fn keep(&self, bytes: Vec<u8>) -> &[u8] {
         self.buffers.push_get(bytes)
+    }
+
+    /// A section of a file, unpacked on first use however often the file is opened. No lock is held meanwhile.
+    pub(crate) fn section(
+        &self,
+        file: FileId,
+        index: usize,
+        unpack: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<&[u8]> {
+        match self.sections.get(&(file, index)) {
+            Some(bytes) => Ok(bytes),
+            None => Ok(self.sections.insert((file, index), unpack()?)),
+        }
     }
 
     fn mapped(&self) -> impl Iterator<Item = &Mapped> {

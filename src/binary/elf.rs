@@ -13,7 +13,7 @@ use object::{
 use object::{Relocation, RelocationKind, RelocationTarget};
 use rayon::prelude::*;
 
-use crate::storage::{self, Storage};
+use crate::storage::{self, FileId, Storage};
 
 /// Where the text of a relocatable file is taken to start. Not 0, which marks discarded code in DWARF.
 const MODULE_BASE: u64 = 0x1_0000;
@@ -29,6 +29,7 @@ pub(super) struct Elf<'a> {
     pub path: PathBuf,
     pub file: ElfFile64<'a, LittleEndian>,
     pub storage: &'a Storage,
+    id: FileId,
     /// For a relocatable file, the address given to each section; else empty.
     placed_at: Vec<u64>,
 }
@@ -43,7 +44,8 @@ pub(super) struct CodeRelocation {
 impl<'a> Elf<'a> {
     pub fn open(storage: &'a Storage, path: &Path) -> Result<Self> {
         let name = path.display();
-        let bytes = storage.read(path).map_err(|error| anyhow!("cannot read {name}: {error}; check the path"))?;
+        let (bytes, id) =
+            storage.read_with_id(path).map_err(|error| anyhow!("cannot read {name}: {error}; check the path"))?;
         match bytes {
             [0x7f, b'E', b'L', b'F', 2, 1, ..] => {}
             [0x7f, b'E', b'L', b'F', _, _, ..] => {
@@ -57,7 +59,7 @@ impl<'a> Elf<'a> {
         let file = ElfFile64::parse(bytes)
             .map_err(|error| anyhow!("{name} is a damaged or truncated ELF file ({error}); copy or build it again"))?;
         let placed_at = if file.kind() == ObjectKind::Relocatable { place_like_a_module(&file) } else { Vec::new() };
-        Ok(Self { path: path.to_owned(), file, storage, placed_at })
+        Ok(Self { path: path.to_owned(), file, storage, id, placed_at })
     }
 
     pub fn build_id(&self) -> Option<&'a [u8]> {
@@ -162,7 +164,10 @@ impl<'a> Elf<'a> {
         if packed.format == CompressionFormat::None && relocations.peek().is_none() {
             return Ok(packed.data);
         }
-        let mut bytes = unpack(packed)?;
+        self.storage.section(self.id, section.index().0, || self.relocated(unpack(packed)?, relocations))
+    }
+
+    fn relocated(&self, mut bytes: Vec<u8>, relocations: impl Iterator<Item = (u64, Relocation)>) -> Result<Vec<u8>> {
         for (offset, relocation) in relocations.filter(|(_, relocation)| relocation.kind() == RelocationKind::Absolute)
         {
             let RelocationTarget::Symbol(index) = relocation.target() else { continue };
@@ -173,7 +178,7 @@ impl<'a> Elf<'a> {
             let field = bytes.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..width));
             field.context("a relocation lies outside it")?.copy_from_slice(&value.to_le_bytes()[..width]);
         }
-        Ok(self.storage.keep(bytes))
+        Ok(bytes)
     }
 }
 

@@ -6,6 +6,7 @@
 mod support;
 
 mod control_flow;
+mod debug_info;
 mod dwarf_stacks;
 mod jobs;
 mod layers;
