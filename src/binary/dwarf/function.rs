@@ -61,7 +61,24 @@ fn read_entry<'a>(
 ) -> Result<()> {
     unit.unit.entries_raw(Some(offset))?.read_entry(entry)?;
     ranges.clear();
-    collect_ranges(code, unit.file.dwarf.die_ranges(unit.unit, entry)?, ranges)
+    collect_ranges(code, unit.file.dwarf.die_ranges(unit.unit, entry)?, ranges)?;
+    remove_overlaps(ranges);
+    Ok(())
+}
+
+/// A damaged list can name the same code any number of times, and each would cost time and memory. The order stays.
+fn remove_overlaps(ranges: &mut Vec<Range<CodeAddress>>) {
+    if ranges.is_sorted_by(|a, b| a.end <= b.start) {
+        return;
+    }
+    let mut by_start: Vec<_> = ranges.iter_mut().collect();
+    by_start.sort_by_key(|range| range.start);
+    let mut covered = CodeAddress(0);
+    for range in by_start {
+        range.start = range.start.max(covered);
+        covered = covered.max(range.end);
+    }
+    ranges.retain(|range| !range.is_empty());
 }
 
 pub(super) struct FunctionReader<'r, 'a> {
@@ -210,6 +227,14 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_code_is_listed_twice() {
+        let list = |ranges: &[(u32, u32)]| ranges.iter().map(|it| CodeAddress(it.0)..CodeAddress(it.1)).collect();
+        let mut ranges: Vec<_> = list(&[(20, 30), (0, 10), (0, 10), (22, 25), (5, 15)]);
+        remove_overlaps(&mut ranges);
+        assert_eq!(ranges, list(&[(20, 30), (0, 10), (10, 15)]));
+    }
 
     #[test]
     fn the_entry_comes_first_wherever_it_is_listed() {
