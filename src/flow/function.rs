@@ -62,7 +62,7 @@ impl<'s> Function<'s> {
         let (observations, mut sites) = (observe(code, &graph, sampled, clock), Vec::new());
         for (number, block) in (0..).zip(&graph.blocks) {
             for instruction in code.instructions_in(block.first..block.end).filter(|it| it.flow.can_branch()) {
-                let is_tail_call = instruction.address == block.last && matches!(block.exit, Exit::TailCall { .. });
+                let is_tail_call = instruction.address == block.last && block.exit == Exit::TailCall;
                 if is_tail_call || instruction.flow.is_call() {
                     let edge = network.exits[number as usize].filter(|_| is_tail_call).unwrap_or(number);
                     let target = instruction.flow.is_direct().then_some(instruction.target);

@@ -11,9 +11,8 @@ pub(super) fn live_blocks(graph: &Graph, counts: &[f64], was_seen: &[bool]) -> V
     let blocks = 0..graph.blocks.len() as u32;
     let successors = Groups::collect(blocks.len(), graph.arcs.iter().map(|arc| (arc.from as usize, arc.to)));
     let predecessors = Groups::collect(blocks.len(), graph.arcs.iter().map(|arc| (arc.to as usize, arc.from)));
-    let exits = blocks
-        .clone()
-        .filter(|&block| matches!(graph.blocks[block as usize].exit, Exit::Return | Exit::TailCall { .. }));
+    let exits =
+        blocks.clone().filter(|&block| matches!(graph.blocks[block as usize].exit, Exit::Return | Exit::TailCall));
 
     let mut is_live = was_seen.to_vec();
     for mut next in [heaviest_ways(0..1, &successors, counts), heaviest_ways(exits, &predecessors, counts)] {

@@ -148,7 +148,7 @@ fn module(flags: &str, body: &str) {
         let targets: Vec<_> = code.instructions_from(entry).unwrap().iter().map(|branch| branch.target).collect();
         let [own, rare] = ["own", "rare"].map(|name| entry_of(code, name));
         assert_eq!(targets, [own, CodeAddress::OUTSIDE, rare, CodeAddress::OUTSIDE]);
-        assert!(graph.blocks.iter().all(|block| matches!(block.exit, Exit::TailCall { .. })), "{graph:?}");
+        assert!(graph.blocks.iter().all(|block| block.exit == Exit::TailCall), "{graph:?}");
     });
 }
 

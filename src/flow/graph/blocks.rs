@@ -2,10 +2,9 @@
 
 use super::body::{Body, Index};
 use super::{Arc, ArcKind, Block, Graph};
-use crate::binary::Code;
 use crate::collections::Groups;
 
-pub(super) fn cut(code: &Code<'_>, body: &Body, reached: &[bool]) -> Graph {
+pub(super) fn cut(body: &Body, reached: &[bool]) -> Graph {
     let starts = starts(body, reached);
     // Until they are ordered, blocks are numbered by address.
     let mut block_of = vec![0; reached.len()];
@@ -36,7 +35,7 @@ pub(super) fn cut(code: &Code<'_>, body: &Body, reached: &[bool]) -> Graph {
         let onward = successors.get(block as usize).iter();
         arcs.extend(onward.map(|&(to, kind)| Arc { from, to: by_address[to as usize], kind }));
         let (first, last) = bounds[block as usize];
-        let (first, exit, last) = (body.step(first).instruction, body.exit(code, last), body.step(last).instruction);
+        let (first, exit, last) = (body.step(first).instruction, body.exit(last), body.step(last).instruction);
         blocks.push(Block { first: first.address, last: last.address, end: last.end(), exit });
     }
     Graph { blocks, arcs, by_address }

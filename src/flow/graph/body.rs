@@ -111,14 +111,11 @@ impl Body {
     }
 
     /// How a block that ends with this step leaves the function.
-    pub fn exit(&self, code: &Code<'_>, index: Index) -> Exit {
+    pub fn exit(&self, index: Index) -> Exit {
         let Step { instruction, falls, taken, leaves, .. } = *self.step(index);
         match instruction.flow {
             Flow::Return => Exit::Return,
-            _ if leaves => {
-                let is_own = code.span_at(instruction.target).is_some();
-                Exit::TailCall { target: if is_own { instruction.target } else { CodeAddress::OUTSIDE } }
-            }
+            _ if leaves => Exit::TailCall,
             Flow::IndirectJump => Exit::None,
             _ if falls || taken.is_some() => Exit::None,
             _ => Exit::NoReturn,

@@ -51,7 +51,7 @@ impl Graph {
             let fits = match block.exit {
                 Exit::None => goes_on && last.flow != Flow::Return,
                 Exit::Return => last.flow == Flow::Return,
-                Exit::TailCall { .. } => matches!(last.flow, Flow::Conditional | Flow::Jump | Flow::IndirectJump),
+                Exit::TailCall => matches!(last.flow, Flow::Conditional | Flow::Jump | Flow::IndirectJump),
                 Exit::NoReturn => !last.flow.can_branch() || last.flow.is_call(),
             };
             require(fits, Violation::WrongExit(id))?;

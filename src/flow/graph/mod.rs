@@ -74,7 +74,7 @@ impl<'b, 'a> Graphs<'b, 'a> {
             }
         }
         guess::connect(&mut body, &sampled, &mut reached);
-        let graph = blocks::cut(code, &body, &reached);
+        let graph = blocks::cut(&body, &reached);
         let verdict = graph.check(code);
         debug_assert_eq!(verdict, Ok(()), "in the function at {:#x}", code.layout.link_address(entry));
         if verdict.is_ok() { graph } else { Graph::default() }
@@ -134,10 +134,8 @@ pub enum Exit {
     /// It does not: the block has only its arcs.
     None,
     Return,
-    /// The target is [`CodeAddress::OUTSIDE`] if it is unknown or in another object. A conditional one has arcs too.
-    TailCall {
-        target: CodeAddress,
-    },
+    /// A conditional one has arcs too.
+    TailCall,
     /// A trap, or a call that never returns.
     NoReturn,
 }
