@@ -4,7 +4,6 @@
 //! departs from that share in a block as far as the block's samples bear it out.
 
 use super::function::Function;
-use super::output::Estimate;
 use super::samples::Samples;
 use crate::binary::{Code, CodeAddress};
 use crate::collections::{ForestBuilder, NodeId, coalesce};
@@ -28,6 +27,14 @@ pub(super) fn are_worthwhile(code: &Code<'_>, samples: &Samples) -> bool {
         in_rust += if code.symbols.names_at(function.entry).any(is_rust) { total } else { 0.0 };
     }
     2.0 * stacked > all && 2.0 * in_rust < all
+}
+
+/// A range or branch, the block that it belongs to, and its count.
+#[derive(Clone, Copy)]
+pub(super) struct Estimate {
+    pub edge: Edge,
+    pub block: u32,
+    pub count: u64,
 }
 
 pub(super) struct Contexts {

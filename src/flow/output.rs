@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::call_graph::{CallGraph, Target};
-use super::contexts::Contexts;
+use super::contexts::{Contexts, Estimate};
 use super::function::{Function, Site};
 use super::live::live_blocks;
 use crate::binary::CodeAddress;
@@ -19,14 +19,6 @@ const MIN_LIVE_SHARE: f64 = 0.25;
 const MIN_MISSED_SAMPLES: f64 = 5.0;
 /// An indirect call's targets are scaled up to its count by at most this. The rest went where no sample fell.
 const MAX_TARGET_SCALE: f64 = 2.0;
-
-/// A range or branch, the block that it belongs to, and its count.
-#[derive(Clone, Copy)]
-pub(super) struct Estimate {
-    pub edge: Edge,
-    pub block: u32,
-    pub count: u64,
-}
 
 pub(super) fn counts(
     functions: &[Function<'_>],
