@@ -8,7 +8,7 @@ use crate::binary::Flow;
 const MAX_ARCS: usize = 1 << 18;
 
 /// Such code is taken to be a case of the unresolved jumps. Were it hung on the entry, every turn of an interpreter
-/// would seem to be a call; that is done only if there is no such jump.
+/// would seem to be a call; that is done only if no such jump is reached, or the arcs would exceed [`MAX_ARCS`].
 pub(super) fn connect(body: &mut Body, sampled: &[Index], reached: &mut [bool]) {
     let is_unresolved =
         |index: &Index| body.step(*index).leaves && body.step(*index).instruction.flow == Flow::IndirectJump;

@@ -155,6 +155,6 @@ pub enum ArcKind {
     Table,
     /// From a call anywhere in the block to its landing pad.
     Unwind,
-    /// To a block that nothing else reaches: from an unresolved jump or, if it was sampled, from the entry.
+    /// To sampled code that nothing else reaches: from the unresolved jumps, or else from the entry.
     Guessed,
 }
