@@ -50,7 +50,7 @@ pub(super) fn resolve<'a>(code: &Code<'a>, image: &Image<'_, 'a>, body: &mut Bod
     }
 }
 
-/// In order. Plain numbers do not count: in a movable binary, a small one can seem to point into a table.
+/// Sorted. Plain numbers do not count: in a movable binary, a small one can seem to point into a table.
 fn addresses_taken(effects: &[Effect]) -> Vec<u64> {
     // By register: the page that it holds, which the next addition makes an address.
     let (mut addresses, mut pages) = (Vec::new(), [None::<u64>; 32]);
@@ -229,16 +229,20 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
     /// The position of a table in `tables`, which has the instructions that it leads to.
     ///
     /// The compiler leaves the index unchecked where it knows the cases to be complete. Such a table ends before the
-    /// next address that the function takes, or at the first entry that does not lead into the function.
+    /// next address that the function takes, with its section, or at the first entry that does not lead into the
+    /// function.
     fn table_of(&mut self, entries: Entries) -> usize {
         if let Some(known) = self.tables.iter().rposition(|table| table.entries == entries) {
             return known;
         }
-        let limit = self.constants.get(self.constants.partition_point(|&address| address <= entries.first));
+        let next = self.constants.get(self.constants.partition_point(|&address| address <= entries.first));
+        let section_end =
+            self.image.bytes_from(entries.first).map(|rest| entries.first.saturating_add(rest.len() as u64));
+        let limit = next.copied().into_iter().chain(section_end).min();
         let places = (0..u64::from(entries.count))
             .map_while(|number| entries.first.checked_add(number.checked_shl(entries.step.into())?));
         let mut targets = Vec::new();
-        for place in places.take_while(|place| limit.is_none_or(|limit| place < limit)) {
+        for place in places.take_while(|place| limit.is_none_or(|limit| *place < limit)) {
             let Some(address) = self.entry_at(place, entries) else { break };
             match self.body.index_at(address) {
                 // A table of functions may name this one.
