@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use profgen::job::{self, Generated, Job, Observer, Phase};
 
 use super::arguments::{Arguments, FormatName};
-use super::output::{self, Destination, Output, Written};
+use super::output::{self, Destination, NewFolders, Output, Written};
 use super::progress::Progress;
 use super::{budget, size_report, stats, summary};
 
@@ -14,15 +14,17 @@ pub fn run(arguments: &Arguments, ignored: &[String], argument_files: &[PathBuf]
     let job = arguments.job();
     let paths = output_paths(arguments, &job)?;
     check_options(arguments, paths.len())?;
-    if let Some(folder) = arguments.output.as_deref().filter(|path| output::names_folder(path)) {
-        output::create_folder(folder)?;
-    }
+    let folder = arguments.output.as_deref().filter(|path| output::names_folder(path));
     let is_counts = arguments.save_counts.is_some();
     let may_replace = if is_counts { &job.partial_counts } else { job.sample_profile.as_slice() };
     let results = paths.iter().map(|path| Destination { path, may_replace, is_counts });
     let statistics = arguments.stats.iter().chain(&arguments.report).map(|path| Destination::new(path));
     let destinations: Vec<_> = results.chain(statistics).collect();
-    output::check(&destinations, &job.input_paths().collect::<Vec<_>>(), argument_files)?;
+    {
+        // Only a trial, so that a run that is killed leaves no folder.
+        let _folders = folder.map(NewFolders::create).transpose()?;
+        output::check(&destinations, &job.input_paths().collect::<Vec<_>>(), argument_files)?;
+    }
 
     let progress = Progress::new(&job);
     let observer =
@@ -44,6 +46,7 @@ pub fn run(arguments: &Arguments, ignored: &[String], argument_files: &[PathBuf]
     };
     drop(progress);
 
+    let _folders = folder.map(NewFolders::create).transpose()?;
     // All files are complete before any replaces an old one.
     let stage = || files.iter().map(|file| Output::stage(file.path, &file.bytes)).collect::<Result<Vec<_>>>();
     let (outputs, phase) = Phase::time("write", stage);

@@ -77,9 +77,24 @@ pub fn check(destinations: &[Destination<'_>], inputs: &[&Path], argument_files:
     Ok(())
 }
 
-pub fn create_folder(path: &Path) -> Result<()> {
-    fs::create_dir_all(path)
-        .map_err(|error| anyhow!("cannot create {}: {}; choose another directory", path.display(), error.kind()))
+/// The folders that had to be created for an output, innermost first. Those that stay empty are removed again.
+pub struct NewFolders<'a>(Vec<&'a Path>);
+
+impl<'a> NewFolders<'a> {
+    pub fn create(path: &'a Path) -> Result<Self> {
+        let new = Self(path.ancestors().take_while(|folder| !folder.exists()).collect());
+        fs::create_dir_all(path)
+            .map_err(|error| anyhow!("cannot create {}: {}; choose another directory", path.display(), error.kind()))?;
+        Ok(new)
+    }
+}
+
+impl Drop for NewFolders<'_> {
+    fn drop(&mut self) {
+        for folder in &self.0 {
+            let _ = fs::remove_dir(folder);
+        }
+    }
 }
 
 pub fn names_folder(path: &Path) -> bool {

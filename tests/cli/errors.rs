@@ -116,6 +116,16 @@ fn a_failed_write_leaves_the_old_profile() {
     assert_eq!(case.run("ls -A"), files);
 }
 
+#[test]
+fn a_failed_run_leaves_no_new_folder() {
+    let case = Case::new(BY_LINE);
+    case.run("mkdir old; echo nonsense > bad.data");
+    case.assert_error("profgen --binary app --perf bad.data -o old/new/deeper/", &["bad.data"]);
+    case.assert_error("ulimit -f 0; profgen --binary app --perf perf.data -o old/new/deeper/", &["app.prof"]);
+    assert_eq!(case.run("ls -A old"), "");
+    case.run("profgen --binary app --perf perf.data -o old/new/deeper/; test -s old/new/deeper/app.prof");
+}
+
 cases! { kept:
     the_binary_is_not_replaced("", "--perf perf.data -o ./app", "app");
     the_recording_is_not_replaced("", "--perf perf.data -o ./perf.data", "perf.data");
