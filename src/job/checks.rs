@@ -109,7 +109,11 @@ pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
     }
     let mut objects: Vec<_> = account.other_objects.iter().collect();
     objects.sort_by_key(|&(path, &samples)| Reverse(recording::prominence(path.as_bytes(), samples)));
-    let programs: Vec<_> = objects.iter().map(|(path, _)| path.as_str()).filter(|path| path.starts_with('/')).collect();
+    let programs: Vec<_> = objects
+        .iter()
+        .map(|(path, _)| path.as_str())
+        .filter(|path| path.starts_with('/') && recording::file_to_give(path).is_some())
+        .collect();
     let cause = match (objects.first().map(|&(path, &samples)| (path.as_str(), samples)), job.pid) {
         _ if job.unsymbolized_profile.is_some() => {
             "give the binary and the address options that it was made with".to_owned()

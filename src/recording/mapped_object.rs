@@ -57,19 +57,27 @@ impl Object {
         };
         Self { path: path.to_vec(), build_id, inode, kind }
     }
+
+    /// Whether it is a file whose name is not a shared library's.
+    pub(crate) fn is_program(&self) -> bool {
+        self.kind == ObjectKind::File && !is_library(&self.path)
+    }
 }
 
 /// Ranks the objects that a user may have meant to profile. A library must far outweigh a program.
 pub fn prominence(path: &[u8], samples: u64) -> u64 {
-    let is_library = path.ends_with(b".so") || path.contains_str(".so.");
-    samples.saturating_mul(if path.starts_with(b"/") && !is_library { 10 } else { 1 })
+    samples.saturating_mul(if path.starts_with(b"/") && !is_library(path) { 10 } else { 1 })
+}
+
+fn is_library(path: &[u8]) -> bool {
+    path.ends_with(b".so") || path.contains_str(".so.")
 }
 
 /// What to pass as the binary for the object at `path`, in words, if a file holds its code.
 pub fn file_to_give(path: &str) -> Option<&'static str> {
     match path.as_bytes() {
         KERNEL_NAME => Some("the kernel's vmlinux"),
-        path if !path.starts_with(b"/") => None,
+        path if !path.starts_with(b"/") || is_anonymous(path) => None,
         path if is_module(path) && !path.ends_with(b".ko") => Some("a decompressed copy"),
         _ => Some("that"),
     }

@@ -263,7 +263,15 @@ impl TimelineBuilder {
         if mapping.start == mapping.end {
             return;
         }
-        if record.pid.is_some_and(|pid| self.fallback.includes(pid)) {
+        if let Some(pid) = record.pid.filter(|&pid| self.fallback.includes(pid)) {
+            // `exec` maps a program first. A process that begins otherwise was forked, and keeps what stood in for it.
+            let is_new = self.timeline.version_at(Owner::Task(pid), u64::MAX).is_none();
+            if is_new
+                && !mapping.object.is_program()
+                && let Some((_, inherited)) = self.current(Owner::AnyProcess)
+            {
+                self.set(Owner::Task(pid), time, Version::Layout(inherited));
+            }
             self.map_into(Owner::AnyProcess, mapping.clone());
         }
         self.map_into(record.pid.map_or(Owner::Kernel, Owner::Task), mapping);

@@ -19,7 +19,7 @@ pub struct Sources {
     /// A recording from `perf record`, or - for standard input; can be repeated
     #[arg(long, visible_aliases = ["perfdata", "pd"], value_name = "FILE")]
     perf: Vec<PathBuf>,
-    /// Text from `perf script --show-mmap-events -F ip,brstack`; can be repeated
+    /// Text from `perf script --show-mmap-events --show-task-events -F pid,ip,brstack`; can be repeated
     #[arg(long, visible_alias = "ps", value_name = "FILE")]
     perfscript: Vec<PathBuf>,
     #[command(flatten)]

@@ -1,5 +1,7 @@
 //! Some versions of `perf script`, among them 6.1, print a stack frame as its offset in the mapped file.
 
+use bstr::ByteSlice;
+
 use super::line::Frame;
 use crate::recording::{AddressSpace, BranchEntry, Mapping, ObjectKind, RuntimeAddress};
 
@@ -10,10 +12,12 @@ const MAX_CALL_LENGTH: u64 = 8;
 /// Only so many of a process's mappings are considered, which bounds the work per frame.
 const MAX_MAPPINGS: usize = 1024;
 
+const VDSO: &[u8] = b"[vdso]";
+
 #[derive(Default)]
 pub(super) struct OffsetRepair {
     revision: u64,
-    /// That revision's file mappings, oldest first: the executable comes before its libraries.
+    /// That revision's mappings of files and of the vDSO, oldest first: the executable comes before its libraries.
     files: Vec<Mapping>,
 }
 
@@ -58,21 +62,29 @@ impl OffsetRepair {
     fn load(&mut self, space: &AddressSpace) {
         if self.revision != space.revision() {
             self.revision = space.revision();
-            let files = space.mappings().take(MAX_MAPPINGS).filter(|mapping| mapping.object.kind == ObjectKind::File);
-            self.files = files.cloned().collect();
+            let has_offsets =
+                |mapping: &&Mapping| mapping.object.kind == ObjectKind::File || mapping.object.path == VDSO;
+            self.files = space.mappings().take(MAX_MAPPINGS).filter(has_offsets).cloned().collect();
             self.files.sort_by_key(|mapping| mapping.since);
         }
     }
 
     /// The addresses that `frame` could be the offset of.
     fn candidates(&self, frame: &Frame<'_>, time: u64) -> impl Iterator<Item = u64> {
-        let object = frame.details.strip_suffix(b")").filter(|_| frame.details.contains(&b'/'));
+        let names_object = |details: &&[u8]| details.contains_str("(/") || details.ends_with(VDSO);
+        let object = frame.details.strip_suffix(b")").filter(names_object);
         let object = object.map(|object| object.strip_suffix(b" (deleted)").unwrap_or(object));
+        // perf prints `(inlined)` in place of the object if the debug info has another name than the symbol, as it has
+        // for glibc's `malloc` and its like.
+        let is_in_libc = frame.details.starts_with(b"__GI_");
+        let may_be_in = move |path: &[u8]| match object {
+            Some(object) => object.ends_with(path),
+            None => !is_in_libc || path.contains_str("/libc.so") || path.contains_str("/libc-"),
+        };
         self.files.iter().filter_map(move |file| {
             let distance =
                 frame.address.checked_sub(file.file_offset).filter(|&distance| distance < file.end - file.start)?;
-            let fits = file.since <= time && object.is_none_or(|object| object.ends_with(&file.object.path));
-            fits.then_some(file.start + distance)
+            (file.since <= time && may_be_in(&file.object.path)).then_some(file.start + distance)
         })
     }
 }

@@ -51,7 +51,10 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
         "its branches are symbols, as `-F brstacksym` prints them; print addresses with `-F ip,brstack`"
     );
     if overview.samples == 0 && findings.unknown_lines > 0 {
-        bail!("no line of it is a sample; pass the output of `perf script --show-mmap-events -F pid,ip,brstack`");
+        bail!(
+            "no line of it is a sample; pass the output of \
+             `perf script --show-mmap-events --show-task-events -F pid,ip,brstack`"
+        );
     }
     overview.lost_samples = framer.lost_samples;
     findings.report(&mut overview);
