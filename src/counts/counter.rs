@@ -6,13 +6,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::account::{Account, Reason};
+use super::account::{Account, Method, Reason};
 use super::dwarf_stack::StackWalker;
 use super::fit::{MISMATCH_TOLERANCE, fit_code, fit_timer_samples};
 use super::ledger::Ledger;
-use super::model::{Part, Scale};
+use super::model::Part;
 use super::noise;
 use super::placement::{Identity, Likeness, Placement, Window};
+use super::scale::Periods;
 use crate::collections::raise;
 use crate::recording::{
     AddressSpace, BranchEntry, EventInfo, Mapping, Object, ObjectKind, Overview, Sample, SampleSink,
@@ -74,13 +75,13 @@ impl<'b, 'a> Counter<'b, 'a> {
             None if space.is_crowded() => {
                 let touched = touched_mappings(sample, space);
                 if !self.nearby_placements.contains_key(&touched) {
-                    let placements = if touched.is_empty() { Vec::new() } else { self.place(touched.iter()) };
+                    let placements = self.with_ledgers(self.identity.named_placements(&Vec::from_iter(&touched)));
                     remember(&mut self.nearby_placements, touched.clone(), placements);
                 }
                 &self.nearby_placements[&touched]
             }
             None => {
-                let placements = self.place(space.mappings());
+                let placements = self.with_ledgers(self.identity.placements(&Vec::from_iter(space.mappings())));
                 remember(&mut self.placements, space.revision(), placements);
                 &self.placements[&space.revision()]
             }
@@ -101,21 +102,20 @@ impl<'b, 'a> Counter<'b, 'a> {
             };
             let is_counted = match sample.branches {
                 [] => self.ledgers[*ledger].count_instruction(sample, frames, &self.mapped),
-                _ => self.ledgers[*ledger].count(entries, frames, &self.mapped, sample.weight),
+                _ => self.ledgers[*ledger].count(sample, entries, frames, &self.mapped),
             };
             if is_counted {
                 return;
             }
         }
 
-        let address = sample.branches.first().filter(|_| sample.ip.get() == 0).map_or(sample.ip, |newest| newest.to);
-        let object = space.mapping_at(address, sample.time).map(|mapping| &mapping.object);
+        let object = space.mapping_at(sample.address(), sample.time).map(|mapping| &mapping.object);
         let key = object.map_or(0, |object| Arc::as_ptr(object).addr());
         raise(&mut self.elsewhere.entry(key).or_insert_with(|| (object.cloned(), 0)).1, sample.weight);
     }
 
     #[cold]
-    fn place<'m>(&mut self, mappings: impl Iterator<Item = &'m Mapping>) -> Placements {
+    fn with_ledgers(&mut self, placements: Vec<Placement>) -> Placements {
         let with_ledger = |Placement { object, is_verified, windows }: Placement| {
             let unverified = (!is_verified).then(|| Arc::clone(&object));
             let ledger = *self.ledger_of.entry(unverified.clone()).or_insert_with(|| {
@@ -126,7 +126,7 @@ impl<'b, 'a> Counter<'b, 'a> {
             self.ledgers[ledger].loads.extend(addresses.map(|address| (Arc::clone(&object), address)));
             (windows, ledger)
         };
-        self.identity.placements(&mappings.collect::<Vec<_>>()).into_iter().map(with_ledger).collect()
+        placements.into_iter().map(with_ledger).collect()
     }
 }
 
@@ -153,7 +153,7 @@ fn touched_mappings(sample: &Sample<'_>, space: &AddressSpace) -> Vec<Mapping> {
 }
 
 /// Turns the counters of all threads into counts, and accounts for every sample of their recording.
-pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (Vec<Part>, Account) {
+pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview: &Overview) -> (Vec<Part>, Account) {
     let mut account = Account { read: overview.samples, lost: overview.lost_samples, ..Account::default() };
     account.leave_out(Reason::OtherEvent, overview.other_event_samples);
     account.leave_out(Reason::OtherProcess, overview.other_process_samples);
@@ -188,17 +188,17 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (
             .for_each(|ledger| by_file.entry(ledger.unverified.clone()).or_default().push(ledger));
     }
 
-    let scale = overview.period.and_then(Scale::of_period);
-    let mut accepted = Vec::new();
+    let (mut accepted, mut accepted_periods) = (Vec::new(), Periods::default());
     for (unverified, ledgers) in by_file {
         let sum = |field: fn(&Ledger<'_, '_>) -> u64| ledgers.iter().map(field).fold(0, u64::saturating_add);
         let (fitting, mismatched) = (sum(|ledger| ledger.fitting), sum(|ledger| ledger.mismatched));
         let all = fitting.saturating_add(mismatched);
         let broken_stacks = sum(|ledger| ledger.broken_stacks);
+        let periods = ledgers.iter().map(|ledger| ledger.periods).fold(Periods::default(), Periods::plus);
         let loads: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.loads).cloned().collect();
         let do_timer_samples_fit = fit_timer_samples(binary, ledgers.iter().map(|ledger| &ledger.timer));
         let counted = ledgers.into_par_iter().filter(|_| fitting > 0);
-        let parts: Vec<_> = counted.map(|ledger| ledger.into_part(scale)).collect();
+        let parts: Vec<_> = counted.map(Ledger::into_part).collect();
         // In patched text any one address may be genuine, so only all together can tell.
         let is_other_build = || {
             mismatched > all / MISMATCH_TOLERANCE
@@ -218,9 +218,11 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, overview: &Overview) -> (
                         .map(|(object, address)| (String::from_utf8_lossy(&object.path).into_owned(), *address)),
                 );
                 accepted.extend(parts);
+                accepted_periods = accepted_periods.plus(periods);
             }
         }
     }
+    accepted.iter_mut().for_each(|part| part.scale = accepted_periods.scale(method));
     account.event = overview.kind.filter(|_| account.used > 0);
     account.quantity = account.event.and(overview.events.iter().find(|event| event.chosen)).map(EventInfo::quantity);
     (accepted, account)

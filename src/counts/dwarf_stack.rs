@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::placement::{Identity, Window, translate};
 use super::reach::{Reach, TailJumps};
 use super::steps::call_before;
-use crate::binary::{Architecture, CodeAddress, Flow, FrameRule, Instruction, SpanId};
+use crate::binary::{Architecture, CodeAddress, Flow, FrameRule, Instruction};
 use crate::recording::{AddressSpace, RuntimeAddress, Sample, StackCopy};
 
 /// How many possible callers of an outside sample are tried, and how many frame pointers with each.
@@ -20,8 +20,6 @@ pub(super) struct StackWalker<'b, 'a> {
     identity: &'b Identity<'b, 'a>,
     rules: HashMap<CodeAddress, Option<FrameRule>>,
     tail_jumps: TailJumps<'b, 'a>,
-    /// Whether a function may end with a jump into another object.
-    jumps_out: HashMap<SpanId, bool>,
     frames: Vec<RuntimeAddress>,
 }
 
@@ -61,7 +59,7 @@ impl Memory<'_> {
 impl<'b, 'a> StackWalker<'b, 'a> {
     pub fn new(identity: &'b Identity<'b, 'a>) -> Self {
         let tail_jumps = TailJumps::new(&identity.binary.code);
-        Self { identity, rules: HashMap::default(), tail_jumps, jumps_out: HashMap::default(), frames: Vec::new() }
+        Self { identity, rules: HashMap::default(), tail_jumps, frames: Vec::new() }
     }
 
     /// The process's frames, leaf first: as recorded, or else unwound from the copy of its stack.
@@ -201,15 +199,9 @@ impl<'b, 'a> StackWalker<'b, 'a> {
     /// The call that returns to `return_address`, if it may have led out of the binary.
     fn outward_call(&mut self, return_address: u64, memory: &Memory<'_>) -> Option<Instruction> {
         let address = Some(translate(memory.windows, return_address)).filter(|&found| found != CodeAddress::OUTSIDE)?;
-        let call = call_before(&self.identity.binary.code, address, false)?;
         let code = &self.identity.binary.code;
-        let jumps_out = |jump: &Instruction| match jump.flow {
-            Flow::Jump | Flow::Conditional => code.span_at(jump.target).is_none(),
-            flow => flow == Flow::IndirectJump,
-        };
-        let may_leave =
-            |callee| *self.jumps_out.entry(callee).or_insert_with(|| code.instructions(callee).iter().any(jumps_out));
-        code.span_at(call.target).is_none_or(may_leave).then_some(call)
+        let call = call_before(code, address, false)?;
+        code.span_at(call.target).is_none_or(|callee| self.tail_jumps.may_leave_binary(callee)).then_some(call)
     }
 
     fn rule_at(&mut self, address: CodeAddress) -> Option<FrameRule> {

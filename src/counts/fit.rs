@@ -38,7 +38,7 @@ pub(super) fn fit_timer_samples<'t, 'b: 't, 'a: 'b>(
     if binary.kind.is_patched() {
         fit_patched_instructions(&binary.code, tallies.flat_map(TimerTallies::addresses))
     } else {
-        // There an instruction starts at any sampled address.
+        // On AArch64 an instruction starts at any sampled address, so only the callers can tell.
         binary.code.architecture != Architecture::AArch64 || follow_calls(tallies.flat_map(|it| it.stacks.frames()))
     }
 }

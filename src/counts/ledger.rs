@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::Edge;
-use super::model::{Part, Scale, Tally};
+use super::model::{Part, Tally};
 use super::placement::{Identity, Window, translate};
+use super::scale::Periods;
 use super::stacks::pair;
 use super::steps::{StepId, Steps};
 use super::timer::{Fit, TimerTallies};
@@ -27,7 +30,9 @@ pub(super) struct Ledger<'b, 'a> {
     pub fitting: u64,
     pub mismatched: u64,
     pub broken_stacks: u64,
-    pub loads: Vec<(Arc<Object>, u64)>,
+    /// Of the fitting samples.
+    pub periods: Periods,
+    pub loads: HashSet<(Arc<Object>, u64)>,
 }
 
 impl<'b, 'a> Ledger<'b, 'a> {
@@ -44,19 +49,21 @@ impl<'b, 'a> Ledger<'b, 'a> {
             fitting: 0,
             mismatched: 0,
             broken_stacks: 0,
-            loads: Vec::new(),
+            periods: Periods::default(),
+            loads: HashSet::default(),
         }
     }
 
-    /// Returns whether the sample touches the file.
+    /// `entries` are the sample's branches, less their noise. Returns whether it touches the file.
     #[inline]
     pub fn count(
         &mut self,
+        sample: &Sample<'_>,
         entries: &[BranchEntry],
         frames: Option<&[RuntimeAddress]>,
         windows: &[Window],
-        weight: u64,
     ) -> bool {
+        let weight = sample.weight;
         let flags = self.steps.identify(entries, windows, &mut self.history);
         if !flags.has(StepId::INSIDE) {
             return false;
@@ -67,7 +74,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
             raise(&mut self.mismatched, weight);
             return true;
         }
-        raise(&mut self.fitting, weight);
+        self.note_fitting(sample);
 
         let Some(frames) = frames else {
             self.stackless.resize(self.steps.steps.len(), 0);
@@ -97,18 +104,25 @@ impl<'b, 'a> Ledger<'b, 'a> {
             Fit::Outside => return false,
             Fit::Mismatch => raise(&mut self.mismatched, sample.weight),
             Fit::Inside { has_broken_stack } => {
-                raise(&mut self.fitting, sample.weight);
+                self.note_fitting(sample);
                 raise(&mut self.broken_stacks, u64::from(has_broken_stack) * sample.weight);
             }
         }
         true
     }
 
-    pub fn into_part(self, scale: Option<Scale>) -> Part {
+    #[inline]
+    fn note_fitting(&mut self, sample: &Sample<'_>) {
+        raise(&mut self.fitting, sample.weight);
+        self.periods = self.periods.plus(Periods::of(sample));
+    }
+
+    /// Without a scale, which is known only for the recording as a whole.
+    pub fn into_part(self) -> Part {
         if !self.timer.is_empty() {
-            return self.timer.into_part(scale);
+            return self.timer.into_part();
         }
-        let mut part = Part { scale, ..Part::default() };
+        let mut part = Part::default();
         let mut stacks = self.unwinder.stacks;
 
         // Unwinding has undone every step already, so doing that again below makes no new stack.

@@ -16,6 +16,7 @@ pub mod partial;
 mod placement;
 mod reach;
 mod recursive_calls;
+mod scale;
 mod stacks;
 mod steps;
 mod timer;
@@ -96,7 +97,7 @@ fn conclude(counters: Vec<[Counter<'_, '_>; 2]>, overview: &Overview) -> (Vec<Pa
         0 => (Method::Timer, without, 0),
         _ => (Method::Branches, with_branches, samples(&without)),
     };
-    let (parts, mut account) = counter::conclude(counters, overview);
+    let (parts, mut account) = counter::conclude(counters, method, overview);
     account.leave_out(Reason::NoBranches, left_out);
     account.method = (account.used > 0).then_some(method);
     (parts, account)
@@ -112,18 +113,16 @@ fn require_even_samples(source: &Source, overview: &Overview) -> Result<()> {
              record with `perf record -b`, and `-g` rather than `--call-graph lbr` for call stacks"
         );
     }
-    if let Some(EventKind::MemoryOperations | EventKind::FilteredOperations) = overview.kind {
-        bail!(
+    match (overview.kind.filter(|kind| !kind.is_even()), events.next()) {
+        (Some(EventKind::MemoryOperations | EventKind::FilteredOperations), _) => bail!(
             "{path} has only the SPE samples that passed a filter on loads, stores, events or latency, which do not \
              tell how often code ran; record with `-e arm_spe/branch_filter=1/`, or with no filter"
-        );
-    }
-    if let (Some(EventKind::Branches | EventKind::Other), Some(event)) = (overview.kind, events.next()) {
-        bail!(
+        ),
+        (Some(_), Some(event)) => bail!(
             "{path} samples the event {} without branch stacks, which does not tell how often code ran; \
              record cycles, instructions or cpu-clock, or add -b (for perf script, `-F +brstack`)",
             event.name
-        );
+        ),
+        _ => Ok(()),
     }
-    Ok(())
 }

@@ -1,10 +1,10 @@
 //! Counts: how often each range ran and each branch was taken, under each call stack.
 
-use std::num::NonZeroU64;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
+use super::scale::Scale;
 use crate::binary::CodeAddress;
 use crate::collections::{Forest, ForestBuilder, Groups, NodeId, Rows, coalesce, raise};
 
@@ -45,43 +45,15 @@ pub struct Part {
 }
 
 impl Part {
-    /// The label of the stack that holds what was recorded without call stacks.
+    /// The label of an unknown call. Below the root, it holds what was recorded without call stacks. Below another
+    /// stack, it holds timer samples whose walk skipped the innermost caller.
     pub const NO_STACK: CodeAddress = CodeAddress::OUTSIDE;
-}
-
-/// How counts from recordings with different periods compare.
-///
-/// Counts are kept in a unit that divides every period, so adding up is exact in any order and grouping.
-/// They are rounded only at the end, to samples of the shortest period.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Scale {
-    /// The events that a count of 1 stands for.
-    pub unit: NonZeroU64,
-    pub shortest_period: NonZeroU64,
-}
-
-impl Scale {
-    pub fn of_period(period: u64) -> Option<Self> {
-        NonZeroU64::new(period).map(|period| Self { unit: period, shortest_period: period })
-    }
-
-    fn common(self, other: Self) -> Self {
-        let (mut unit, mut rest) = (self.unit, other.unit.get());
-        while let Some(divisor) = NonZeroU64::new(rest) {
-            (unit, rest) = (divisor, unit.get() % divisor);
-        }
-        Self { unit, shortest_period: self.shortest_period.min(other.shortest_period) }
-    }
-
-    fn units_per_sample(self) -> u64 {
-        (self.shortest_period.get() / self.unit).max(1)
-    }
 }
 
 /// Counts in canonical order: equal sums are equal here, however they came about.
 pub struct Counts {
     pub stacks: Forest<CodeAddress>,
-    /// Sorted, and each counted somewhere.
+    /// Sorted. Each has a tally, though rounding may have made it 0.
     pub edges: Vec<Edge>,
     /// By stack, each in edge order.
     pub(super) tallies: Rows<(), Tally>,
@@ -183,7 +155,7 @@ impl Counts {
     ///
     /// Most tallies are small, and rounding each alone would bias their sums. So an edge's remainder is carried from
     /// one stack to the next, and its contexts add up to its rounded total.
-    fn in_samples(self) -> Self {
+    pub fn in_samples(self) -> Self {
         let Some(divisor) = self.scale.map(Scale::units_per_sample).filter(|&divisor| divisor > 1) else { return self };
         let mut remainders = vec![divisor / 2; self.edges.len()];
         let part = self.into_part_with(|Tally { edge, count }| {
@@ -224,9 +196,9 @@ impl Sum {
         parts.into_iter().for_each(|part| self.groups[usize::from(part.scale.is_some())].push(part));
     }
 
-    /// The sum, in samples.
+    /// The exact sum, in the unit of its scale.
     pub fn finish(self) -> Counts {
-        Counts::unite(self.groups.into_iter().flatten().collect()).in_samples()
+        Counts::unite(self.groups.into_iter().flatten().collect())
     }
 
     /// The sums of unknown and of known periods, exactly, for adding more to later.

@@ -1,22 +1,23 @@
 //! Partial counts: a file of raw tallies, to be added to others later. `docs/fleet.md` gives the format.
 
 use std::io::Read;
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use bstr::ByteSlice;
 use gimli::leb128;
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
-use super::model::Scale;
+use super::scale::Scale;
 use super::{Account, Counts, Edge, Part, Tally, Total};
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::NodeId;
 use crate::hex::Hex;
 
 const MAGIC: &[u8] = b"profgen counts ";
-const VERSION: &[u8] = b"1\n";
+const VERSION: u32 = 1;
 
 /// Real files unpack to about five times their size.
 const MAX_COMPRESSION_RATIO: u64 = 1000;
@@ -46,7 +47,7 @@ pub fn encode(binaries: &[Binary<'_>], totals: Vec<Total>) -> Result<Vec<u8>> {
             plain.extend(field);
         }
     }
-    let mut encoder = zstd::Encoder::new([MAGIC, VERSION].concat(), 1)?;
+    let mut encoder = zstd::Encoder::new([MAGIC, format!("{VERSION}\n").as_bytes()].concat(), 1)?;
     encoder.include_checksum(true)?;
     std::io::Write::write_all(&mut encoder, &plain)?;
     Ok(encoder.finish()?)
@@ -111,8 +112,9 @@ fn unpack(path: &Path, damaged: impl Fn() -> String) -> Result<Vec<u8>> {
     let rest = bytes
         .strip_prefix(MAGIC)
         .with_context(|| format!("{name} holds no counts; give a file written by --save-counts"))?;
-    let packed =
-        rest.strip_prefix(VERSION).with_context(|| format!("{name} is from a newer profgen; upgrade this one"))?;
+    let (version, packed) = rest.split_once_str("\n").with_context(&damaged)?;
+    let version: NonZeroU32 = version.to_str_lossy().parse().ok().with_context(&damaged)?;
+    ensure!(version.get() <= VERSION, "{name} is from a newer profgen; upgrade this one");
     let (mut plain, limit) = (Vec::new(), MAX_COMPRESSION_RATIO * packed.len() as u64);
     zstd::Decoder::with_buffer(packed)?.take(limit).read_to_end(&mut plain).with_context(&damaged)?;
     ensure!((plain.len() as u64) < limit, damaged());

@@ -6,8 +6,10 @@
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use crate::binary::{Binary, CodeAddress, Kind, Segment};
-use crate::recording::{Mapping, Object, ObjectKind};
+use crate::recording::{Mapping, Object, ObjectKind, RuntimeAddress};
 
 /// What the binary can be recognized by.
 pub(super) struct Identity<'b, 'a> {
@@ -52,6 +54,7 @@ pub(super) struct Placement {
     pub windows: Vec<Window>,
 }
 
+/// Where windows overlap, the last one holds.
 #[inline]
 pub(super) fn translate(windows: &[Window], address: u64) -> CodeAddress {
     let look_in = |found, window: &Window| {
@@ -67,6 +70,14 @@ pub(super) fn translate(windows: &[Window], address: u64) -> CodeAddress {
         [window] => look_in(CodeAddress::OUTSIDE, window),
         _ => windows.iter().fold(CodeAddress::OUTSIDE, look_in),
     }
+}
+
+/// Fills `out` with a call stack's frames. A run of those in other objects becomes one.
+#[inline]
+pub(super) fn translate_frames(windows: &[Window], frames: &[RuntimeAddress], out: &mut Vec<CodeAddress>) {
+    out.clear();
+    out.extend(frames.iter().map(|frame| translate(windows, frame.get())));
+    out.dedup_by(|frame, inner| *frame == CodeAddress::OUTSIDE && *inner == CodeAddress::OUTSIDE);
 }
 
 impl<'b, 'a> Identity<'b, 'a> {
@@ -93,7 +104,14 @@ impl<'b, 'a> Identity<'b, 'a> {
         }
     }
 
+    /// `space` must be all that a process has mapped.
     pub fn placements(&self, space: &[&Mapping]) -> Vec<Placement> {
+        let named = self.named_placements(space);
+        if named.is_empty() { self.unnamed_placement(space).into_iter().collect() } else { named }
+    }
+
+    /// Those that a build id or a file name tells of.
+    pub fn named_placements(&self, space: &[&Mapping]) -> Vec<Placement> {
         let mut by_object: Vec<(Option<Arc<Object>>, Vec<&Mapping>)> = Vec::new();
         for &mapping in space {
             let unverified = match self.likeness(&mapping.object) {
@@ -106,9 +124,6 @@ impl<'b, 'a> Identity<'b, 'a> {
                 None => by_object.push((unverified, vec![mapping])),
             }
         }
-        if by_object.is_empty() {
-            return self.unnamed_placement(space).into_iter().collect();
-        }
         let place = |(unverified, mappings): (Option<_>, Vec<&Mapping>)| {
             let mut windows: Vec<_> =
                 self.loads(&mappings).into_iter().flat_map(|(bias, since)| self.windows(bias, since)).collect();
@@ -119,6 +134,8 @@ impl<'b, 'a> Identity<'b, 'a> {
                 };
                 space.iter().copied().filter(is_other).for_each(|other| cut_out(&mut windows, other));
             }
+            // A library may be loaded again over a part of its former self.
+            windows.sort_by_key(|window| window.since);
             Placement { object: Arc::clone(&mappings[0].object), is_verified: unverified.is_none(), windows }
         };
         by_object.into_iter().map(place).collect()
@@ -127,6 +144,12 @@ impl<'b, 'a> Identity<'b, 'a> {
     /// For when no mapping names the binary: script text without mmap lines, or text that was all moved to
     /// anonymous memory before recording began.
     fn unnamed_placement(&self, space: &[&Mapping]) -> Option<Placement> {
+        // Beside another program or build, anonymous code is a JIT's.
+        let runs_other_program =
+            |mapping: &&Mapping| mapping.object.is_program() || self.likeness(&mapping.object) == Likeness::OtherBuild;
+        if space.iter().any(runs_other_program) {
+            return None;
+        }
         let anonymous = || Arc::new(Object { path: Vec::new(), build_id: None, inode: 0, kind: ObjectKind::Anonymous });
         let (text, _) = self.binary.code.layout.executable_segments()[0];
         let page = self.binary.code.layout.preferred_base();
@@ -145,27 +168,27 @@ impl<'b, 'a> Identity<'b, 'a> {
 
     /// Each load of the file: its runtime address minus its link-time address, and its time.
     fn loads(&self, mappings: &[&Mapping]) -> Vec<(u64, u64)> {
-        let mut candidates: Vec<Vec<(u64, u64)>> = mappings.iter().map(|mapping| self.biases(mapping)).collect();
-        let mut loads = Vec::new();
-        // Small segments share a page of the file, so one mapping can fit several. Take the reading that
-        // explains most mappings, then most bytes.
-        loop {
-            let support = |bias: u64| {
-                let agreeing = candidates.iter().flatten().filter(|candidate| candidate.0 == bias);
-                agreeing
-                    .fold((0, 0u64), |(mappings, bytes), candidate| (mappings + 1, bytes.saturating_add(candidate.1)))
-            };
-            let Some(first) = candidates.iter().find(|biases| !biases.is_empty()) else { return loads };
-            let bias = first.iter().map(|&(bias, _)| bias).max_by_key(|&bias| support(bias)).expect("not empty");
-            let mut since = u64::MAX;
-            for (biases, mapping) in candidates.iter_mut().zip(mappings) {
-                if biases.iter().any(|candidate| candidate.0 == bias) {
-                    since = since.min(mapping.since);
-                    biases.clear();
-                }
-            }
-            loads.push((bias, since));
+        let candidates: Vec<_> = mappings.iter().map(|mapping| self.biases(mapping)).collect();
+        let mut by_bias: HashMap<u64, Vec<(usize, u64)>> = HashMap::default();
+        for (mapping, biases) in candidates.iter().enumerate() {
+            biases.iter().for_each(|&(bias, bytes)| by_bias.entry(bias).or_default().push((mapping, bytes)));
         }
+        let (mut loads, mut is_explained) = (Vec::new(), vec![false; mappings.len()]);
+        for (mapping, biases) in candidates.iter().enumerate() {
+            if is_explained[mapping] {
+                continue;
+            }
+            // Small segments share a page of the file, so one mapping can fit several. Take the reading that
+            // explains most mappings, then most bytes.
+            let agreeing = |bias: u64| by_bias[&bias].iter().copied().filter(|&(other, _)| !is_explained[other]);
+            let support = |&bias: &u64| {
+                agreeing(bias).fold((0, 0u64), |(count, sum), (_, bytes)| (count + 1, sum.saturating_add(bytes)))
+            };
+            let Some(bias) = biases.iter().map(|&(bias, _)| bias).max_by_key(support) else { continue };
+            loads.push((bias, agreeing(bias).map(|(other, _)| mappings[other].since).fold(u64::MAX, u64::min)));
+            by_bias[&bias].iter().for_each(|&(other, _)| is_explained[other] = true);
+        }
+        loads
     }
 
     /// The biases that a mapping may mean, each with the bytes of code that it would cover.

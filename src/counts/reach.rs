@@ -43,7 +43,7 @@ impl<'b, 'a> TailJumps<'b, 'a> {
             if span == destination {
                 return Reach::Direct;
             }
-            let exits = self.exits.entry(span).or_insert_with(|| exits_of(code, span));
+            let exits = self.exits(span);
             anywhere |= exits.anywhere;
             for exit in &exits.known {
                 if !visited.contains(exit) {
@@ -55,6 +55,15 @@ impl<'b, 'a> TailJumps<'b, 'a> {
         // A landing pad in a cold part is entered by the exception runtime, not by a jump.
         let is_part = || code.symbols.names_at(code.span_range(destination).start).any(suffix::is_split_part);
         if anywhere || next == MAX_VISITED || is_part() { Reach::Possible } else { Reach::Impossible }
+    }
+
+    /// Whether `span` may end with a jump into another object.
+    pub fn may_leave_binary(&mut self, span: SpanId) -> bool {
+        self.exits(span).anywhere
+    }
+
+    fn exits(&mut self, span: SpanId) -> &Exits {
+        self.exits.entry(span).or_insert_with(|| exits_of(self.code, span))
     }
 }
 

@@ -5,8 +5,8 @@
 
 use foldhash::HashMap;
 
-use super::model::{Counts, Edge, Part, Scale, Tally};
-use super::placement::{Identity, Window, translate};
+use super::model::{Edge, Part, Tally};
+use super::placement::{Identity, Window, translate, translate_frames};
 use super::stacks::{Innermost, Stacks};
 use crate::binary::{Architecture, CodeAddress};
 use crate::collections::{Groups, NodeId, raise};
@@ -95,7 +95,8 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         let leaf = match *self.instructions.entry(address).or_insert_with(find) {
             None => {
                 // The time is another object's, but the calls that led there have run.
-                self.translate_callers(frames.and_then(|frames| frames.get(1..)).unwrap_or_default(), windows);
+                let callers = frames.and_then(|frames| frames.get(1..)).unwrap_or_default();
+                translate_frames(windows, callers, &mut self.callers);
                 if self.callers.iter().any(|&caller| caller != OUTSIDE) {
                     self.stacks.of(&self.callers);
                 }
@@ -131,7 +132,7 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         if walked_from != leaf && self.stacks.code.span_at(walked_from) != self.stacks.code.span_at(leaf) {
             return (UNKNOWN, false);
         }
-        self.translate_callers(callers, windows);
+        translate_frames(windows, callers, &mut self.callers);
         let Some(&innermost) = self.callers.first() else { return (UNKNOWN, true) };
         // Unwind tables, unlike frame pointers, never skip a caller.
         match (!is_exact).then(|| self.frame_state(walked_from)) {
@@ -160,12 +161,6 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         (Stack::Whole(stack), was_cut)
     }
 
-    fn translate_callers(&mut self, callers: &[RuntimeAddress], windows: &[Window]) {
-        self.callers.clear();
-        self.callers.extend(callers.iter().map(|frame| translate(windows, frame.get())));
-        self.callers.dedup_by(|frame, inner| *frame == OUTSIDE && *inner == OUTSIDE);
-    }
-
     fn frame_state(&mut self, address: CodeAddress) -> FrameState {
         /// On x86-64: the return address and the saved frame pointer.
         const FRAME_RECORD_BYTES: i64 = 16;
@@ -184,10 +179,8 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         })
     }
 
-    pub fn into_part(self, scale: Option<Scale>) -> Part {
-        // The tallies are in events, since each sample has a period of its own.
-        let scale = scale.map(|scale| Scale { unit: std::num::NonZeroU64::MIN, ..scale });
-        let mut part = Part { scale, ..Part::default() };
+    pub fn into_part(self) -> Part {
+        let mut part = Part::default();
         let contexts = self.stacks.contexts(&mut part.stacks);
         let mut numbers = HashMap::default();
         let mut tallies = Vec::with_capacity(self.events.len());
@@ -208,12 +201,5 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         }
         part.tallies = Groups::collect(part.stacks.node_count(), tallies.iter().copied());
         part
-    }
-}
-
-impl Counts {
-    /// The tallies of timer samples under exactly this stack, in events and so not rounded.
-    pub fn events(&self, stack: NodeId) -> &[Tally] {
-        self.tallies.items(stack.index())
     }
 }

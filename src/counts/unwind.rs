@@ -15,7 +15,7 @@
 //! calls that the branches show to be still open are certain. They form the top of the stack, and the recorded
 //! frames go below them as far as the code allows each to have led to the next.
 
-use super::placement::{Window, translate};
+use super::placement::{Window, translate_frames};
 use super::stacks::{Innermost, Stacks};
 use super::steps::{Link, StepId};
 use crate::binary::{Binary, CodeAddress};
@@ -134,9 +134,7 @@ impl<'b, 'a> Unwinder<'b, 'a> {
 
     /// Fills `callers` from the open calls and the recorded frames. Returns whether those lacked frames.
     fn reconcile(&mut self, recorded: Recorded<'_>) -> bool {
-        self.frames.clear();
-        self.frames.extend(recorded.frames.iter().map(|frame| translate(recorded.windows, frame.get())));
-        self.frames.dedup_by(|frame, inner| *frame == OUTSIDE && *inner == OUTSIDE);
+        translate_frames(recorded.windows, recorded.frames, &mut self.frames);
         let (&leaf, mut rest) = self.frames.split_first().unwrap_or((&recorded.position, &[]));
 
         let code = self.stacks.code;

@@ -45,9 +45,9 @@ pub(super) struct Contexts {
 
 impl Contexts {
     pub fn new(tallies: &Counts, samples: &Samples) -> Self {
-        let events = |stack| tallies.events(NodeId::new(stack)).iter().map(|tally| tally.count as f64).sum::<f64>();
+        let events = |stack| tallies.tallies(NodeId::new(stack)).map(|tally| tally.count as f64).sum::<f64>();
         let mut under: Vec<_> =
-            (0..tallies.stacks.node_count()).map(|stack| events(stack) * samples.per_event).collect();
+            (0..tallies.stacks.node_count()).map(|stack| events(stack) / samples.mean_period).collect();
         for stack in tallies.stacks.nodes().rev() {
             under[tallies.stacks.parent(stack).index()] += under[stack.index()];
         }

@@ -10,8 +10,8 @@ use crate::counts::{Counts, Edge};
 pub(super) struct Samples {
     /// Those that were sampled or on a call stack, in address order.
     pub functions: Vec<Sampled>,
-    /// The samples that one event stands for. A sample of the mean period is 1.
-    pub per_event: f64,
+    /// The events that count as one sample.
+    pub mean_period: f64,
 }
 
 /// What was seen of one function. All lists are sorted.
@@ -36,11 +36,11 @@ impl Samples {
     pub fn new(graphs: &Graphs<'_, '_>, tallies: &Counts, sample_count: u64) -> Self {
         let stacks = || (0..tallies.stacks.node_count()).map(NodeId::new);
         let mut edge_events = vec![0.0; tallies.edges.len()];
-        for tally in stacks().flat_map(|stack| tallies.events(stack)) {
+        for tally in stacks().flat_map(|stack| tallies.tallies(stack)) {
             edge_events[tally.edge as usize] += tally.count as f64;
         }
         let ranges = tallies.edges.partition_point(|edge| matches!(edge, Edge::Range { .. }));
-        let per_event = sample_count as f64 / edge_events[..ranges].iter().sum::<f64>().max(1.0);
+        let mean_period = edge_events[..ranges].iter().sum::<f64>().max(1.0) / sample_count as f64;
 
         let calls: foldhash::HashSet<_> = tallies.stacks.nodes().map(|stack| tallies.stacks.label(stack)).collect();
         let mut calls: Vec<_> = calls.into_iter().collect();
@@ -57,8 +57,8 @@ impl Samples {
         for ((&edge, events), &owner) in tallies.edges.iter().zip(edge_events).zip(&owners) {
             let Some(function) = owner.map(|owner| &mut functions[owner]) else { continue };
             match edge {
-                Edge::Range { first, .. } => function.hits.push((first, events * per_event)),
-                Edge::Branch { from, to } => function.branches.push(([from, to], events * per_event)),
+                Edge::Range { first, .. } => function.hits.push((first, events / mean_period)),
+                Edge::Branch { from, to } => function.branches.push(([from, to], events / mean_period)),
             }
         }
         for (call, &owner) in calls.into_iter().zip(&owners[tallies.edges.len()..]) {
@@ -71,9 +71,9 @@ impl Samples {
                 NodeId::ROOT => CodeAddress::OUTSIDE,
                 known => tallies.stacks.label(known),
             };
-            for tally in tallies.events(stack).iter().filter(|tally| (tally.edge as usize) < ranges) {
+            for tally in tallies.tallies(stack).filter(|tally| (tally.edge as usize) < ranges) {
                 let Some(owner) = owners[tally.edge as usize] else { continue };
-                let samples = tally.count as f64 * per_event;
+                let samples = tally.count as f64 / mean_period;
                 if skips_caller {
                     functions[owner].grand_callers.push((call, samples));
                 } else {
@@ -87,7 +87,7 @@ impl Samples {
                 coalesce(calls, 0, |call| call.0, |sum, more| sum.1 += more.1);
             }
         });
-        Self { functions, per_event }
+        Self { functions, mean_period }
     }
 }
 

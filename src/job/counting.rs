@@ -70,13 +70,14 @@ impl<'a> Run<'a> {
 
     fn input(&mut self, index: usize, total: Total, stacks: Stacks<'a>) -> Result<Input<'a>> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
-        let (mut counts, vtable_loads) = self.phases.time("merge counts", || {
-            let loads = job.data_access_trace.as_ref().map(|trace| counts::vtable_loads(binary, trace, job.pid));
-            (total.counts.finish(), loads)
-        });
-        let vtable_loads = vtable_loads.transpose()?.unwrap_or_default();
         // The tallies of branch records are execution counts already.
         let is_inferred = report.samples.method == Some(Method::Timer) && !report.is_skipped;
+        let (mut counts, vtable_loads) = self.phases.time("merge counts", || {
+            let loads = job.data_access_trace.as_ref().map(|trace| counts::vtable_loads(binary, trace, job.pid));
+            let sum = total.counts.finish();
+            (if is_inferred { sum } else { sum.in_samples() }, loads)
+        });
+        let vtable_loads = vtable_loads.transpose()?.unwrap_or_default();
         if is_inferred {
             let has_stacks = job.context.layout(&counts) == Layout::Contexts;
             let keep_contexts = if has_stacks { job.timer_contexts } else { Some(false) };

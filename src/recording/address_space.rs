@@ -16,10 +16,11 @@ pub struct AddressSpace {
 }
 
 impl AddressSpace {
-    /// Whether it holds the mappings of so many processes that going through them all would be slow.
+    /// Whether it holds so many mappings that going through them all would be slow. An overlay is so sooner, since
+    /// it holds the binary many times over.
     #[inline]
     pub fn is_crowded(&self) -> bool {
-        self.is_overlay && self.process.by_start.size() > 256
+        self.process.by_start.size() > if self.is_overlay { 256 } else { 1024 }
     }
 
     /// Within one reading of a recording, equal revisions mean equal contents.

@@ -33,8 +33,6 @@ struct Tally<S> {
     info: EventInfo,
     /// Samples of the wanted processes.
     in_scope: u64,
-    period_sum: u128,
-    samples_with_period: u128,
     is_candidate: bool,
     sinks: Vec<S>,
 }
@@ -55,8 +53,6 @@ impl<'a, S: SampleSink> Collector<'a, S> {
             is_candidate: self.request.every_event || info.suitability(self.request.options.event).is_some(),
             info,
             in_scope: 0,
-            period_sum: 0,
-            samples_with_period: 0,
             sinks: Vec::new(),
         });
     }
@@ -86,10 +82,6 @@ impl<'a, S: SampleSink> Collector<'a, S> {
         let tally = &mut self.tallies[event];
         tally.info.samples = tally.info.samples.saturating_add(sample.weight);
         tally.in_scope = tally.in_scope.saturating_add(sample.weight);
-        if sample.period > 0 {
-            tally.period_sum = tally.period_sum.saturating_add(u128::from(sample.period) * u128::from(sample.weight));
-            tally.samples_with_period += u128::from(sample.weight);
-        }
         if tally.is_candidate {
             if tally.sinks.is_empty() {
                 tally.sinks.push((self.request.new_sink)());
@@ -122,8 +114,6 @@ impl<S> Tally<S> {
         self.info.has_branch_stacks |= other.info.has_branch_stacks;
         self.info.has_call_stacks |= other.info.has_call_stacks;
         self.in_scope = self.in_scope.saturating_add(other.in_scope);
-        self.period_sum = self.period_sum.saturating_add(other.period_sum);
-        self.samples_with_period += other.samples_with_period;
         self.sinks.extend(other.sinks);
     }
 }
@@ -151,18 +141,13 @@ pub(super) fn finish<'a, S: SampleSink + 'a>(
     let best = merged.values().filter_map(rank).max().map(|(_, suitability)| suitability);
 
     let mut sinks = Vec::new();
-    let (mut period_sum, mut samples_with_period) = (0_u128, 0);
     overview.samples = overview.malformed_samples;
-    for Tally { mut info, in_scope, sinks: event_sinks, period_sum: sum, samples_with_period: count, .. } in
-        merged.into_values()
-    {
+    for Tally { mut info, in_scope, sinks: event_sinks, .. } in merged.into_values() {
         info.chosen = best.is_some() && info.suitability(wanted) == best;
         overview.samples = overview.samples.saturating_add(info.samples);
         overview.other_process_samples = overview.other_process_samples.saturating_add(info.samples - in_scope);
         if info.chosen {
             overview.kind = (info.name != UNNAMED).then_some(info.kind);
-            period_sum = period_sum.saturating_add(sum);
-            samples_with_period += count;
         } else {
             overview.other_event_samples = overview.other_event_samples.saturating_add(in_scope);
         }
@@ -171,7 +156,6 @@ pub(super) fn finish<'a, S: SampleSink + 'a>(
         }
         overview.events.push(info);
     }
-    overview.period = period_sum.checked_div(samples_with_period).map(|mean| mean as u64).filter(|&mean| mean > 0);
     Ok((sinks, overview))
 }
 

@@ -76,10 +76,7 @@ impl ObjectCounter {
 
 impl SampleSink for ObjectCounter {
     fn sample(&mut self, sample: &Sample<'_>, space: &AddressSpace) {
-        let address = match sample.branches.first() {
-            Some(newest) if sample.ip.get() == 0 => newest.to,
-            _ => sample.ip,
-        };
+        let address = sample.address();
         if let Some((revision, mapping, samples)) = &mut self.run
             && *revision == space.revision()
             && (mapping.start..mapping.end).contains(&address.get())

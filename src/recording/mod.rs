@@ -103,8 +103,6 @@ pub struct Overview {
     pub skipped_operations: u64,
     /// Of the chosen events; `None` if the recording does not name them.
     pub kind: Option<EventKind>,
-    /// The mean period of the chosen events' samples.
-    pub period: Option<u64>,
     /// As `uname -m` spells it.
     pub architecture: Option<String>,
     /// The file ends early, as when `perf record` is killed.

@@ -74,3 +74,11 @@ pub struct Sample<'a> {
     /// Where single operations are sampled (Arm SPE): the instruction at `ip`, if it was a taken branch.
     pub sampled_branch: Option<BranchEntry>,
 }
+
+impl Sample<'_> {
+    /// Where the program was: at `ip` if that was recorded, or else at the newest branch's target.
+    #[inline]
+    pub fn address(&self) -> RuntimeAddress {
+        self.branches.first().filter(|_| self.ip.get() == 0).map_or(self.ip, |newest| newest.to)
+    }
+}

@@ -174,7 +174,7 @@ impl Run {
             let outer = std::iter::successors(Some(stack), |&node| Some(counts.stacks.parent(node)));
             let calls = outer.take_while(|&node| node != NodeId::ROOT && !counts.is_stackless(node));
             let calls: Vec<_> = calls.map(|node| counts.stacks.label(node).0).collect();
-            for tally in counts.events(stack) {
+            for tally in counts.tallies(stack) {
                 *contexts.entry((calls.clone(), counts.edges[tally.edge as usize])).or_default() += tally.count;
             }
         }

@@ -95,6 +95,20 @@ fn huge_pages(path: &str) {
 }
 
 #[test]
+fn anonymous_code_is_taken_for_the_binary_unless_another_program_is_mapped() {
+    let case = Case::new(BY_PROBE);
+    let app = case.recording.mapping("app");
+    let all_moved = case.recording.renamed("//anon").without_build_ids();
+    case.assert_same_as_clean(&all_moved);
+    let interpreter = Mapping { path: "/usr/bin/python".into(), start: 0x40_0000, ..app };
+    case.save(
+        "jit.data",
+        &all_moved.without_samples().with([Record::Map(interpreter)]).then(&all_moved.only_samples()),
+    );
+    case.assert_error("profgen --binary app --perf jit.data", &["jit.data", "most are in //anon"]);
+}
+
+#[test]
 fn samples_of_another_build_are_left_out_and_counted() {
     let case = Case::new(TWO_BUILDS);
     case.profile("--binary app --perf old.data --perf perf.data").assert_same(&case.clean(""));

@@ -52,7 +52,10 @@ fn another_build(flags: &str) {
 fn counts_cut_short_are_refused() {
     let case = Case::new(BY_PROBE);
     case.run("profgen --binary app --perf perf.data --save-counts all.counts; head -c -9 all.counts > cut.counts");
-    case.assert_error("profgen --binary app --counts cut.counts", &["cut.counts"]);
+    case.assert_error("profgen --binary app --counts cut.counts", &["cut.counts", "cut short"]);
+    case.run("head -c 15 all.counts > start.counts; sed '1s/1$/2/' all.counts > newer.counts");
+    case.assert_error("profgen --binary app --counts start.counts", &["start.counts", "cut short"]);
+    case.assert_error("profgen --binary app --counts newer.counts", &["newer.counts", "upgrade"]);
 }
 
 #[test]

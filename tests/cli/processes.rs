@@ -46,6 +46,19 @@ cases! { same_as_clean:
         let reloaded = before.with([Record::Map(replacement)]).then(&whole.only_samples());
         reloaded.with([Record::Map(after.mapping("app"))]).then(&after.only_samples())
     });
+    a_library_is_loaded_again_over_a_part_of_itself(|whole| {
+        let [before, after] = whole.split();
+        let after = after.moved(0x100_u64.wrapping_neg());
+        // It ends within the old mapping's code, which so stays in part.
+        let app = after.mapping("app");
+        let length = after.samples().map(|sample| sample.ip - app.start).filter(|&offset| offset < app.length).max();
+        before.with([Record::Map(Mapping { length: length.unwrap(), ..app })]).then(&after.only_samples())
+    });
+    a_process_with_thousands_of_mappings(|whole| {
+        let code = Mapping { path: "//anon".into(), length: 0x1000, ..whole.mapping("app") };
+        let pages = (0..3000).map(|page| Record::Map(Mapping { start: FAR + page * 0x2000, ..code.clone() }));
+        whole.without_samples().with(pages).then(&whole.only_samples())
+    });
     a_system_wide_recording(|whole| {
         let other = whole.as_process(77).edit_mappings(|mapping| mapping.path = "/usr/bin/other".into());
         let idle = whole.only_samples().as_process(0).moved(0xffff_ff00_0000_0000);

@@ -84,6 +84,34 @@ fn a_sample_at_three_times_the_period_weighs_three_times_as_much() {
     }
 }
 
+#[test]
+fn periods_of_samples_outside_the_binary_do_not_change_a_recordings_weight() {
+    let case = Case::new(BY_PROBE);
+    case.run("perf script -i perf.data --show-mmap-events -F period,event,ip,brstack > busy.txt");
+    let event = case.run("awk '!/PERF_RECORD/ { $1 = \"\"; print; exit }' busy.txt");
+    let idle = format!("{:10} {} ffffffff81000010 0xffffffff81000020/0xffffffff81000000/P/-/-/0\n", 1, event.trim());
+    case.write("idle.txt", [case.read("busy.txt"), idle.repeat(5000).into_bytes()].concat());
+    let [plain, with_idle] =
+        ["busy", "idle"].map(|name| case.profile(&format!("--binary app --ps busy.txt --ps {name}.txt {FLAT}")));
+    with_idle.assert_same(&plain);
+}
+
+#[test]
+fn timer_samples_of_less_than_half_the_mean_period_count() {
+    let case = Case::new(BY_PROBE);
+    let code = case.code();
+    let samples = |function: &str, period: u64| {
+        let line = |address: u64| format!("{period:10} cycles:  {address:16x}\n");
+        code.function(function).iter().map(|instruction| line(instruction.address)).collect::<String>()
+    };
+    case.run("perf script -i perf.data --show-mmap-events -F ip | grep MMAP > maps.txt");
+    let text = [samples("shared", 1_000_000), samples("tiny", 300_000)].concat();
+    case.write("timer.txt", [case.read("maps.txt"), text.into_bytes()].concat());
+    let profile = case.profile("--binary app --ps timer.txt");
+    let [shared, tiny] = ["shared", "tiny"].map(|name| profile.sum_in(name, Aspect::Head));
+    assert!(tiny > shared / 10, "{}", profile.text);
+}
+
 fn with_event(recording: &Recording, event: Event, samples: &Recording) -> Recording {
     let mut both = recording.then(&samples.only_samples().edit_samples(|sample| sample.event = 1));
     both.events.push(event);

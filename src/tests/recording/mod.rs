@@ -25,6 +25,7 @@ type Registers = Vec<(u32, u64)>;
 struct Seen {
     ip: u64,
     weight: u64,
+    period: u64,
     /// Kernel frames and user frames.
     stack: Option<(Vec<u64>, Vec<u64>)>,
     branches: Vec<(u64, u64)>,
@@ -44,6 +45,7 @@ impl SampleSink for Recorder {
         let seen = Seen {
             ip,
             weight: sample.weight,
+            period: sample.period,
             stack: sample.has_call_stack.then(|| (numbers(sample.kernel_stack), numbers(sample.user_stack))),
             branches: sample.branches.iter().map(|branch| (branch.from.get(), branch.to.get())).collect(),
             sampled_branch: sample.sampled_branch.map(|branch| (branch.from.get(), branch.to.get())),

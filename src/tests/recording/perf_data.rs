@@ -53,7 +53,7 @@ fn every_sample_layout_gives_the_same_sample() {
         assert_eq!(reading.places(), ["/app+10"], "{fields:#x}");
         assert_eq!(reading.samples[0].stack, Some((vec![0xf1, 0xf2], vec![0x1010, 0x1020])));
         assert_eq!(reading.samples[0].branches, [(1, 2), (3, 4)]);
-        assert_eq!(reading.overview.period, Some(if fields & PERIOD == 0 { FIXED_PERIOD } else { 9 }));
+        assert_eq!(reading.samples[0].period, if fields & PERIOD == 0 { FIXED_PERIOD } else { 9 });
     }
 }
 

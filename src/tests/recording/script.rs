@@ -51,7 +51,7 @@ fn any_combination_of_columns_is_read() {
         assert_eq!(reading.places(), ["/opt/my app+1a1c"; 2], "{text}");
         assert_eq!(reading.samples[1].branches, [(0x55a0c, 0x55a10), (0x55b00, 0x55a00)], "{text}");
         assert_eq!(reading.samples[1].stack, has_stack.then(|| (vec![], vec![0x55a1c, 0x55b05])), "{text}");
-        assert_eq!(reading.overview.period, has(5).then_some(10007), "{text}");
+        assert_eq!(reading.samples[1].period, if has(5) { 10007 } else { 0 }, "{text}");
         assert_eq!(reading.overview.kind, has(6).then_some(EventKind::Branches), "{text}");
         assert_eq!(with_pid(&text, 5).overview.other_process_samples, if has(1) || has(2) { 2 } else { 0 }, "{text}");
         assert_eq!(with_pid(&text, 71).samples.len(), 2, "{text}");
@@ -95,8 +95,8 @@ fn samples_without_branches_are_read() {
     assert_eq!(stacked.samples[0].stack, Some((vec![], vec![0x55a1c, 0x55b05])));
     let overview = stacked.overview;
     assert_eq!(
-        (overview.samples, overview.kind, overview.period, overview.cut_short),
-        (2, Some(EventKind::Clock), Some(300), false)
+        (overview.samples, overview.kind, stacked.samples[1].period, overview.cut_short),
+        (2, Some(EventKind::Clock), 350, false)
     );
 }
 
@@ -169,6 +169,19 @@ b 3 1.0: cycles: 1006
 }
 
 #[test]
+fn without_task_events_a_forked_process_keeps_its_program() {
+    let text = "\
+        PERF_RECORD_MMAP 1/1: [0x1000(0x1000) @ 0]: x /server
+        PERF_RECORD_MMAP 2/2: [0x5000(0x1000) @ 0]: x /plugin.so
+        PERF_RECORD_MMAP 3/3: [0x5000(0x1000) @ 0]: x /tool
+a 2 1.0: cycles: 1001
+a 2 1.0: cycles: 5002
+a 3 1.0: cycles: 1003
+";
+    assert_eq!(read_text(text).places(), ["/server+1", "/plugin.so+2", "?"]);
+}
+
+#[test]
 fn events_are_not_added_together() {
     let text = format!("branches: 1\ncycles:u: 2{BRANCHES}cycles:u: 3\n");
     assert_eq!(read_text(&text).ips(), [2, 3]);
@@ -184,6 +197,22 @@ fn frames_printed_as_file_offsets_become_addresses() {
     let reading = read_text(&format!("{MAP_APP}{library}{frames}{BRANCHES}"));
     assert_eq!(reading.samples[0].stack, Some((vec![], vec![0x55a1c, 0x55b05, 0x56000, 0x97000, 0x91000])));
     assert!(reading.overview.notes[0].contains("file offsets"));
+}
+
+#[test]
+fn a_file_offset_goes_to_the_object_that_its_frame_tells_of() {
+    let others = "\
+        PERF_RECORD_MMAP2 71/71: [0x80000(0x2000) @ 0 00:00 0 0]: r-xp [vdso]
+        PERF_RECORD_MMAP2 71/71: [0x90000(0x9000) @ 0x1000 fe:00 13 0]: r-xp /lib/libc.so.6\n";
+    for (details, place) in [
+        ("__vdso_time+0x10 ([vdso])", "[vdso]+1a1c"),
+        ("__GI___libc_malloc+0x10 (inlined)", "/lib/libc.so.6+1a1c"),
+        ("work+0x10 (inlined)", "/opt/my app+1a1c"),
+        ("Ratio::operator/(int)", "/opt/my app+1a1c"),
+    ] {
+        let reading = read_text(&format!("{MAP_APP}{others}app 71 1.5: cpu-clock: \n\t 1a1c {details}\n\n"));
+        assert_eq!(reading.places(), [place], "{details}");
+    }
 }
 
 #[test]

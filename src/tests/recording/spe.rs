@@ -36,7 +36,7 @@ fn each_operation_that_retired_is_a_sample() {
     let branches: Vec<_> = reading.samples.iter().map(|sample| sample.sampled_branch).collect();
     assert_eq!(branches, [None, Some((0x1004, 0x1800)), None, Some((KERNEL, 0x1000))]);
     let overview = reading.overview;
-    assert_eq!((overview.kind, overview.period), (Some(EventKind::Operations), Some(FIXED_PERIOD)));
+    assert_eq!((overview.kind, reading.samples[0].period), (Some(EventKind::Operations), FIXED_PERIOD));
     assert_eq!((overview.skipped_operations, overview.notes.len()), (1, 0));
 }
 

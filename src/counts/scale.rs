@@ -1,0 +1,57 @@
+//! What a count stands for, so that recordings with different sampling periods add up.
+
+use std::num::NonZeroU64;
+
+use super::Method;
+use crate::recording::Sample;
+
+/// Counts are kept in a unit that divides every period, so adding up is exact in any order and grouping.
+/// They are rounded only at the end, to samples of the shortest period.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scale {
+    /// The events that a count of 1 stands for.
+    pub unit: NonZeroU64,
+    pub shortest_period: NonZeroU64,
+}
+
+impl Scale {
+    pub(super) fn common(self, other: Self) -> Self {
+        let (mut unit, mut rest) = (self.unit, other.unit.get());
+        while let Some(divisor) = NonZeroU64::new(rest) {
+            (unit, rest) = (divisor, unit.get() % divisor);
+        }
+        Self { unit, shortest_period: self.shortest_period.min(other.shortest_period) }
+    }
+
+    pub(super) fn units_per_sample(self) -> u64 {
+        (self.shortest_period.get() / self.unit).max(1)
+    }
+}
+
+/// The periods of the samples that were counted. Others must not bear on the mean: `perf record -F` gives
+/// an idle CPU's samples far shorter ones.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Periods {
+    events: u128,
+    samples: u128,
+}
+
+impl Periods {
+    #[inline]
+    pub fn of(sample: &Sample<'_>) -> Self {
+        let samples = u128::from(if sample.period > 0 { sample.weight } else { 0 });
+        Self { events: samples * u128::from(sample.period), samples }
+    }
+
+    #[inline]
+    pub fn plus(self, other: Self) -> Self {
+        Self { events: self.events.saturating_add(other.events), samples: self.samples + other.samples }
+    }
+
+    /// `None` if no sample had a period.
+    pub fn scale(self, method: Method) -> Option<Scale> {
+        let mean = NonZeroU64::new(self.events.checked_div(self.samples)? as u64)?;
+        // Timer samples are tallied in events, each by its own period.
+        Some(Scale { unit: if method == Method::Timer { NonZeroU64::MIN } else { mean }, shortest_period: mean })
+    }
+}
