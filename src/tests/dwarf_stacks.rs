@@ -167,7 +167,7 @@ impl Run {
         let sources = [Source::PerfData(self.case.path("stacks.data"))];
         counts::count(&[binary], &sources, CountOptions::default(), &mut totals).unwrap();
         let [total] = totals;
-        let counts = total.counts.finish();
+        let counts = total.counts.finish().in_samples();
 
         let mut contexts = Contexts::new();
         for stack in (0..counts.stacks.node_count()).map(NodeId::new) {
