@@ -10,6 +10,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, ThreadId};
 
 use crate::storage;
 
@@ -139,15 +140,33 @@ pub(super) fn read_up_to(mut file: &File, buffer: &mut [u8]) -> io::Result<usize
     Ok(filled)
 }
 
+/// A thread gets its own buffers back: filling one that is in another core's cache can take three times as long.
 #[derive(Clone, Default)]
-pub(super) struct BufferPool(Arc<Mutex<Vec<Vec<u8>>>>);
+pub(super) struct BufferPool(Arc<Mutex<Vec<FreeBuffer>>>);
+
+struct FreeBuffer {
+    last_user: ThreadId,
+    bytes: Vec<u8>,
+}
 
 impl BufferPool {
     /// An empty block with room for [`BLOCK_SIZE`] bytes.
     pub fn block(&self) -> Block {
-        let reused = self.0.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let buffer = reused.unwrap_or_else(|| vec![0; HEADROOM + BLOCK_SIZE]);
-        Block { buffer, range: HEADROOM..HEADROOM, starts_file: false, pool: Some(self.clone()) }
+        let thread = thread::current().id();
+        let buffer = self.take(thread).unwrap_or_else(|| vec![0; HEADROOM + BLOCK_SIZE]);
+        Block {
+            buffer,
+            range: HEADROOM..HEADROOM,
+            starts_file: false,
+            filled_by: Some(thread),
+            pool: Some(self.clone()),
+        }
+    }
+
+    fn take(&self, thread: ThreadId) -> Option<Vec<u8>> {
+        let mut free = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let position = free.iter().rposition(|buffer| buffer.last_user == thread).or(free.len().checked_sub(1))?;
+        Some(free.remove(position).bytes)
     }
 }
 
@@ -156,6 +175,7 @@ pub(super) struct Block {
     buffer: Vec<u8>,
     range: Range<usize>,
     pub starts_file: bool,
+    pub filled_by: Option<ThreadId>,
     /// Where the buffer goes back to.
     pool: Option<BufferPool>,
 }
@@ -187,7 +207,7 @@ impl Block {
 
 impl From<Vec<u8>> for Block {
     fn from(buffer: Vec<u8>) -> Self {
-        Self { range: 0..buffer.len(), buffer, starts_file: false, pool: None }
+        Self { range: 0..buffer.len(), buffer, starts_file: false, filled_by: None, pool: None }
     }
 }
 
@@ -203,7 +223,8 @@ impl Deref for Block {
 impl Drop for Block {
     fn drop(&mut self) {
         if let Some(pool) = &self.pool {
-            pool.0.lock().unwrap_or_else(PoisonError::into_inner).push(std::mem::take(&mut self.buffer));
+            let free = FreeBuffer { last_user: thread::current().id(), bytes: std::mem::take(&mut self.buffer) };
+            pool.0.lock().unwrap_or_else(PoisonError::into_inner).push(free);
         }
     }
 }

@@ -1,16 +1,20 @@
 //! Reads, frames and decodes an input on all threads of the rayon pool.
 //!
 //! No thread has a fixed role. Each takes the most urgent job there is: framing, which is serial, then decoding a
-//! chunk, then reading a block. A worker only ever waits for a read or a framing step that is already running, so
-//! it does not matter how many of the pool's threads join in.
+//! chunk that it has read, and so has in its cache, then reading a block, then decoding any chunk. A worker only ever
+//! waits for a read or a framing step that is already running, so it does not matter how many threads join in.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
 
 use anyhow::{Error, Result, ensure};
 
 use super::input::{Block, Input};
 use crate::storage;
+
+/// How many chunks may wait for each worker, so that it is likely to find one of its own.
+const CHUNKS_PER_WORKER: usize = 4;
 
 /// Cuts a stream of blocks into chunks that can be decoded independently.
 pub(super) trait Framer: Send {
@@ -20,6 +24,9 @@ pub(super) trait Framer: Send {
     fn feed(&mut self, block: Option<Block>) -> Result<()>;
 
     fn next_chunk(&mut self) -> Option<Self::Chunk>;
+
+    /// The block that holds a chunk's bytes, if one does.
+    fn block_of(chunk: &Self::Chunk) -> Option<&Block>;
 }
 
 /// Returns the state of each worker that decoded a chunk.
@@ -95,9 +102,10 @@ enum Job<'a, F: Framer> {
 impl<'a, F: Framer> Pipeline<'a, F> {
     fn work(&self, mut decode: impl FnMut(F::Chunk) -> Result<()>) {
         let _stop_on_panic = StopOnPanic(self);
+        let thread = thread::current().id();
         let mut state = self.lock();
         while !state.stopped {
-            let Some(job) = self.take_job(&mut state) else {
+            let Some(job) = self.take_job(&mut state, thread) else {
                 if state.framer_saw_end && state.framer_is_dry {
                     break;
                 }
@@ -123,27 +131,30 @@ impl<'a, F: Framer> Pipeline<'a, F> {
         }
     }
 
-    fn take_job(&self, state: &mut State<'a, F>) -> Option<Job<'a, F>> {
+    fn take_job(&self, state: &mut State<'a, F>, thread: ThreadId) -> Option<Job<'a, F>> {
+        let wants_chunks = state.chunks.len() < CHUNKS_PER_WORKER * self.worker_count;
         let has_material =
             !state.framer_is_dry || (!state.framer_saw_end && state.blocks.contains_key(&state.next_to_frame));
         if has_material
-            && state.chunks.len() < self.worker_count
+            && wants_chunks
             && let Some(framer) = state.framer.take()
         {
             let food = if state.framer_is_dry { state.blocks.remove(&state.next_to_frame) } else { None };
             state.next_to_frame += u64::from(food.is_some());
             return Some(Job::Frame(framer, food));
         }
-        if let Some(chunk) = state.chunks.pop_front() {
-            return Some(Job::Decode(chunk));
+        let is_own = |chunk| F::block_of(chunk).and_then(|block| block.filled_by).is_none_or(|filler| filler == thread);
+        if let Some(position) = state.chunks.iter().position(is_own) {
+            return state.chunks.remove(position).map(Job::Decode);
         }
         let has_room = state.next_to_read - state.next_to_frame < 2 * self.worker_count as u64;
         let pipe_is_busy = self.input.block_count().is_none() && state.reads_running > 0;
-        (has_room && !pipe_is_busy && !state.input_ended).then(|| {
+        if wants_chunks && has_room && !pipe_is_busy && !state.input_ended {
             state.reads_running += 1;
             state.next_to_read += 1;
-            Job::Read(state.next_to_read - 1)
-        })
+            return Some(Job::Read(state.next_to_read - 1));
+        }
+        state.chunks.pop_front().map(Job::Decode)
     }
 
     /// Works without the lock, and returns with it.
@@ -191,7 +202,7 @@ struct StopOnPanic<'p, 'a, F: Framer>(&'p Pipeline<'a, F>);
 
 impl<F: Framer> Drop for StopOnPanic<'_, '_, F> {
     fn drop(&mut self) {
-        if std::thread::panicking() {
+        if thread::panicking() {
             self.0.lock().stopped = true;
             self.0.changed.notify_all();
         }

@@ -120,6 +120,13 @@ impl Framer for RecordFramer {
             }
         }
     }
+
+    fn block_of(chunk: &Chunk) -> Option<&Block> {
+        match &chunk.samples {
+            Samples::Records(block, _) => Some(block),
+            Samples::Trace(_) => None,
+        }
+    }
 }
 
 /// A sequence of records that arrives block by block.

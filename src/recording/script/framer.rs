@@ -99,6 +99,10 @@ impl Framer for TextFramer {
     fn next_chunk(&mut self) -> Option<Chunk> {
         self.ready.take()
     }
+
+    fn block_of(chunk: &Chunk) -> Option<&Block> {
+        Some(&chunk.text)
+    }
 }
 
 /// The last place where no sample is under way, whatever comes after `text`; 0 if there is none.
