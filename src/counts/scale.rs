@@ -55,3 +55,20 @@ impl Periods {
         Some(Scale { unit: if method == Method::Timer { NonZeroU64::MIN } else { mean }, shortest_period: mean })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mean_is_of_the_samples_that_have_a_period() {
+        let mean = |samples: &[(u64, u64)]| {
+            let periods =
+                samples.iter().map(|&(weight, period)| Periods::of(&Sample { weight, period, ..Sample::default() }));
+            periods.fold(Periods::default(), Periods::plus).scale(Method::Branches).map(|scale| scale.unit.get())
+        };
+        assert_eq!(mean(&[(1, 250), (1, 350)]), Some(300));
+        assert_eq!(mean(&[(3, 100), (1, 500), (9, 0)]), Some(200));
+        assert_eq!(mean(&[(1, 0)]), None);
+    }
+}
