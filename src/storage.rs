@@ -56,7 +56,7 @@ impl Storage {
     fn read_stream(&self, mut stream: impl io::Read) -> io::Result<&[u8]> {
         let mut bytes = Vec::new();
         stream.read_to_end(&mut bytes)?;
-        Ok(self.keep(bytes))
+        Ok(self.buffers.push_get(bytes))
     }
 
     /// Fails if a file was written to after it was mapped. One that shrinks can also raise `SIGBUS`.
@@ -77,10 +77,6 @@ impl Storage {
             // touched. A refusal only costs memory.
             _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, bytes.len()) };
         }
-    }
-
-    pub(crate) fn keep(&self, bytes: Vec<u8>) -> &[u8] {
-        self.buffers.push_get(bytes)
     }
 
     /// A section of a file, unpacked on first use however often the file is opened. No lock is held meanwhile.

@@ -33,11 +33,38 @@ pub struct Code<'a> {
     pub sections: Vec<CodeSection<'a>>,
     /// In a module, the sorted fields of instructions that the loader fills in.
     relocations: Vec<CodeRelocation>,
-    span_starts: Vec<CodeAddress>,
-    span_ends: Vec<CodeAddress>,
+    spans: Spans,
+}
+
+struct Spans {
+    starts: Vec<CodeAddress>,
+    ends: Vec<CodeAddress>,
     /// By bucket of addresses, the number of spans that start before it.
-    spans_before: Vec<u32>,
+    before: Vec<u32>,
     decoded: Vec<OnceLock<Box<Decoded>>>,
+}
+
+impl Spans {
+    /// Starts a span at each section, and at each of the sorted `addresses` that lies in one.
+    fn cut(sections: &[CodeSection<'_>], addresses: impl Iterator<Item = CodeAddress>) -> Self {
+        let (mut starts, mut ends) = (Vec::new(), Vec::new());
+        let mut addresses = addresses.peekable();
+        for section in sections {
+            let mut start = section.range.start;
+            while start < section.range.end {
+                while addresses.next_if(|&address| address <= start).is_some() {}
+                let end = addresses.peek().map_or(section.range.end, |&next| next.min(section.range.end));
+                starts.push(start);
+                ends.push(end);
+                start = end;
+            }
+        }
+        let mut before = vec![0; ends.last().map_or(0, |end| end.0 as usize / BUCKET_BYTES) + 2];
+        starts.iter().for_each(|start| before[start.0 as usize / BUCKET_BYTES + 1] += 1);
+        (1..before.len()).for_each(|bucket| before[bucket] += before[bucket - 1]);
+        let decoded = starts.iter().map(|_| OnceLock::new()).collect();
+        Self { starts, ends, before, decoded }
+    }
 }
 
 /// A span's instructions, indexed so that finding one takes two reads of memory and not a binary search.
@@ -93,42 +120,8 @@ impl<'a> Code<'a> {
         sections.sort_by_key(|section| section.range.start);
         sections.dedup_by(|next, previous| next.range.start < previous.range.end);
 
-        let relocations = elf.code_relocations();
-        let (span_starts, span_ends, spans_before, decoded) = Default::default();
-        let mut code = Self {
-            architecture,
-            layout,
-            symbols,
-            sections,
-            relocations,
-            span_starts,
-            span_ends,
-            spans_before,
-            decoded,
-        };
-        code.cut_spans(code.symbols.all().iter().map(|symbol| symbol.address).collect());
-        Ok(code)
-    }
-
-    /// Starts a span at each section, and at each of the sorted `addresses` that lies in one.
-    fn cut_spans(&mut self, addresses: Vec<CodeAddress>) {
-        let (mut starts, mut ends) = (Vec::new(), Vec::new());
-        let mut addresses = addresses.into_iter().peekable();
-        for section in &self.sections {
-            let mut start = section.range.start;
-            while start < section.range.end {
-                while addresses.next_if(|&address| address <= start).is_some() {}
-                let end = addresses.peek().map_or(section.range.end, |&next| next.min(section.range.end));
-                starts.push(start);
-                ends.push(end);
-                start = end;
-            }
-        }
-        let mut before = vec![0; ends.last().map_or(0, |end| end.0 as usize / BUCKET_BYTES) + 2];
-        starts.iter().for_each(|start| before[start.0 as usize / BUCKET_BYTES + 1] += 1);
-        (1..before.len()).for_each(|bucket| before[bucket] += before[bucket - 1]);
-        self.decoded = starts.iter().map(|_| OnceLock::new()).collect();
-        (self.span_starts, self.span_ends, self.spans_before) = (starts, ends, before);
+        let spans = Spans::cut(&sections, symbols.all().iter().map(|symbol| symbol.address));
+        Ok(Self { architecture, layout, symbols, sections, relocations: elf.code_relocations(), spans })
     }
 
     /// Whether some code follows a function's end with no symbol of its own, as after `ld -x`.
@@ -151,16 +144,16 @@ impl<'a> Code<'a> {
         let is_in_gap = |address: &CodeAddress| {
             gaps.get(gaps.partition_point(|gap| gap.end <= *address)).is_some_and(|gap| gap.contains(address))
         };
-        let mut starts = self.span_starts.clone();
+        let mut starts = self.spans.starts.clone();
         starts.extend(entries.iter().map(|&entry| self.layout.code_address(entry)).filter(is_in_gap));
         starts.sort();
-        self.cut_spans(starts);
+        self.spans = Spans::cut(&self.sections, starts.into_iter());
     }
 
     /// The ends of spans that no function's size covers, in address order.
     fn gaps(&self) -> impl Iterator<Item = Range<CodeAddress>> {
         let (mut symbols, mut covered) = (self.symbols.all().iter().peekable(), CodeAddress(0));
-        self.span_starts.iter().zip(&self.span_ends).filter_map(move |(&start, &end)| {
+        self.spans.starts.iter().zip(&self.spans.ends).filter_map(move |(&start, &end)| {
             while let Some(symbol) = symbols.next_if(|symbol| symbol.address <= start) {
                 covered = covered.max(CodeAddress(symbol.address.0.saturating_add(symbol.function_size)));
             }
@@ -169,26 +162,26 @@ impl<'a> Code<'a> {
     }
 
     pub fn span_at(&self, address: CodeAddress) -> Option<SpanId> {
-        let &[first, end] = self.spans_before.get(address.0 as usize / BUCKET_BYTES..)?.first_chunk()?;
-        let in_bucket = self.span_starts[first as usize..end as usize].partition_point(|&start| start <= address);
+        let &[first, end] = self.spans.before.get(address.0 as usize / BUCKET_BYTES..)?.first_chunk()?;
+        let in_bucket = self.spans.starts[first as usize..end as usize].partition_point(|&start| start <= address);
         let index = (first as usize + in_bucket).checked_sub(1)?;
-        (address < self.span_ends[index]).then_some(SpanId(index as u32))
+        (address < self.spans.ends[index]).then_some(SpanId(index as u32))
     }
 
     pub fn span_range(&self, span: SpanId) -> Range<CodeAddress> {
-        self.span_starts[span.0 as usize]..self.span_ends[span.0 as usize]
+        self.spans.starts[span.0 as usize]..self.spans.ends[span.0 as usize]
     }
 
     /// Of all spans, in address order.
     pub fn span_starts(&self) -> &[CodeAddress] {
-        &self.span_starts
+        &self.spans.starts
     }
 
     /// The spans that overlap `range`.
     pub fn spans_in(&self, range: Range<CodeAddress>) -> impl Iterator<Item = SpanId> {
-        let first = self.span_ends.partition_point(|&end| end <= range.start);
-        (first..self.span_starts.len())
-            .take_while(move |&span| self.span_starts[span] < range.end)
+        let first = self.spans.ends.partition_point(|&end| end <= range.start);
+        (first..self.spans.starts.len())
+            .take_while(move |&span| self.spans.starts[span] < range.end)
             .map(|span| SpanId(span as u32))
     }
 
@@ -198,7 +191,7 @@ impl<'a> Code<'a> {
     }
 
     fn decoded(&self, span: SpanId) -> &Decoded {
-        self.decoded[span.0 as usize].get_or_init(|| {
+        self.spans.decoded[span.0 as usize].get_or_init(|| {
             let range = self.span_range(span);
             let mut instructions = self.architecture.decode(self.bytes(range.clone()), range.start, &self.layout);
             if !self.relocations.is_empty() {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use object::read::elf::{ElfFile64, ElfSection64, SectionHeader, Sym};
 use object::{
     CompressedData, CompressionFormat, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol,
-    SectionIndex,
+    SectionIndex, SymbolIndex,
 };
 use object::{Relocation, RelocationKind, RelocationTarget};
 use rayon::prelude::*;
@@ -119,21 +119,27 @@ impl<'a> Elf<'a> {
 
     /// In address order. A linked file has none left.
     pub fn code_relocations(&self) -> Vec<CodeRelocation> {
-        let value_of = |relocation: Relocation| {
+        let target_of = |relocation: Relocation| {
             let RelocationTarget::Symbol(index) = relocation.target() else { return None };
-            let symbol = self.file.symbol_by_index(index).ok()?;
-            let base = Some(self.placement(symbol.section_index()?)).filter(|&base| base != 0)?;
-            Some(base.wrapping_add(symbol.address()).wrapping_add_signed(relocation.addend()))
+            let (value, is_placed) = self.value_of(index, relocation.addend()).ok()?;
+            is_placed.then_some(value)
         };
         let mut all = Vec::new();
         for (address, section) in self.code_sections().filter(|_| !self.placed_at.is_empty()) {
             all.extend(section.relocations().map(|(offset, relocation)| CodeRelocation {
                 place: address.wrapping_add(offset),
-                value: value_of(relocation),
+                value: target_of(relocation),
             }));
         }
         all.sort_by_key(|relocation| relocation.place);
         all
+    }
+
+    /// A symbol's address plus `addend`, and whether its section was given a place.
+    fn value_of(&self, symbol: SymbolIndex, addend: i64) -> Result<(u64, bool)> {
+        let symbol = self.file.symbol_by_index(symbol)?;
+        let base = symbol.section_index().map_or(0, |section| self.placement(section));
+        Ok((base.wrapping_add(symbol.address()).wrapping_add_signed(addend), base != 0))
     }
 
     /// What to add to a symbol's value to get its address.
@@ -171,9 +177,7 @@ impl<'a> Elf<'a> {
         for (offset, relocation) in relocations.filter(|(_, relocation)| relocation.kind() == RelocationKind::Absolute)
         {
             let RelocationTarget::Symbol(index) = relocation.target() else { continue };
-            let symbol = self.file.symbol_by_index(index)?;
-            let base = symbol.section_index().map_or(0, |section| self.placement(section));
-            let value = base.wrapping_add(symbol.address()).wrapping_add_signed(relocation.addend());
+            let (value, _) = self.value_of(index, relocation.addend())?;
             let width = usize::from(relocation.size() / 8).min(8);
             let field = bytes.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..width));
             field.context("a relocation lies outside it")?.copy_from_slice(&value.to_le_bytes()[..width]);

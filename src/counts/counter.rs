@@ -222,7 +222,8 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview:
             }
         }
     }
-    accepted.iter_mut().for_each(|part| part.scale = accepted_periods.scale(method));
+    let scale = accepted_periods.scale(method);
+    accepted.iter_mut().for_each(|part| part.scale = scale);
     account.event = overview.kind.filter(|_| account.used > 0);
     account.quantity = account.event.and(overview.events.iter().find(|event| event.chosen)).map(EventInfo::quantity);
     (accepted, account)

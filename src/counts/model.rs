@@ -56,7 +56,7 @@ pub struct Counts {
     /// Sorted. Each has a tally, though rounding may have made it 0.
     pub edges: Vec<Edge>,
     /// By stack, each in edge order.
-    pub(super) tallies: Rows<(), Tally>,
+    tallies: Rows<(), Tally>,
     pub(super) scale: Option<Scale>,
     flat: OnceLock<Vec<u64>>,
 }
@@ -107,7 +107,7 @@ impl Counts {
     }
 
     /// What was counted under exactly this stack.
-    pub fn tallies(&self, stack: NodeId) -> impl ExactSizeIterator<Item = Tally> {
+    pub fn tallies(&self, stack: NodeId) -> impl ExactSizeIterator<Item = Tally> + Clone {
         self.tallies.items(stack.index()).iter().copied()
     }
 

@@ -68,7 +68,7 @@ fn encode_counts(binary: &Binary<'_>, counts: &Counts) -> Result<Vec<u8>> {
             put(counts.stacks.parent(stack).index() as u64)?;
             put(address(counts.stacks.label(stack)))?;
         }
-        let tallies = counts.tallies.items(stack.index());
+        let tallies = counts.tallies(stack);
         put(tallies.len() as u64)?;
         let mut previous = 0;
         for tally in tallies {

@@ -36,7 +36,7 @@ pub fn cut_recursion(counts: Counts) -> (Counts, Vec<CodeAddress>) {
     }
     let tallies = stacks.flat_map(|stack| {
         let shortened = shortened[stack.index()].index();
-        counts.tallies.items(stack.index()).iter().map(move |&tally| (shortened, tally))
+        counts.tallies(stack).map(move |tally| (shortened, tally))
     });
     part.tallies = Groups::collect(part.stacks.node_count(), tallies);
     part.edges = counts.edges.clone();
