@@ -29,6 +29,7 @@ pub mod report;
 
 mod binary;
 mod collections;
+mod compiler;
 mod context;
 mod counts;
 mod demangle;

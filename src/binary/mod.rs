@@ -25,12 +25,13 @@ pub use arch::effect::{Effect, Operand, Operation, Operator, Register, Relation,
 pub use arch::{Architecture, Cost, Flow, Instruction, Syntax};
 pub use call_frames::{CallFrames, FrameRule};
 pub use code::{Code, SpanId};
-pub use dwarf::{CompileUnit, Detail, Found, Function, MissingFile, Scope, SourceInstruction, Toolchain};
+pub use dwarf::{CompileUnit, Detail, Found, Function, MissingFile, Scope, SourceInstruction};
 pub use image::{Image, Pointee};
 pub use layout::{CodeAddress, Layout, Segment};
 pub use probes::{Anchor, Descriptor, Probe, ProbeKind, ProbeRecord, ProbeSection, RecordId};
 pub use symbols::Symbols;
 
+use crate::compiler::{Compiler, Compilers};
 use crate::storage::Storage;
 use elf::Elf;
 
@@ -63,15 +64,6 @@ impl Kind {
     pub fn is_patched(self) -> bool {
         matches!(self, Self::Kernel | Self::Module)
     }
-}
-
-/// The compilers that signed the binary's `.comment` section.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Compilers {
-    /// Any version of it.
-    pub clang: bool,
-    /// The minor version: 95 for rustc 1.95.
-    pub rustc: Option<u32>,
 }
 
 pub struct Binary<'a> {
@@ -184,14 +176,14 @@ impl<'a> Binary<'a> {
         self.call_frames.get_or_init(|| CallFrames::of(self))
     }
 
-    pub fn compilers(&self) -> Compilers {
+    /// The compilers that signed the `.comment` section, for when the debug info does not tell.
+    pub fn signed_compilers(&self) -> Compilers {
         let comment = self.files().find_map(|elf| elf.section(".comment").ok().filter(|text| !text.is_empty()));
-        let comment = comment.unwrap_or_default();
-        let minor = |(_, version): (_, &[u8])| version.split_once_str(".")?.0.to_str().ok()?.parse().ok();
-        Compilers {
-            clang: comment.contains_str("clang version"),
-            rustc: comment.split_once_str("rustc version 1.").and_then(minor),
-        }
+        let mut signed: Vec<_> = comment.unwrap_or_default().split_str("\0").map(Compiler::of_signature).collect();
+        // GCC signs the C library's start-up files, which nearly every program has.
+        let has_llvm = signed.iter().any(|compiler| matches!(compiler, Compiler::Clang(_) | Compiler::Rustc(_)));
+        signed.retain(|&compiler| compiler != Compiler::Unknown && !(has_llvm && compiler.gcc_release().is_some()));
+        Compilers::weighed(signed.into_iter().map(|compiler| (compiler, 1.0)))
     }
 
     /// The binary, then its debug file.

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use profgen::job::{self, Account, BinaryReport, Gap, Method, Mode, Reason, RecordingReport, Report};
+use profgen::job::{
+    self, Account, BinaryReport, Compiler, Gap, Method, Mode, Reason, Rebuild, RecordingReport, Report,
+};
 use profgen::profile::GcovVersion;
 use profgen::report::inspect::EventKind;
 
@@ -16,8 +18,6 @@ use super::units::{Count, counted, output_name, percent, printable, quoted, text
 const NOTABLE_SHARE: f64 = 0.05;
 /// Of a fleet's many notes, and of the functions without debug info.
 const MAX_LISTED: usize = 3;
-/// The last rustc whose `profile-sample-use` is unstable.
-const LAST_UNSTABLE_RUSTC: u32 = 95;
 
 pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], ignored: &[String]) {
     let is_detailed = arguments.messages.show_detailed_warning;
@@ -60,7 +60,7 @@ fn about_file(file: &Written<'_>, report: &Report, arguments: &Arguments) -> Vec
     let binaries = file.binaries.iter().map(|&index| &report.binaries[index]);
     let mut lines: Vec<_> = file.caveats.iter().map(|caveat| format!("warning: {caveat}")).collect();
     lines.extend(file.fit.iter().flat_map(budget::describe));
-    let has_rust = || binaries.clone().any(|binary| binary.is_mostly_rust);
+    let has_rust = || binaries.clone().any(|binary| binary.compilers.include_rustc());
     lines.extend(budget::warnings(file.fit, arguments.format == FormatName::Extbinary, has_rust));
     lines.push(field("wrote", &format!("{} ({})", output_name(file.path), counted(file.bytes.len() as u64, "byte"))));
     let profiled = binaries.filter(|_| file.path != "-").filter_map(|binary| Some((binary.mode?, binary)));
@@ -217,9 +217,9 @@ fn sample_losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> V
             _ => "their counts are kept under shorter contexts",
         };
         lines.push(format!(
-            "warning: {} of the call stacks are broken, so {effect}; \
-             build with -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer (rustc: -Cforce-frame-pointers=yes)",
-            percent(account.broken_stacks, account.used)
+            "warning: {} of the call stacks are broken, so {effect}; build with {}",
+            percent(account.broken_stacks, account.used),
+            binary.compilers.advise(Compiler::frame_pointer_flags)
         ));
     }
     lines
@@ -260,7 +260,7 @@ fn profile_warnings(binary: &BinaryReport, report: &Report, arguments: &Argument
             counted(binary.losses.conflicting_counts, "count")
         ));
     }
-    lines.extend(binary.coverage.gcc.filter(|_| arguments.format != FormatName::Gcc).map(|release| {
+    lines.extend(binary.compilers.main_gcc().filter(|_| arguments.format != FormatName::Gcc).map(|release| {
         format!("warning: GCC {release} built this code and cannot read LLVM's formats; run again with --format=gcc")
     }));
     if binary.samples.method == Some(Method::Timer) {
@@ -282,38 +282,30 @@ fn profile_warnings(binary: &BinaryReport, report: &Report, arguments: &Argument
 }
 
 fn next_steps(mode: Mode, binary: &BinaryReport, arguments: &Arguments, profile: &Path) -> Vec<String> {
+    let next = |compiler: Compiler| {
+        // Cargo runs rustc in each package's own directory.
+        let absolute = std::path::absolute(profile).ok().filter(|_| compiler.is_rustc());
+        let rebuild = Rebuild {
+            profile: &quoted(absolute.as_deref().unwrap_or(profile)),
+            by_probe: matches!(mode, Mode::FlatProbe | Mode::ContextProbe),
+            has_legacy_rust_names: binary.has_legacy_rust_names,
+        };
+        field("next", &format!("{} ...", compiler.rebuild_command(rebuild)))
+    };
     if arguments.format == FormatName::Gcc {
         let readers = binary.gcov_version.map(|version| match version {
             GcovVersion::V1 => "version 1, for GCC 11 and older",
             GcovVersion::V2 => "version 2, for GCC 12 to 15",
             GcovVersion::V3 => "version 3, for GCC 16 and newer",
         });
-        let next = field("next", &format!("gcc -g -fauto-profile={} ...", quoted(profile)));
-        return readers.map(|readers| field("format", readers)).into_iter().chain([next]).collect();
+        let gcc = Compiler::Gcc(binary.compilers.main_gcc().unwrap_or_default());
+        return readers.map(|readers| field("format", readers)).into_iter().chain([next(gcc)]).collect();
     }
     // A warning has told what to do instead.
-    if binary.coverage.gcc.is_some() {
+    if binary.compilers.main_gcc().is_some() {
         return Vec::new();
     }
-    let compilers = binary.compilers;
-    let by_probe = matches!(mode, Mode::FlatProbe | Mode::ContextProbe);
-    let mut lines = Vec::new();
-    if compilers.clang || compilers.rustc.is_none() || by_probe {
-        let probes = if by_probe { " -fpseudo-probe-for-profiling" } else { "" };
-        lines.push(field("next", &format!("clang{probes} -fprofile-sample-use={} ...", quoted(profile))));
-    }
-    if let Some(minor) = compilers.rustc.filter(|_| !by_probe) {
-        // Cargo runs rustc in each package's own directory.
-        let profile = quoted(&std::path::absolute(profile).unwrap_or_else(|_| profile.to_owned()));
-        let command = match (minor <= LAST_UNSTABLE_RUSTC, binary.has_legacy_rust_names) {
-            // The variable also changes the default mangling, and no name would match.
-            (true, true) => "RUSTC_BOOTSTRAP=1 rustc -Zunstable-options -Csymbol-mangling-version=legacy -Z",
-            (true, false) => "RUSTC_BOOTSTRAP=1 rustc -Z",
-            (false, _) => "rustc -C",
-        };
-        lines.push(field("next", &format!("{command}profile-sample-use={profile} ...")));
-    }
-    lines
+    binary.compilers.notable().filter(|compiler| compiler.gcc_release().is_none()).map(next).collect()
 }
 
 /// What llvm-profgen prints on standard output, in its words, since scripts read them.

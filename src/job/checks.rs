@@ -8,6 +8,7 @@ use foldhash::HashSet;
 
 use super::{BinaryReport, Job, Report};
 use crate::binary::Binary;
+use crate::compiler::Compiler;
 use crate::context::{Coverage, Gap, Instance, Reader};
 use crate::counts::{self, Account, Part, Reason};
 use crate::guid::Guid;
@@ -209,9 +210,9 @@ pub(super) fn require_debug_info(binary: &Binary<'_>, coverage: &Coverage) -> Re
     }
     ensure!(
         coverage.is_usable(),
-        "almost none of the sampled code in {name} has debug info or pseudo probes; build it with \
-         `-g -fdebug-info-for-profiling` or `-g -fpseudo-probe-for-profiling` (rustc: `-Cdebuginfo=1 \
-         -Zdebug-info-for-profiling`; GCC: `-g`), or give its debug file with --debug-binary"
+        "almost none of the sampled code in {name} has debug info or pseudo probes; build it with {}, or give its \
+         debug file with --debug-binary",
+        binary.signed_compilers().advise(Compiler::debug_info_flags)
     );
     Ok(())
 }

@@ -58,7 +58,7 @@ pub struct Job {
 pub enum SymbolList {
     /// None, for a format that has no room for them.
     Nothing,
-    /// In a profile that is mostly of Rust, the destructors. Without them rustc can take very long.
+    /// In a profile that rustc will read, the destructors. Without them rustc can take very long.
     #[default]
     RustDestructors,
     /// All those of the binary.

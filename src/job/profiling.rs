@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::{BinaryReport, Generated, Job, Mode, Reader, Run, Stage, SymbolList, checks, rust};
+use crate::compiler::Compiler;
 use crate::context::{self, Facts, Input, Purpose, Stacks, WantedFacts};
 use crate::counts;
 use crate::preinline::{self, Request};
@@ -45,6 +46,9 @@ impl<'a> Run<'a> {
             "vtable counts need a flat profile by line; add --ignore-stack-samples and --use-dwarf-correlation"
         );
         report.coverage = map.coverage.clone();
+        if map.coverage.compilers.notable().next().is_some() {
+            report.compilers = map.coverage.compilers.clone();
+        }
         report.lacks_call_probes = map.lacks_call_probes(&binary.code, &input.counts);
         Ok(map)
     }
@@ -56,6 +60,9 @@ impl<'a> Run<'a> {
         self.report.binaries[0].losses += losses;
         let options = self.job.preinliner.as_ref().filter(|_| raw.layout == Layout::Contexts);
         let binary = &self.binaries[0];
+        let signed = |is_rustc| binary.signed_compilers().notable().find(|it| it.is_rustc() == is_rustc);
+        self.report.binaries[0].compilers =
+            raw.compilers(signed(true).unwrap_or(Compiler::Rustc(0)), signed(false).unwrap_or_default());
         let facts = match options {
             Some(options) if options.byte_sizes || options.policy.follows_compiler() => {
                 self.phases.time("symbolize", || context::facts_of_profile(binary, &raw))?
@@ -81,8 +88,8 @@ impl<'a> Run<'a> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
         let has_contexts = profile.layout == Layout::Contexts;
         report.mode = Some(Mode::of(&profile));
-        report.is_mostly_rust = profile.is_mostly_rust();
-        let (request, finish) = suit_compiler(job, &profile, report.is_mostly_rust);
+        let is_for_rustc = report.compilers.include_rustc();
+        let (request, finish) = suit_compiler(job, &profile, is_for_rustc);
         let measure = |name, profile: &Profile| {
             job.measure_stages.as_ref().map(|options| Stage::unfinished(name, profile, &finish, options)).transpose()
         };
@@ -113,7 +120,7 @@ impl<'a> Run<'a> {
             report.density = profile::density(&profile, job.density_cutoff);
             kept.symbol_list.extend(match job.symbol_list {
                 SymbolList::AllFunctions => context::function_names(binary, profile.traits.probes, &job.context)?,
-                SymbolList::RustDestructors if report.is_mostly_rust => rust::unsampled_destructors(binary, &profile),
+                SymbolList::RustDestructors if is_for_rustc => rust::unsampled_destructors(binary, &profile),
                 SymbolList::RustDestructors | SymbolList::Nothing => Vec::new(),
             });
             report.gcov_version = gcov_version(job, report)?;
@@ -154,7 +161,7 @@ impl<'a> Run<'a> {
 /// For GCC, the version of its format: the chosen one, or what the GCC that built the sampled code reads.
 fn gcov_version(job: &Job, binary: &BinaryReport) -> Result<Option<GcovVersion>> {
     let Reader::Gcc(chosen) = job.context.reader else { return Ok(None) };
-    chosen.or(binary.coverage.gcc.map(GcovVersion::of_release)).map(Some).with_context(|| {
+    chosen.or(binary.compilers.main_gcc().map(GcovVersion::of_release)).map(Some).with_context(|| {
         format!(
             "GCC did not build most of the sampled code in {}, so the version of its format is unknown; \
              leave out --format=gcc, or give --gcov-version (1 up to GCC 11, 2 for 12 to 15, 3 from 16)",
@@ -164,12 +171,12 @@ fn gcov_version(job: &Job, binary: &BinaryReport) -> Result<Option<GcovVersion>>
 }
 
 /// What a policy that follows the compiler needs of the pre-inliner and of the steps after it.
-fn suit_compiler(job: &Job, raw: &Profile, is_mostly_rust: bool) -> (Request, FinishOptions) {
+fn suit_compiler(job: &Job, raw: &Profile, is_for_rustc: bool) -> (Request, FinishOptions) {
     let follows_compiler =
         raw.layout == Layout::Contexts && job.preinliner.as_ref().is_some_and(|it| it.policy.follows_compiler());
     // Given a pre-inlined profile, LLVM overlooks the calls in an inlined function that has only calls that may
     // unwind. Rust's iterator loops are such, and would lose all their counts.
-    let is_advice = follows_compiler && is_mostly_rust;
+    let is_advice = follows_compiler && is_for_rustc;
     let finish = FinishOptions {
         keep_calling_lines: job.finish.keep_calling_lines || (follows_compiler && !raw.traits.probes),
         unmark_preinlined: job.finish.unmark_preinlined || is_advice,

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::{Phase, Stage};
-use crate::binary::{Binary, Compilers};
+use crate::binary::Binary;
+use crate::compiler::Compilers;
 use crate::context::Coverage;
 use crate::counts::Account;
 use crate::hex::Hex;
@@ -66,7 +67,7 @@ pub struct BinaryReport {
     pub path: PathBuf,
     /// In hexadecimal.
     pub build_id: Option<String>,
-    /// Those that built it.
+    /// Those that built its sampled code, and so will read the profile.
     pub compilers: Compilers,
     /// `None` if no profile was made.
     pub mode: Option<Mode>,
@@ -80,8 +81,6 @@ pub struct BinaryReport {
     pub coverage: Coverage,
     /// Its blocks have probes and its calls have none, so there are no contexts and no call targets.
     pub lacks_call_probes: bool,
-    /// Most counts are in Rust functions, so the profile needs its symbol list.
-    pub is_mostly_rust: bool,
     /// Some Rust function in the profile has a name of the older mangling, which starts with `_ZN`.
     pub has_legacy_rust_names: bool,
     /// Top-level profiles.
@@ -109,7 +108,7 @@ pub struct BinaryReport {
 impl BinaryReport {
     pub(super) fn new(binary: &Binary<'_>) -> Self {
         let build_id = binary.build_id.map(|id| Hex(id).to_string());
-        Self { path: binary.path().to_owned(), build_id, compilers: binary.compilers(), ..Self::default() }
+        Self { path: binary.path().to_owned(), build_id, compilers: binary.signed_compilers(), ..Self::default() }
     }
 
     fn file_names(&self) -> BTreeSet<&OsStr> {

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::{NameId, Names};
 use crate::collections::{Forest, Groups, NodeId, Rows, coalesce, raise};
+use crate::compiler::{Compiler, Compilers};
 use crate::demangle::is_rust;
 use crate::guid::Guid;
 
@@ -57,8 +58,13 @@ impl Profile {
         bodies.any(|body| body.records().any(|record| record.count > 0))
     }
 
-    /// Whether rustc is the profile's main reader.
-    pub fn is_mostly_rust(&self) -> bool {
+    /// Whether rustc is among the profile's readers, going by the names of the functions that have its counts.
+    pub fn is_for_rustc(&self) -> bool {
+        self.compilers(Compiler::Rustc(0), Compiler::Unknown).include_rustc()
+    }
+
+    /// Gives the counts of Rust functions to `rustc`, and the rest to `other`.
+    pub(crate) fn compilers(&self, rustc: Compiler, other: Compiler) -> Compilers {
         // A nested total includes the inlinees'.
         let counted = if self.layout == Layout::Nested { self.shape.children(NodeId::ROOT).len() } else { usize::MAX };
         let mut totals = vec![0.0; self.names.count()];
@@ -66,10 +72,9 @@ impl Profile {
             totals[self.shape.label(node).name.index()] += self.total(node) as f64;
         }
         let counted_names = self.names.ids().zip(&totals).filter(|&(_, &total)| total > 0.0);
-        let in_rust: f64 =
-            counted_names.filter(|&(name, _)| is_rust(self.names.text(name))).map(|(_, total)| total).sum();
-        let all: f64 = totals.iter().sum();
-        2.0 * in_rust > all
+        Compilers::weighed(
+            counted_names.map(|(name, &total)| (if is_rust(self.names.text(name)) { rustc } else { other }, total)),
+        )
     }
 
     /// Whether the compiler would find probes at `node`, and no checksum to match them by.

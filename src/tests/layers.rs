@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 9] = [
     &["collections", "demangle", "guid", "hex", "storage"],
+    &["compiler"],
     &["binary", "profile", "recording"],
     &["counts"],
     &["context", "flow"],

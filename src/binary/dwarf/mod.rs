@@ -24,7 +24,7 @@ use super::elf::Elf;
 use super::{Binary, Code, CodeAddress, debug_file};
 use function::FunctionReader;
 use lines::LineTable;
-pub use producer::{CompileUnit, Toolchain};
+pub use producer::CompileUnit;
 use skim::Skimmer;
 use split::SplitFiles;
 use units::{UnitIn, Units};
@@ -60,7 +60,7 @@ pub struct Function<'a> {
 impl<'a> Function<'a> {
     /// The major version of the GCC that compiled it, if one did.
     pub fn gcc(&self) -> Option<u32> {
-        self.unit?.gcc
+        self.unit?.compiler.gcc_release()
     }
 
     pub fn name(&self) -> &'a [u8] {

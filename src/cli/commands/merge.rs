@@ -105,7 +105,7 @@ pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
 
     let mut lines = conflicts;
     lines.extend(report.caveats.iter().map(|caveat| format!("warning: {caveat}")));
-    lines.extend(budget::warnings(fit, format == Format::ExtBinary, || profile.is_mostly_rust()));
+    lines.extend(budget::warnings(fit, format == Format::ExtBinary, || profile.is_for_rustc()));
     if !arguments.json {
         let name = output_name(path);
         let (inputs, functions) =

@@ -1,7 +1,6 @@
 //! How much of the sampled code the binary describes, and what it leaves out.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use foldhash::HashMap;
@@ -9,6 +8,7 @@ use foldhash::HashMap;
 use super::Portion;
 use super::selection::Selection;
 use crate::binary::{Code, CodeAddress};
+use crate::compiler::Compilers;
 use crate::counts::{Counts, Edge};
 
 /// Below this share of described code, a profile would be as good as empty.
@@ -19,8 +19,8 @@ const MIN_USABLE_SHARE: f64 = 0.02;
 pub struct Coverage {
     /// What has no debug info or probes, with its share of the executed bytes, largest first.
     pub gaps: Vec<(Gap, f64)>,
-    /// The major version of the GCC that built the most executed bytes, unless other compilers built more.
-    pub gcc: Option<u32>,
+    /// Those that built the described code and will build it again, by executed bytes.
+    pub compilers: Compilers,
 }
 
 /// Sampled code that has no debug info or probes.
@@ -53,7 +53,6 @@ impl Coverage {
             range.contains(&address).then_some(file)
         };
 
-        let (mut compiler, mut by_compiler) = (None, BTreeMap::<Option<u32>, f64>::new());
         let mut current = CodeAddress(0)..CodeAddress(0);
         for (&edge, &count) in counts.edges.iter().zip(counts.flat()) {
             let Edge::Range { first, last } = edge else { break };
@@ -61,14 +60,20 @@ impl Coverage {
                 current = code.span_at(first).map_or(first..first, |span| code.span_range(span));
                 let is_described =
                     selection.function_at(first).is_some_and(|function| !portions[function].marks.is_empty());
-                compiler = selection.function_at(first).map(|function| selection.functions[function].gcc());
                 by_start.push((first, 0.0, is_described && missing_at(first).is_none()));
             }
             let bytes = count as f64 * f64::from(last.0 - first.0 + 1);
             all += bytes;
-            compiler.into_iter().for_each(|gcc| *by_compiler.entry(gcc).or_default() += bytes);
             by_start.last_mut().expect("just pushed").1 += bytes;
         }
+
+        let compiler_at = |address| {
+            let unit = selection.functions[selection.function_at(address)?].unit;
+            unit.map_or(Some(Default::default()), |unit| (!unit.is_precompiled).then_some(unit.compiler))
+        };
+        let described = by_start.iter().filter(|&&(.., is_described)| is_described);
+        let compilers =
+            Compilers::weighed(described.filter_map(|&(address, bytes, _)| Some((compiler_at(address)?, bytes))));
 
         let mut gaps: HashMap<Gap, f64> = HashMap::default();
         for (address, bytes, _) in by_start.into_iter().filter(|&(_, bytes, is_described)| !is_described && bytes > 0.0)
@@ -83,7 +88,7 @@ impl Coverage {
         }
         let mut gaps: Vec<_> = gaps.into_iter().collect();
         gaps.sort_by_cached_key(|(gap, share)| (Reverse(share.to_bits()), gap.clone()));
-        Self { gaps, gcc: by_compiler.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).and_then(|(gcc, _)| gcc) }
+        Self { gaps, compilers }
     }
 
     /// The share of the executed bytes that the profile lacks.

@@ -6,7 +6,8 @@
 use bstr::ByteSlice;
 use foldhash::HashSet;
 
-use crate::binary::{Code, CompileUnit, Function, Toolchain};
+use crate::binary::{Code, CompileUnit, Function};
+use crate::compiler::Compiler;
 use crate::context::{View, Views};
 use crate::profile::{NameId, Names};
 
@@ -22,8 +23,8 @@ struct Home {
 pub(in crate::context) struct Inlinable {
     /// By name; `None` if unknown.
     homes: Vec<Option<Home>>,
-    /// The toolchains that optimized across units.
-    with_lto: Vec<Toolchain>,
+    /// The compilers that optimized across units.
+    with_lto: Vec<Compiler>,
     /// Callers, and the callees that were inlined into them from other units.
     crossings: HashSet<(NameId, NameId)>,
 }
@@ -46,8 +47,11 @@ impl Inlinable {
             // ThinLTO renames the local functions that it shows to other units.
             let is_promoted =
                 || code.symbols.names_at(function.ranges[0].start).any(|name| name.contains_str(".llvm."));
-            if !inlinable.with_lto.contains(&unit.toolchain) && (inlines_across_units || is_promoted()) {
-                inlinable.with_lto.push(unit.toolchain);
+            if !unit.is_precompiled
+                && !inlinable.with_lto.contains(&unit.compiler)
+                && (inlines_across_units || is_promoted())
+            {
+                inlinable.with_lto.push(unit.compiler);
             }
         }
         inlinable
@@ -70,9 +74,7 @@ impl Inlinable {
     fn view(&self, caller: NameId, callee: NameId) -> View {
         let home = |name: NameId| self.homes.get(name.index()).copied().flatten();
         let (Some(caller), Some(callee)) = (home(caller), home(callee)) else { return View::Unknown };
-        let has_lto = |home: Home| {
-            home.unit.toolchain != Toolchain::RustStandardLibrary && self.with_lto.contains(&home.unit.toolchain)
-        };
+        let has_lto = |home: Home| !home.unit.is_precompiled && self.with_lto.contains(&home.unit.compiler);
         if caller.unit == callee.unit || callee.is_shared {
             View::Always
         } else if has_lto(caller) && has_lto(callee) {
@@ -86,7 +88,7 @@ impl Inlinable {
 /// Inline functions and templates are weak, but the linker makes hidden ones local.
 fn may_have_copies(code: &Code<'_>, function: &Function<'_>, unit: CompileUnit) -> bool {
     let is_external_cpp = function.name().starts_with(b"_Z") && !function.name().starts_with(b"_ZL");
-    unit.toolchain == Toolchain::Other
+    !unit.compiler.is_rustc()
         && is_external_cpp
         && code.symbols.at(function.ranges[0].start).iter().any(|symbol| !symbol.is_global)
 }

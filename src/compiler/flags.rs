@@ -1,0 +1,105 @@
+//! The flags that each compiler needs, in the spelling of its version.
+
+use super::{Compiler, Compilers};
+
+/// From this minor version, `-Zdebug-info-for-profiling` has one hyphen less.
+const RUSTC_RENAMED_DEBUG_INFO: u32 = 98;
+/// From this minor version, `profile-sample-use` is a stable `-C` option.
+const RUSTC_STABLE_PROFILE_USE: u32 = 100;
+
+/// What a rebuild must be told of its profile.
+#[derive(Clone, Copy, Debug)]
+pub struct Rebuild<'a> {
+    /// The profile's path, quoted for a shell.
+    pub profile: &'a str,
+    /// The profile is by pseudo probe.
+    pub by_probe: bool,
+    /// Rust functions have names of the older mangling, which start with `_ZN`.
+    pub has_legacy_rust_names: bool,
+}
+
+impl Compiler {
+    /// What the recorded build needs for a profile by line.
+    pub fn debug_info_flags(self) -> &'static str {
+        match self {
+            Self::Clang(_) | Self::Unknown => "-g -fdebug-info-for-profiling",
+            Self::Rustc(..RUSTC_RENAMED_DEBUG_INFO) => "-Cdebuginfo=1 -Zdebug-info-for-profiling",
+            Self::Rustc(_) => "-Cdebuginfo=1 -Zdebuginfo-for-profiling",
+            Self::Gcc(_) => "-g",
+        }
+    }
+
+    /// What the recorded build needs for `perf record -g` to find every caller.
+    pub fn frame_pointer_flags(self) -> &'static str {
+        match self {
+            Self::Clang(_) | Self::Gcc(_) | Self::Unknown => "-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer",
+            Self::Rustc(_) => "-Cforce-frame-pointers=yes",
+        }
+    }
+
+    /// The start of the command that compiles with a profile.
+    pub fn rebuild_command(self, Rebuild { profile, by_probe, has_legacy_rust_names }: Rebuild<'_>) -> String {
+        match self {
+            Self::Clang(_) | Self::Unknown => {
+                let probes = if by_probe { " -fpseudo-probe-for-profiling" } else { "" };
+                format!("clang{probes} -fprofile-sample-use={profile}")
+            }
+            Self::Rustc(..RUSTC_STABLE_PROFILE_USE) => {
+                // The variable also changes the default mangling, and no name would match.
+                let legacy = " -Zunstable-options -Csymbol-mangling-version=legacy";
+                let mangling = if has_legacy_rust_names { legacy } else { "" };
+                format!("RUSTC_BOOTSTRAP=1 rustc{mangling} -Zprofile-sample-use={profile}")
+            }
+            Self::Rustc(_) => format!("rustc -Cprofile-sample-use={profile}"),
+            Self::Gcc(_) => format!("gcc -g -fauto-profile={profile}"),
+        }
+    }
+}
+
+impl Compilers {
+    /// The `flags` of each notable compiler, for a sentence that starts "build with".
+    pub fn advise(&self, flags: impl Fn(Compiler) -> &'static str) -> String {
+        let mut compilers: Vec<_> = self.notable().collect();
+        compilers.dedup_by_key(|&mut compiler| flags(compiler));
+        let describe = |&compiler: &Compiler| {
+            let flags = flags(compiler);
+            let name = if compilers.len() > 1 { format!(" for {}", compiler.name()) } else { String::new() };
+            let unstable = if flags.contains("-Z") { " and RUSTC_BOOTSTRAP=1" } else { "" };
+            format!("`{flags}`{unstable}{name}")
+        };
+        match compilers.is_empty() {
+            true => describe(&Compiler::Unknown),
+            false => compilers.iter().map(describe).collect::<Vec<_>>().join(", and "),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rustc_is_told_the_flags_of_its_version() {
+        let rebuild = Rebuild { profile: "a.prof", by_probe: false, has_legacy_rust_names: false };
+        for (minor, debug_info, profile_use) in [
+            (95, "-Zdebug-info-for-profiling", "RUSTC_BOOTSTRAP=1 rustc -Zprofile-sample-use=a.prof"),
+            (97, "-Zdebug-info-for-profiling", "RUSTC_BOOTSTRAP=1 rustc -Zprofile-sample-use=a.prof"),
+            (98, "-Zdebuginfo-for-profiling", "RUSTC_BOOTSTRAP=1 rustc -Zprofile-sample-use=a.prof"),
+            (99, "-Zdebuginfo-for-profiling", "RUSTC_BOOTSTRAP=1 rustc -Zprofile-sample-use=a.prof"),
+            (100, "-Zdebuginfo-for-profiling", "rustc -Cprofile-sample-use=a.prof"),
+        ] {
+            assert!(Compiler::Rustc(minor).debug_info_flags().ends_with(debug_info), "{minor}");
+            assert_eq!(Compiler::Rustc(minor).rebuild_command(rebuild), profile_use);
+        }
+    }
+
+    #[test]
+    fn advice_names_only_the_compilers_in_use() {
+        let advise = |weights: &[_]| Compilers::weighed(weights.iter().copied()).advise(Compiler::debug_info_flags);
+        assert_eq!(advise(&[(Compiler::Gcc(12), 1.0)]), "`-g`");
+        assert_eq!(
+            advise(&[(Compiler::Gcc(12), 2.0), (Compiler::Rustc(98), 1.0)]),
+            "`-g` for gcc, and `-Cdebuginfo=1 -Zdebuginfo-for-profiling` and RUSTC_BOOTSTRAP=1 for rustc"
+        );
+    }
+}
