@@ -1,0 +1,72 @@
+//! Advice on samples: those that were left out or lost, and whether the rest are enough.
+
+use profgen::job::{self, BinaryReport, Method, Reason, Report};
+
+use super::is_notable;
+use crate::cli::arguments::Arguments;
+use crate::cli::units::{counted, percent};
+
+pub fn losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Vec<String> {
+    let account = &binary.samples;
+    let mut lines = Vec::new();
+    for (&reason, &samples) in &account.unused {
+        let cause = match reason {
+            // The recording's note covers it.
+            Reason::OtherEvent => continue,
+            Reason::OtherBuild => match report.missing_builds(binary).join(", ").as_str() {
+                "" => continue,
+                theirs => format!("of another build ({theirs}); make their profile with that binary"),
+            },
+            Reason::CodeMismatch if report.has_other_build(binary) => continue,
+            _ if !is_notable(samples, account.read, is_detailed) => continue,
+            Reason::OtherProcess => "of other processes".to_owned(),
+            Reason::Malformed => "in damaged records; record again".to_owned(),
+            Reason::NoBranches => "without branch records".to_owned(),
+            Reason::CodeMismatch => {
+                "with addresses that do not fit the code, so of another build; record this one".to_owned()
+            }
+            Reason::OtherObject if report.binaries.len() > 1 && !is_detailed => continue,
+            Reason::OtherObject => match account.busiest_other_object() {
+                Some((object, _)) => match job::file_to_give(object) {
+                    Some(file) => {
+                        format!("outside the binary, most in {object}; add {file} with --binary to profile it too")
+                    }
+                    None => format!("outside the binary, most in {object}"),
+                },
+                None => "outside the binary".to_owned(),
+            },
+        };
+        lines.push(format!(
+            "note: left out {} ({}) {cause}",
+            counted(samples, "sample"),
+            percent(samples, account.read)
+        ));
+    }
+    if is_notable(account.lost, account.read, is_detailed) {
+        lines.push(format!(
+            "warning: the kernel lost {}; record with a longer period or a larger -m",
+            counted(account.lost, "sample")
+        ));
+    }
+    lines
+}
+
+pub fn shortage(binary: &BinaryReport, arguments: &Arguments) -> Vec<String> {
+    let (mut lines, messages) = (Vec::new(), &arguments.messages);
+    if binary.samples.method == Some(Method::Timer) {
+        lines.extend(binary.shortfall.map(|factor| {
+            format!(
+                "warning: the recording is thin ({}); record at least {:.0} times as long, or raise perf's -F by as much",
+                counted(binary.samples.used, "sample"),
+                factor.ceil()
+            )
+        }));
+    } else if binary.mode.is_some() && binary.density > 0.0 && binary.density < messages.profile_density_threshold {
+        let factor = messages.profile_density_threshold / binary.density;
+        lines.push(format!(
+            "warning: the profile is thin (density {:.1}); record about {factor:.1} times as many samples",
+            binary.density
+        ));
+    }
+    lines
+}
