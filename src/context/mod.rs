@@ -23,10 +23,10 @@ mod walk;
 
 use anyhow::Result;
 
-pub use facts::{Facts, Instance, View, Views};
+pub use facts::{Facts, Instance, Views};
 pub use map::{
-    Bound, Bounds, CodeMap, Coverage, Gap, WantedFacts, bounds_in_code, call_sites, facts_of_counts, facts_of_profile,
-    facts_of_symbols, function_names,
+    Bound, Bounds, CodeMap, Coverage, Gap, WantedFacts, bounds_in_code, call_sites, facts_of_counts,
+    facts_of_flat_profile, facts_of_profile, facts_of_symbols, function_names,
 };
 
 use crate::binary::{Binary, CodeAddress};

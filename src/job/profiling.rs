@@ -27,14 +27,20 @@ impl<'a> Run<'a> {
         }
         let mut map = self.symbolize(index, &input, purpose)?;
         let binary = &self.binaries[index];
-        let facts = policy.filter(|_| input.layout(&job.context) == Layout::Contexts).map(|policy| {
-            let wanted =
-                WantedFacts { of_compiler: policy.follows_compiler(), of_executed_code: policy.weighs_executed_code() };
-            self.phases.time("symbolize", || context::facts_of_counts(&binary.code, &mut map, &input.counts, wanted))
-        });
+        let facts = match policy {
+            Some(policy) if has_contexts => {
+                let wanted = WantedFacts {
+                    of_compiler: policy.follows_compiler(),
+                    of_executed_code: policy.weighs_executed_code(),
+                };
+                self.phases
+                    .time("symbolize", || context::facts_of_counts(&binary.code, &mut map, &input.counts, wanted))
+            }
+            _ => context::facts_of_flat_profile(&map),
+        };
         let kept = WriteOptions { vtables: !input.vtable_loads.is_empty(), ..WriteOptions::default() };
         let raw = self.phases.time("build contexts", || context::build(binary, map, input, &job.context));
-        self.refine(index, raw, facts.unwrap_or_default(), kept)
+        self.refine(index, raw, facts, kept)
     }
 
     fn symbolize(&mut self, index: usize, input: &Input<'a>, purpose: Purpose) -> Result<context::CodeMap> {
@@ -99,7 +105,7 @@ impl<'a> Run<'a> {
             Thresholds::of(&profile, &job.thresholds)
         });
         if let Some(options) = job.preinliner.as_ref().filter(|_| has_contexts) {
-            let preinline = move || preinline::preinline(profile, &facts, thresholds, options, request);
+            let preinline = || preinline::preinline(profile, &facts, thresholds, options, request);
             let result = self.phases.time("pre-inline", preinline);
             (profile, report.preinliner, report.decisions) =
                 (result.profile, Some(result.statistics), result.decisions);
@@ -109,8 +115,12 @@ impl<'a> Run<'a> {
             report.stages.extend(measure("after pre-inlining", &profile)?);
         }
         self.phases.time("trim and nest", || {
-            let (profile, losses) = profile::finish(profile, &thresholds, &finish);
+            let (mut profile, losses) = profile::finish(profile, &thresholds, &finish);
             report.losses += losses;
+            if request.keep_counts_at_top_level && facts.may_place_inlinees() {
+                let placement = |host, caller, callee, name: &[u8]| facts.call(host, caller, callee).placement(name);
+                profile = profile::unnest(profile, &mut report.losses, placement);
+            }
             checks::require_counts(binary, &profile, &report.losses)?;
             report.contexts_after = has_contexts.then(|| profile.context_count());
             report.functions = profile.function_count();
@@ -172,15 +182,15 @@ fn gcov_version(job: &Job, binary: &BinaryReport) -> Result<Option<GcovVersion>>
 
 /// What a policy that follows the compiler needs of the pre-inliner and of the steps after it.
 fn suit_compiler(job: &Job, raw: &Profile, is_for_rustc: bool) -> (Request, FinishOptions) {
-    let follows_compiler =
-        raw.layout == Layout::Contexts && job.preinliner.as_ref().is_some_and(|it| it.policy.follows_compiler());
-    // Given a pre-inlined profile, LLVM overlooks the calls in an inlined function that has only calls that may
-    // unwind. Rust's iterator loops are such, and would lose all their counts.
-    let is_advice = follows_compiler && is_for_rustc;
+    let follows_compiler = job.preinliner.as_ref().is_some_and(|it| it.policy.follows_compiler());
+    let has_contexts = raw.layout == Layout::Contexts;
     let finish = FinishOptions {
         keep_calling_lines: job.finish.keep_calling_lines || (follows_compiler && !raw.traits.probes),
-        unmark_preinlined: job.finish.unmark_preinlined || is_advice,
+        // Given a pre-inlined profile, LLVM overlooks the calls in an inlined function that has only calls that may
+        // unwind. Rust's iterator loops are such, and would lose all their counts.
+        unmark_preinlined: job.finish.unmark_preinlined || (follows_compiler && is_for_rustc),
         ..job.finish
     };
-    (Request { explain: job.explain, is_advice }, finish)
+    let keep_counts_at_top_level = follows_compiler && (!has_contexts || finish.only_nests());
+    (Request { explain: job.explain, keep_counts_at_top_level }, finish)
 }

@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Request;
-use super::compiler::{self, Call, Standing};
+use super::compiler;
 use super::overlay::{ContextId, Overlay};
 use super::{Candidate, Decision, Host, Policy, Priority, Program, Sizes, Statistics, Turn, Verdict};
 use crate::collections::{Groups, NodeId};
+use crate::compiler::loader::Call;
 use crate::context::Facts;
 use crate::guid::Guid;
 use crate::profile::regroup::{Plan, Regrouped, regroup};
-use crate::profile::{Frame, Layout, Location, NameId, Profile};
+use crate::profile::{Attributes, Body, Frame, Header, Layout, Location, NameId, Profile};
 
 pub struct Inliner<'a> {
     trie: &'a Profile,
@@ -21,12 +22,12 @@ pub struct Inliner<'a> {
     facts: &'a Facts,
     policy: &'a dyn Policy,
     program: Program<'a>,
-    is_advice: bool,
-    /// By name, the number of its component in the call graph.
-    cycles: Vec<u32>,
+    keeps_counts_at_top_level: bool,
     /// By name.
     had_turn: Vec<bool>,
     kept: Vec<Kept>,
+    /// By kept context: for a copy, its nodes as they were then, since it goes on to be merged with others.
+    copied_nodes: Groups<NodeId>,
     statistics: Statistics,
     /// `None` unless somebody asked.
     turns: Option<Vec<Turn>>,
@@ -39,6 +40,9 @@ struct Kept {
     caller: Option<usize>,
     frame: Frame,
     context: ContextId,
+    attributes: Attributes,
+    /// It is a chosen call that its function's own profile counts too, or lies in one.
+    is_copy: bool,
 }
 
 /// What the calls of a kept context inherit from it.
@@ -56,7 +60,6 @@ struct Queued {
     candidate: Candidate,
     callers_decision: Option<usize>,
     foregone: Option<Verdict>,
-    is_copied: bool,
 }
 
 /// The greatest goes first. The fields are in order of weight.
@@ -91,7 +94,7 @@ impl<'a> Inliner<'a> {
         facts: &'a Facts,
         policy: &'a dyn Policy,
         program: Program<'a>,
-        Request { explain, is_advice }: Request,
+        Request { explain, keep_counts_at_top_level }: Request,
     ) -> Self {
         let statistics = Statistics { policy: policy.name().to_owned(), ..Statistics::default() };
         let (guids, turns) = (trie.names.guids(), explain.then(Vec::new));
@@ -103,10 +106,10 @@ impl<'a> Inliner<'a> {
             facts,
             policy,
             program,
-            is_advice,
-            cycles: vec![u32::MAX; guids.len()],
+            keeps_counts_at_top_level: keep_counts_at_top_level,
             had_turn: vec![false; guids.len()],
             kept: Vec::new(),
+            copied_nodes: Groups::default(),
             statistics,
             turns,
         }
@@ -114,18 +117,23 @@ impl<'a> Inliner<'a> {
 
     /// Gives each function of the `components` its turn, in their order. `contexts` are by name.
     pub fn take_turns(&mut self, components: &Groups<NameId>, contexts: &Groups<NodeId>) {
-        let members =
-            (0..components.len()).flat_map(|number| components.get(number).iter().map(move |&name| (name, number)));
-        members.clone().for_each(|(name, number)| self.cycles[name.index()] = number as u32);
-        members.for_each(|(function, _)| self.take_turn(function, contexts.get(function.index())));
+        for &function in (0..components.len()).flat_map(|number| components.get(number)) {
+            self.take_turn(function, contexts.get(function.index()));
+        }
     }
 
     /// Gathers the `contexts` of `function`, and judges its best candidate until there is none.
     fn take_turn(&mut self, function: NameId, contexts: &[NodeId]) {
         self.had_turn[function.index()] = true;
         let Some(context) = self.overlay.promote(function, contexts) else { return };
-        let top = Kept { caller: None, frame: Frame::top_level(function), context };
-        let entries = self.overlay.call_count(context);
+        let top = Kept {
+            caller: None,
+            frame: Frame::top_level(function),
+            context,
+            attributes: self.overlay.attributes(context),
+            is_copy: false,
+        };
+        let entries = self.overlay.all_calls(context);
         let mut turn = Turn { function, entries, host: Host::default(), stopped_by: None, calls: Vec::new() };
         let mut queue = Queue::default();
         self.keep(top, Chain::default(), &mut turn, &mut queue);
@@ -134,14 +142,21 @@ impl<'a> Inliner<'a> {
             turn.host = Host { size, used: size, budget: self.policy.budget(size, &self.program), inlinings: 0 };
         }
         while let Some((_, position)) = queue.ranked.pop() {
-            let Queued { callee, candidate, callers_decision, foregone, is_copied } = queue.all[position];
+            let Queued { mut callee, candidate, callers_decision, foregone } = queue.all[position];
             let verdict = self.judge(&candidate, foregone, &mut turn);
             let decision = self.record(&mut turn, callers_decision, callee.frame, candidate, verdict);
             if verdict.inline {
                 let is_chosen = foregone.is_none();
                 turn.host.used = turn.host.used.saturating_add(verdict.cost);
                 turn.host.inlinings += u32::from(is_chosen);
-                self.overlay.inline(callee.context, is_copied);
+                callee.attributes.insert(Attributes::SHOULD_INLINE);
+                if is_chosen && self.keeps_counts_at_top_level {
+                    callee.attributes.insert(Attributes::IS_COPY);
+                    callee.is_copy = true;
+                }
+                if !callee.is_copy {
+                    self.overlay.settle(callee.context);
+                }
                 let depth = candidate.depth - u32::from(!is_chosen);
                 let chain = Chain { depth, cost: candidate.chain_cost.saturating_add(verdict.cost), decision };
                 self.keep(callee, chain, &mut turn, &mut queue);
@@ -186,8 +201,8 @@ impl<'a> Inliner<'a> {
     fn keep(&mut self, caller: Kept, chain: Chain, turn: &mut Turn, queue: &mut Queue) {
         let position = self.kept.len();
         self.kept.push(caller);
+        self.copied_nodes.push(self.overlay.nodes(caller.context).take_while(|_| caller.is_copy));
         let (host, entries) = (turn.function, turn.entries.max(1));
-        let call_to = |callee| Call { host, caller: caller.frame.name, callee };
         let called = |count| Candidate {
             count,
             frequency: count as f64 / entries as f64,
@@ -197,19 +212,24 @@ impl<'a> Inliner<'a> {
             ..Candidate::default()
         };
         for context in self.overlay.callees(caller.context) {
-            let callee = Kept { caller: Some(position), frame: self.overlay.frame(context), context };
+            let (frame, attributes) = (self.overlay.frame(context), self.overlay.attributes(context));
+            let callee = Kept { caller: Some(position), frame, context, attributes, is_copy: caller.is_copy };
             let was_inlined = self.overlay.was_inlined(context);
-            let foregone = self.policy.follows_compiler().then(|| self.standing(callee, was_inlined));
-            let foregone = foregone.and_then(|it| compiler::foregone_verdict(call_to(callee.frame), it, self.facts));
+            let foregone = match self.policy.follows_compiler() {
+                true => compiler::foregone_verdict(|| self.call(host, position, frame), was_inlined),
+                false => None,
+            };
             // Most verdicts are foregone or follow from the count, and then only an explanation needs the measures.
             let is_explained = self.turns.is_some();
             let count = if foregone.is_none() || is_explained { self.overlay.call_count(context) } else { 0 };
             let mut candidate = Candidate { was_inlined, ..called(count) };
             if is_explained || (foregone.is_none() && !self.policy.is_too_rare(count, &self.program)) {
+                candidate.frequency = called(self.overlay.all_calls(context)).frequency;
                 candidate = self.measure(callee, candidate);
             }
-            let is_copied = self.policy.follows_compiler()
-                && compiler::needs_copy(call_to(callee.frame), self.is_advice, self.facts);
+            if caller.is_copy && foregone.is_none() {
+                self.overlay.discount(context);
+            }
             let rank = Rank {
                 urgency: foregone
                     .map_or_else(|| Urgency::Judged(self.policy.priority(&candidate)), |_| Urgency::Foregone),
@@ -217,12 +237,14 @@ impl<'a> Inliner<'a> {
                 call: Reverse((position, callee.frame.site)),
             };
             queue.ranked.push((rank, queue.all.len()));
-            queue.all.push(Queued { callee, candidate, callers_decision: chain.decision, foregone, is_copied });
+            queue.all.push(Queued { callee, candidate, callers_decision: chain.decision, foregone });
         }
         if self.turns.is_some() {
             for (frame, count) in self.overlay.other_calls(caller.context) {
-                let verdict =
-                    compiler::verdict_without_context(call_to(frame), self.had_turn[frame.name.index()], self.facts);
+                let verdict = compiler::verdict_without_context(
+                    self.call(host, position, frame),
+                    self.had_turn[frame.name.index()],
+                );
                 let size = self.sizes.with_inlinees(self.guids[frame.name.index()]).unwrap_or(0);
                 self.record(
                     turn,
@@ -235,19 +257,13 @@ impl<'a> Inliner<'a> {
         }
     }
 
-    fn standing(&self, callee: Kept, was_inlined: bool) -> Standing {
+    /// The call to `callee` from the kept context at `caller`.
+    fn call(&self, host: NameId, caller: usize, callee: Frame) -> Call {
         /// Far above what a policy inlines. It keeps a profile that is deeper still from taking quadratic time.
         const MAX_RECURSION_LENGTH: usize = 256;
-        let callers = std::iter::successors(callee.caller, |&inner| self.kept[inner].caller);
-        let mut callers = callers.take(MAX_RECURSION_LENGTH).map(|caller| self.kept[caller].frame.name).peekable();
-        let name = callee.frame.name;
-        Standing {
-            was_inlined,
-            is_in_cycle: callers.peek().is_some_and(|caller| self.cycles[caller.index()] == self.cycles[name.index()]),
-            is_recursive: !was_inlined && callers.any(|caller| caller == name),
-            by_probe: self.trie.traits.probes,
-            is_advice: self.is_advice,
-        }
+        let callers = std::iter::successors(Some(caller), |&inner| self.kept[inner].caller);
+        let is_recursive = callers.take(MAX_RECURSION_LENGTH).any(|caller| self.kept[caller].frame.name == callee.name);
+        Call { is_recursive, ..self.facts.call(host, self.kept[caller].frame.name, callee) }
     }
 
     /// Adds what the binary says of `callee`.
@@ -280,7 +296,7 @@ impl<'a> Inliner<'a> {
             bytes += self.size(part, true) as f64 * self.executed_share(part);
             for context in self.overlay.callees(part.context) {
                 if self.overlay.was_inlined(context) {
-                    self.kept.push(Kept { caller: Some(next), frame: self.overlay.frame(context), context });
+                    self.kept.push(Kept { caller: Some(next), frame: self.overlay.frame(context), context, ..part });
                 }
             }
             next += 1;
@@ -301,7 +317,7 @@ impl<'a> Inliner<'a> {
     }
 
     pub fn finish(self) -> (Regrouped, Statistics, Option<Vec<Turn>>) {
-        let Self { trie, overlay, kept, .. } = &self;
+        let Self { trie, overlay, kept, copied_nodes, .. } = &self;
         // Group 0 is the top level.
         let callers = kept.iter().enumerate().map(|(at, kept)| (kept.caller.map_or(0, |caller| caller + 1), at));
         let callees = Groups::collect(kept.len() + 1, callers);
@@ -312,7 +328,13 @@ impl<'a> Inliner<'a> {
             zero_sets: &trie.zero_sets,
             top_level: callees(0).collect(),
             children: |position: usize, found: &mut Vec<_>| found.extend(callees(position + 1)),
-            bodies: |position: usize, found: &mut Vec<_>| found.extend(overlay.bodies(kept[position].context)),
+            bodies: |position: usize, found: &mut Vec<_>| {
+                let Kept { context, attributes, is_copy, .. } = kept[position];
+                let nodes =
+                    copied_nodes.get(position).iter().copied().chain(overlay.nodes(context).take_while(|_| !is_copy));
+                let bodies = nodes.filter_map(|node| trie.body(node));
+                found.extend(bodies.map(|body| Body { header: Header { attributes, ..body.header }, ..body }));
+            },
         });
         (regrouped, self.statistics, self.turns)
     }

@@ -65,8 +65,8 @@ pub struct Preinlined {
 pub struct Request {
     /// Record the [`Decisions`].
     pub explain: bool,
-    /// The profile will not bind the compiler, and cannot mark a context as a copy.
-    pub is_advice: bool,
+    /// Leave the counts of each chosen call to the callee's own profile too; see [`crate::compiler::loader`].
+    pub keep_counts_at_top_level: bool,
 }
 
 /// Reduces `trie`, a profile of contexts, to top-level functions and the contexts that should be inlined into them.

@@ -41,6 +41,8 @@ pub struct Context {
     head: u64,
     /// The count of this call target in the caller's record.
     calls: u64,
+    /// See [`Overlay::discount`].
+    discounted: u64,
     /// The list may still hold contexts that have left, which are no longer pending.
     first_child: ContextId,
     next_sibling: ContextId,
@@ -153,6 +155,7 @@ impl<'a> Overlay<'a> {
             .get_disjoint_mut([source.0 as usize, target.0 as usize])
             .expect("the source has left the tree");
         into.calls = into.calls.saturating_add(from.calls);
+        into.discounted = into.discounted.saturating_add(from.discounted);
         from.state = State::Merged;
         if !from.has_body() {
             return;
@@ -182,13 +185,15 @@ impl<'a> Overlay<'a> {
         self[child].next_sibling = std::mem::replace(&mut self[parent].first_child, child);
     }
 
-    /// Keeps `context` below its caller. If it `is_copied`, nesting adds it to its function's top-level profile too.
-    pub fn inline(&mut self, context: ContextId, is_copied: bool) {
+    /// Keeps `context` below its caller, and nowhere else.
+    pub fn settle(&mut self, context: ContextId) {
         self[context].state = State::Settled;
-        self[context].attributes.insert(Attributes::SHOULD_INLINE);
-        if is_copied {
-            self[context].attributes.insert(Attributes::COPIED_TO_BASE);
-        }
+    }
+
+    /// Notes that the calls into `context` so far are made from an inlined copy of its caller. They are no reason to
+    /// inline it into the caller's own code too.
+    pub fn discount(&mut self, context: ContextId) {
+        self[context].discounted = self.all_calls(context);
     }
 
     /// The contexts that could be inlined into `caller`.
@@ -210,12 +215,21 @@ impl<'a> Overlay<'a> {
         self[context].frame
     }
 
+    pub fn attributes(&self, context: ContextId) -> Attributes {
+        self[context].attributes
+    }
+
     pub fn was_inlined(&self, context: ContextId) -> bool {
         self[context].attributes.contains(Attributes::WAS_INLINED)
     }
 
-    /// How often `context` was called, by its caller's account or by its own, whichever is higher.
+    /// How often `context` was called, less what was [discounted](Self::discount).
     pub fn call_count(&self, context: ContextId) -> u64 {
+        self.all_calls(context).saturating_sub(self[context].discounted)
+    }
+
+    /// By its caller's account or by its own, whichever is higher.
+    pub fn all_calls(&self, context: ContextId) -> u64 {
         let Context { head, calls, .. } = self[context];
         calls.max(if head > 0 { head } else { self.estimate_entries(context) })
     }
@@ -248,16 +262,16 @@ impl<'a> Overlay<'a> {
         merged
     }
 
-    /// The bodies that were merged into `context`, each with the attributes of the whole.
-    pub fn bodies(&self, context: ContextId) -> impl Iterator<Item = Body<'a>> {
-        let Context { body: first, attributes, .. } = self[context];
+    fn bodies(&self, context: ContextId) -> impl Iterator<Item = Body<'a>> {
+        self.nodes(context).filter_map(|node| self.trie.body(node))
+    }
+
+    /// The nodes with a body that were merged into `context`.
+    pub fn nodes(&self, context: ContextId) -> impl Iterator<Item = NodeId> {
+        let first = self[context].body;
         let next =
             move |node: &NodeId| Some(NodeId::new(self.rings[node.index()] as usize)).filter(|&next| next != first);
-        std::iter::successors(Some(first), next).filter_map(move |node| {
-            let mut body = self.trie.body(node)?;
-            body.header.attributes = attributes;
-            Some(body)
-        })
+        std::iter::successors(Some(first), next)
     }
 }
 
@@ -290,6 +304,7 @@ impl Context {
             frame,
             head: 0,
             calls: 0,
+            discounted: 0,
             first_child: ContextId::NONE,
             next_sibling: ContextId::NONE,
             attributes: Attributes::default(),

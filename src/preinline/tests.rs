@@ -1,7 +1,8 @@
 //! Small tries, as text, through the pre-inliner.
 
 use super::*;
-use crate::context::{Instance, View};
+use crate::compiler::loader::View;
+use crate::context::Instance;
 use crate::guid::Guid;
 use crate::profile::tests::{parse, text};
 use crate::profile::{Location, NameId};
@@ -36,10 +37,15 @@ fn inlined(trie: &str, instances: &[Instance], thresholds: Thresholds, policy: L
 
 /// `CALLEE REASON` for each decision in the turn of `main`, in the order of judging.
 fn verdicts(trie: &str, facts: &Facts, policy: impl Policy + 'static) -> Vec<String> {
-    let decisions =
-        preinline(parse(trie), facts, THRESHOLDS, &Options::new(policy), Request { explain: true, is_advice: false })
-            .decisions
-            .unwrap();
+    let decisions = preinline(
+        parse(trie),
+        facts,
+        THRESHOLDS,
+        &Options::new(policy),
+        Request { explain: true, keep_counts_at_top_level: true },
+    )
+    .decisions
+    .unwrap();
     let name = |name| String::from_utf8_lossy(decisions.names.text(name));
     let turn = decisions.turns.iter().find(|turn| name(turn.function) == "main").unwrap();
     turn.calls.iter().map(|call| format!("{} {}", name(call.frame.name), call.verdict.reason.name)).collect()

@@ -32,6 +32,14 @@ pub struct FinishOptions {
     pub mark_all_preinlined: bool,
 }
 
+impl FinishOptions {
+    /// Whether each pre-inlined context ends up below its caller and nowhere else. Given un-nested contexts, the
+    /// compiler itself merges those that it does not inline.
+    pub(crate) fn only_nests(&self) -> bool {
+        self.nest && !self.merged_base_profiles && self.merge_cold_contexts != Some(true)
+    }
+}
+
 impl Default for FinishOptions {
     fn default() -> Self {
         Self {

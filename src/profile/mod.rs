@@ -16,6 +16,7 @@ pub(crate) mod regroup;
 mod summary;
 #[cfg(test)]
 pub(crate) mod tests;
+mod unnest;
 
 pub use budget::{Budget, Fit, fit};
 pub use caveat::Caveat;
@@ -35,3 +36,4 @@ pub(crate) use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Loc
 pub(crate) use names::{Hashed, NameId, Names};
 pub(crate) use nest::nested;
 pub(crate) use summary::{densities, density};
+pub(crate) use unnest::unnest;

@@ -85,12 +85,12 @@ impl Profile {
     }
 
     /// By node: whether it is an inlinee whose counts are in its function's top-level profile too, or lies in one.
-    /// Among un-nested contexts the attribute only asks for a copy, and there is none yet.
     pub(crate) fn copies(&self) -> Vec<bool> {
         let mut copies = vec![false; self.shape.node_count()];
-        for node in self.shape.nodes().take_while(|_| self.layout == Layout::Nested) {
+        let mark = if self.layout == Layout::Nested { Attributes::COPIED_TO_BASE } else { Attributes::IS_COPY };
+        for node in self.shape.nodes() {
             let (parent, header) = (self.shape.parent(node), self.bodies.header(node.index()));
-            let is_marked = header.is_some_and(|header| header.attributes.contains(Attributes::COPIED_TO_BASE));
+            let is_marked = header.is_some_and(|header| header.attributes.contains(mark));
             copies[node.index()] = parent != NodeId::ROOT && (is_marked || copies[parent.index()]);
         }
         copies
@@ -173,6 +173,11 @@ pub struct Location {
 }
 
 impl Location {
+    /// Whether it is a line after the function's first. The offset of line 0, which stands for none, wraps around.
+    pub fn is_in_body(self) -> bool {
+        (1..1 << 15).contains(&self.offset)
+    }
+
     /// Where LLVM's tries put the child that this site and the function `name` lead to.
     pub fn trie_order(self, name: Guid) -> u64 {
         name.0.wrapping_add((u64::from(self.discriminator) << 32 | u64::from(self.offset)).wrapping_mul(33))
@@ -232,8 +237,10 @@ impl Attributes {
     /// The profiled binary had this context inlined.
     pub const WAS_INLINED: Self = Self(1);
     pub const SHOULD_INLINE: Self = Self(2);
-    /// These counts are in the function's top-level profile too.
+    /// These counts are in the function's top-level profile too. Among un-nested contexts it only asks for that.
     pub const COPIED_TO_BASE: Self = Self(4);
+    /// The same of a context that is about to be nested, for which no copy must be made. No file has it.
+    pub const IS_COPY: Self = Self(1 << 31);
 
     pub fn contains(self, other: Self) -> bool {
         self.0 & other.0 == other.0

@@ -19,8 +19,8 @@ pub fn nest(trie: Profile, options: &FinishOptions, losses: &mut Losses) -> Prof
     let (bodies, copy_to_base) =
         (bodies_with_inlinees(&trie, options.keep_calling_lines), options.merged_base_profiles);
     let is_copied = |body: Body| copy_to_base || body.header.attributes.contains(Attributes::COPIED_TO_BASE);
-    let outermost = post_order(&trie)
-        .filter(|&node| trie.body(node).is_some_and(|body| is_copied(body) || !trie.has_body(trie.shape.parent(node))));
+    let is_outermost = |node, body| is_copied(body) || !trie.has_body(trie.shape.parent(node));
+    let outermost = post_order(&trie).filter(|&node| trie.body(node).is_some_and(|body| is_outermost(node, body)));
     let body =
         |node: NodeId| Some(Body { header: (*bodies.header(node.index()))?, entries: bodies.items(node.index()) });
     let mut nested = regroup(Plan {
@@ -41,7 +41,8 @@ pub fn nest(trie: Profile, options: &FinishOptions, losses: &mut Losses) -> Prof
         }
         // No format has room for an inlinee's head.
         header.head = 0;
-        if copy_to_base {
+        if copy_to_base || header.attributes.contains(Attributes::IS_COPY) {
+            header.attributes.0 &= !Attributes::IS_COPY.0;
             header.attributes.insert(Attributes::COPIED_TO_BASE);
         }
     }

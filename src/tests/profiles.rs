@@ -270,7 +270,7 @@ fn damage_never_panics_and_cuts_are_noticed() {
                     let thresholds = Thresholds::of(&profile, &ThresholdOptions::default());
                     if profile.layout == Layout::Contexts {
                         let (options, request) =
-                            (preinline::Options::default(), Request { explain: true, is_advice: false });
+                            (preinline::Options::default(), Request { explain: true, keep_counts_at_top_level: false });
                         profile = preinline(profile, &Facts::default(), thresholds, &options, request).profile;
                     }
                     let profile = finish(profile, &thresholds, &FinishOptions::default()).0;
@@ -300,6 +300,35 @@ fn a_profile_may_be_100_000_deep() {
 }
 
 #[test]
+fn chosen_calls_are_copies_of_counts_that_the_callee_keeps() {
+    for seed in 0..300 {
+        let mut trie = parse(random_text(Kind::RecursiveContexts, seed));
+        for node in trie.shape.nodes().skip(seed as usize % 3).step_by(3) {
+            trie.bodies.header_mut(node.index()).iter_mut().for_each(|header| header.attributes.0 = 1);
+        }
+        let thresholds = Thresholds::of(&trie, &ThresholdOptions::default());
+        let options = preinline::Options::new(Nested { max_cost: seed as u32 % 23, ..Nested::default() });
+        let request = Request { explain: false, keep_counts_at_top_level: true };
+        let result = preinline(trie.clone(), &Facts::default(), thresholds, &options, request).profile;
+        let sums = |profile: &Profile| {
+            let (mut sums, copies) = (std::collections::BTreeMap::new(), profile.copies());
+            for node in profile.shape.nodes().filter(|node| !copies[node.index()]) {
+                for record in profile.body(node).into_iter().flat_map(|body| body.records()) {
+                    *sums.entry((profile.shape.label(node).name, record.location)).or_insert(0) += record.count;
+                }
+            }
+            sums
+        };
+        assert_eq!(sums(&result), sums(&trie), "{seed}");
+        // What is no copy was inlined in the recorded binary.
+        let copies = result.copies();
+        let nested =
+            result.shape.nodes().filter(|&node| result.has_body(result.shape.parent(node)) && !copies[node.index()]);
+        assert!(nested.filter_map(|node| result.body(node)).all(|body| body.header.attributes.0 & 1 == 1), "{seed}");
+    }
+}
+
+#[test]
 fn the_preinliner_loses_no_count() {
     let by_function = FinishOptions { merge_cold_contexts: Some(true), nest: false, ..FinishOptions::default() };
     let flatten =
@@ -318,7 +347,13 @@ fn the_preinliner_loses_no_count() {
             _ => preinline::Options::new(Llvm { growth, ..Llvm::default() }),
         };
         let [plain, explained] = [false, true].map(|explain| {
-            preinline(trie.clone(), &Facts::default(), thresholds, &options, Request { explain, is_advice: false })
+            preinline(
+                trie.clone(),
+                &Facts::default(),
+                thresholds,
+                &options,
+                Request { explain, keep_counts_at_top_level: false },
+            )
         });
         assert_eq!(plain.losses, Losses::default());
         assert_eq!(

@@ -100,9 +100,10 @@ fn what_cannot_be_explained_is_an_error() {
 #[test]
 fn a_call_back_into_a_cycle_is_listed() {
     let case = Case::new("$CC $PROBE mutual.c -o app");
-    for (caller, callee) in [("even", "odd"), ("odd", "even")] {
-        let explained = explain(&case, &format!("{caller} {APP}"));
-        let call = &explained["functions"][0]["tree"]["calls"][0];
-        assert!(call["callee"]["name"] == callee && call["inline"] == false, "{explained}");
-    }
+    let explained = explain(&case, &format!("even {APP}"));
+    let calls: Vec<_> = list(&explained["functions"][0]["tree"]["calls"]).collect();
+    assert!(calls.iter().any(|call| call["callee"]["name"] == "even" && call["reason"] == "recursive"), "{explained}");
+    let explained = explain(&case, &format!("odd {APP}"));
+    let call = &explained["functions"][0]["tree"]["calls"][0];
+    assert!(call["callee"]["name"] == "even" && call["reason"] == "earlier-turn", "{explained}");
 }

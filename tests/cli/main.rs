@@ -24,6 +24,7 @@ mod gcc;
 mod inflation;
 mod installing;
 mod kernel;
+mod lost_counts;
 mod noise;
 mod outline;
 mod page;

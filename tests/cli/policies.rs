@@ -126,5 +126,5 @@ fn a_c_library_does_not_mark_a_rust_programs_profile_as_preinlined() {
     assert!(messages.contains("profile-sample-use=/") && messages.contains("without a symbol list"), "{messages}");
     let profile = case.load("all.prof");
     assert!(profile.text.contains("4spin") && profile.text.contains("from_left"), "{}", profile.text);
-    assert_eq!(profile.of(Aspect::Attributes).count(), 0);
+    assert!(profile.of(Aspect::Attributes).all(|(_, bits)| bits == 4), "{}", profile.text);
 }

@@ -94,10 +94,17 @@ impl Profile {
         self.of(Aspect::Target).filter(|(key, _)| key.place.ends_with(&format!(" {callee}"))).map(|(_, n)| n).sum()
     }
 
-    /// Body counts by function and location, summed over contexts and inline instances.
+    /// Body counts by function and location, summed over contexts and inline instances. Copies are left out.
     pub fn by_function(&self) -> BTreeMap<(String, String), u64> {
+        let copies: Vec<_> =
+            self.of(Aspect::Attributes).filter(|(_, bits)| bits & 4 != 0).map(|it| &it.0.scope).collect();
+        let is_copy = |scope: &str| {
+            copies
+                .iter()
+                .any(|&copy| scope.strip_prefix(copy).is_some_and(|rest| rest.is_empty() || rest.starts_with(':')))
+        };
         let mut sums = BTreeMap::new();
-        for (key, count) in self.of(Aspect::Body).filter(|&(_, count)| count > 0) {
+        for (key, count) in self.of(Aspect::Body).filter(|&(key, count)| count > 0 && !is_copy(&key.scope)) {
             *sums.entry((key.function().to_owned(), key.place.clone())).or_default() += count;
         }
         sums

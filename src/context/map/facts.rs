@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::inlinable::Inlinable;
 use super::selection::Selection;
-use super::{CodeMap, MarkKind, sizes};
+use super::{CodeMap, MarkKind, calls, sizes};
 use crate::binary::{Binary, Code, Detail, Flow};
 use crate::collections::sum_by_key;
 use crate::context::Facts;
@@ -18,7 +18,7 @@ use crate::profile::{Location, NameId, Profile};
 /// The facts that take time to gather, and that not every policy reads.
 #[derive(Clone, Copy)]
 pub struct WantedFacts {
-    /// [`Facts::indirect_calls`] and [`Facts::never_inlined`].
+    /// Those behind [`Facts::call`].
     pub of_compiler: bool,
     /// [`Facts::never_returning`] and [`Facts::byte_shares`].
     pub of_executed_code: bool,
@@ -26,11 +26,13 @@ pub struct WantedFacts {
 
 /// Takes the sizes out of `map`.
 pub fn facts_of_counts(code: &Code<'_>, map: &mut CodeMap, counts: &Counts, wanted: WantedFacts) -> Facts {
-    let (mut facts, of_compiler) = rayon::join(
-        || facts_of_symbols(code),
-        || wanted.of_compiler.then(|| (indirect_calls(code, map, counts), never_inlined(map))),
-    );
-    (facts.indirect_calls, facts.never_inlined) = of_compiler.unwrap_or_default();
+    let mut facts = facts_of_symbols(code);
+    if wanted.of_compiler {
+        let alone = || if map.by_probe { HashSet::default() } else { calls::calls_alone_in_block(code, map, counts) };
+        (facts.indirect_calls, facts.calls_alone_in_block) = rayon::join(|| calls::indirect_calls(code, map), alone);
+        (facts.is_inlinable, facts.aliased) = (is_inlinable(map), map.aliased.clone());
+        (facts.by_line, facts.own_bytes) = (!map.by_probe, own_bytes(map));
+    }
     facts.instances = std::mem::take(&mut map.sizes);
     facts.views = Some(map.inlinable.clone().into_views());
     if wanted.of_executed_code {
@@ -38,6 +40,11 @@ pub fn facts_of_counts(code: &Code<'_>, map: &mut CodeMap, counts: &Counts, want
             rayon::join(|| never_returning(code, map, counts), || byte_shares(map));
     }
     facts
+}
+
+/// What decides where the inlinees of a flat profile go.
+pub fn facts_of_flat_profile(map: &CodeMap) -> Facts {
+    Facts { aliased: map.aliased.clone(), ..Facts::default() }
 }
 
 /// The sizes and units of the functions that an existing profile names.
@@ -54,6 +61,7 @@ pub fn facts_of_profile(binary: &Binary<'_>, profile: &Profile) -> Result<Facts>
     Ok(Facts {
         instances: sizes::instances(code, &selection, keying, section.zip(records?.as_deref())),
         views: Some(Inlinable::of(code, &selection.functions, &profile.names).into_views()),
+        aliased: calls::aliased(code, &profile.names, &selection.discarded),
         ..facts_of_symbols(code)
     })
 }
@@ -67,26 +75,19 @@ pub fn facts_of_symbols(code: &Code<'_>) -> Facts {
     Facts { function_sizes: sizes, ..Facts::default() }
 }
 
-fn indirect_calls(code: &Code<'_>, map: &CodeMap, counts: &Counts) -> HashSet<(NameId, Location)> {
-    let site = |&edge: &Edge| {
-        let Edge::Branch { from, .. } = edge else { return None };
-        code.instruction_at(from).filter(|branch| matches!(branch.flow, Flow::IndirectCall | Flow::IndirectJump))?;
-        let mark = map.marks[map.call_mark(from)? as usize];
-        Some((map.scopes[mark.scope as usize].name, map.site_of(mark)))
-    };
-    counts.edges.par_iter().filter_map(site).collect()
+fn is_inlinable(map: &CodeMap) -> Vec<bool> {
+    let mut is_inlined = vec![false; map.names.count()];
+    map.scopes.iter().filter(|scope| scope.is_inlined).for_each(|scope| is_inlined[scope.name.index()] = true);
+    is_inlined
 }
 
-fn never_inlined(map: &CodeMap) -> HashSet<NameId> {
-    /// At `-O2`, LLVM inlines about 45 instructions anywhere.
-    const SURELY_INLINED_BYTES: u32 = 100;
-    let mut bytes = vec![0u32; map.names.count()];
+fn own_bytes(map: &CodeMap) -> Vec<Option<u32>> {
+    let mut bytes = vec![None; map.names.count()];
     for extent in &map.extents {
-        let sum = &mut bytes[extent.function.index()];
+        let sum: &mut u32 = bytes[extent.function.index()].get_or_insert(0);
         *sum = sum.saturating_add(extent.range.end.0 - extent.range.start.0);
     }
-    map.scopes.iter().filter(|scope| scope.is_inlined).for_each(|scope| bytes[scope.name.index()] = 0);
-    map.names.ids().filter(|name| (1..SURELY_INLINED_BYTES).contains(&bytes[name.index()])).collect()
+    bytes
 }
 
 fn never_returning(code: &Code<'_>, map: &CodeMap, counts: &Counts) -> HashSet<NameId> {

@@ -8,7 +8,8 @@ use foldhash::HashSet;
 
 use crate::binary::{Code, CompileUnit, Function};
 use crate::compiler::Compiler;
-use crate::context::{View, Views};
+use crate::compiler::loader::View;
+use crate::context::Views;
 use crate::profile::{NameId, Names};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -8,6 +8,7 @@ mod bounds;
 mod by_line;
 mod by_probe;
 mod call_sites;
+mod calls;
 mod coverage;
 mod facts;
 mod inlinable;
@@ -22,8 +23,9 @@ use foldhash::HashSet;
 
 pub use bounds::{Bound, Bounds, bounds_in_code};
 pub use call_sites::call_sites;
+pub use calls::CallSite;
 pub use coverage::{Coverage, Gap};
-pub use facts::{WantedFacts, facts_of_counts, facts_of_profile, facts_of_symbols};
+pub use facts::{WantedFacts, facts_of_counts, facts_of_flat_profile, facts_of_profile, facts_of_symbols};
 pub use selection::function_names;
 
 use super::discriminator::Keying;
@@ -46,6 +48,8 @@ pub struct CodeMap {
     sizes: Vec<Instance>,
     pub(super) purpose: Purpose,
     pub(super) inlinable: Inlinable,
+    /// The functions that the source may call by another name.
+    aliased: HashSet<NameId>,
     pub(super) names: Names,
     /// The ids of the names in the input's named contexts, in order.
     pub(super) input_names: Vec<NameId>,
@@ -202,6 +206,10 @@ fn build_with<'a>(
         Purpose::AsSampled => Inlinable::default(),
         Purpose::Preinliner | Purpose::FollowsCompiler => Inlinable::of(&binary.code, &selection.functions, &names),
     };
+    let aliased = match options.reader == Reader::Llvm && coverage.compilers.notable().any(|it| !it.is_rustc()) {
+        true => calls::aliased(&binary.code, &names, &selection.discarded),
+        false => HashSet::default(),
+    };
     let mut map = CodeMap {
         by_probe,
         flow_sensitive: keying.flow_sensitive,
@@ -209,6 +217,7 @@ fn build_with<'a>(
         sizes,
         purpose,
         inlinable,
+        aliased,
         names,
         input_names,
         vtables,
@@ -258,6 +267,11 @@ impl CodeMap {
     #[inline]
     pub(super) fn site_of(&self, mark: Mark) -> Location {
         if self.by_probe { Location { discriminator: 0, ..mark.location } } else { mark.location }
+    }
+
+    fn call_site(&self, mark: u32) -> CallSite {
+        let mark = self.marks[mark as usize];
+        (self.scopes[mark.scope as usize].name, self.site_of(mark))
     }
 
     /// Each with its caller.

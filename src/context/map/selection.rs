@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use crate::binary::{Binary, Code, CodeAddress, Detail, Function, MissingFile, Scope, suffix};
+use crate::binary::{Binary, Code, CodeAddress, Detail, Found, Function, MissingFile, Scope, suffix};
 use crate::context::{Input, Options, Stacks};
 use crate::counts::Edge;
 use crate::profile::Layout;
@@ -31,6 +31,8 @@ pub(super) struct Selection<'a> {
     /// Every function's ranges, in address order and not overlapping, each with its function.
     pub ranges: Vec<(Range<CodeAddress>, usize)>,
     pub missing: Vec<MissingFile>,
+    /// See [`Found::discarded`](crate::binary::Found::discarded).
+    pub discarded: Vec<&'a [u8]>,
 }
 
 impl<'a> Selection<'a> {
@@ -88,9 +90,9 @@ impl<'a> Selection<'a> {
         // Two sorted runs, which the stable sort merges.
         addresses.sort();
 
-        let found = binary.functions_at(&addresses, detail)?;
-        let mut selection =
-            Self { functions: found.functions, touches: Vec::new(), ranges: Vec::new(), missing: found.missing };
+        let Found { functions, missing } = binary.functions_at(&addresses, detail)?;
+        let discarded = Vec::new();
+        let mut selection = Self { functions, touches: Vec::new(), ranges: Vec::new(), missing, discarded };
         selection.index_ranges();
         if from_symbols {
             addresses.retain(|&address| selection.function_at(address).is_none());

@@ -8,9 +8,10 @@
 //! - Counts are rounded, the more the smaller they are, but never to or from zero.
 
 use super::ranking::{Ranking, Selection, thinned};
-use crate::collections::{Groups, NodeId, Rows, raise};
+use crate::collections::{Groups, NodeId, Rows};
 use crate::profile::regroup::{Plan, regroup};
-use crate::profile::{Attributes, Body, Entry, Frame, Header, Item, Layout, Losses, Profile, settle};
+use crate::profile::unnest::{add_calls, call_to};
+use crate::profile::{Attributes, Body, Entry, Frame, Header, Item, Layout, Losses, Profile};
 
 /// A call target must have the counts of this many bytes, because it often brings a name along.
 const TARGET_BYTES: f64 = 8.0;
@@ -116,22 +117,9 @@ fn with_lost_inlinees_as_calls(
     }
     calls.clear();
     for (frame, inlinee) in profile.callees(node).filter(|(_, inlinee)| !selection.kept[inlinee.index()]) {
-        calls.push(Entry { location: frame.site, item: Item::Call(frame.name), count: ranking.entry_count(inlinee) });
+        calls.push(call_to(frame, ranking.entry_count(inlinee)));
     }
-    for site in calls.chunk_by(|a, b| a.location == b.location) {
-        let (location, sum) = (site[0].location, site.iter().fold(0u64, |sum, call| sum.saturating_add(call.count)));
-        let record = own.binary_search_by_key(&(location, Item::Record), |entry| (entry.location, entry.item));
-        match record {
-            // A probe counts the calls that were not inlined, whereas a line counts its hottest instruction.
-            Ok(at) if profile.traits.probes => raise(&mut entries[at].count, sum),
-            Ok(at) => entries[at].count = entries[at].count.max(sum),
-            // A call probe's block has a probe of its own, but a line may be all that says that its block did not run.
-            Err(_) if profile.traits.probes && sum == 0 => {}
-            Err(_) => entries.push(Entry { location, item: Item::Record, count: sum }),
-        }
-        entries.extend(site.iter().filter(|call| call.count > 0));
-    }
-    settle(entries);
+    add_calls(entries, calls, profile.traits.probes);
     Some(header)
 }
 

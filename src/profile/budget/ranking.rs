@@ -6,6 +6,7 @@
 use rayon::prelude::*;
 
 use crate::collections::NodeId;
+use crate::profile::unnest::entry_counts;
 use crate::profile::{Entry, Item, Layout, Profile};
 
 // What things add to a compressed file, in bytes, roughly. Only their proportions decide what is kept.
@@ -59,12 +60,11 @@ impl<'a> Ranking<'a> {
     pub fn of(profile: &'a Profile, hashed_names: bool) -> Self {
         let shape = &profile.shape;
         let bodies = worths(profile, hashed_names);
-        let (mut bundles, mut entries, mut inlinees) = (bodies.clone(), vec![0; bodies.len()], Vec::new());
+        let (mut bundles, mut inlinees) = (bodies.clone(), Vec::new());
         for node in shape.nodes().rev() {
             if shape.parent(node) != NodeId::ROOT {
                 bundles[node.index()].counts *= CONTEXT_WORTH;
             }
-            entries[node.index()] = entry_count(profile, node, &entries);
             inlinees.clear();
             inlinees.extend(shape.children(node).map(|child| bundles[child.index()]));
             inlinees.retain(|inlinee| inlinee.counts > 0.0);
@@ -84,7 +84,7 @@ impl<'a> Ranking<'a> {
         order.swap_remove(0);
         // Callers have lower ids, and so come first among equals.
         order.par_sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        Self { profile, bodies, entries, is_copy: profile.copies(), order }
+        Self { profile, bodies, entries: entry_counts(profile), is_copy: profile.copies(), order }
     }
 
     /// The best nodes that cost no more than `allowance` together.
@@ -184,20 +184,4 @@ pub fn thinned(entries: &[Entry], is_wanted: bool) -> impl Iterator<Item = &Entr
             !(std::mem::replace(&mut follows_zero, is_bare_zero) && is_bare_zero && is_wanted)
         })
         .flatten()
-}
-
-/// An inlinee has no head, so the compiler takes the count at its first location. `known` has those of its inlinees.
-fn entry_count(profile: &Profile, node: NodeId, known: &[u64]) -> u64 {
-    let Some(body) = profile.body(node) else { return 0 };
-    if profile.layout == Layout::Contexts || profile.shape.parent(node) == NodeId::ROOT {
-        return body.header.head;
-    }
-    let first_site = profile.callees(node).next().map(|(frame, _)| frame.site);
-    match body.records().next() {
-        Some(record) if first_site.is_none_or(|site| record.location < site) => record.count,
-        _ => {
-            let first = profile.callees(node).take_while(|(frame, _)| Some(frame.site) == first_site);
-            first.fold(0, |sum, (_, child)| sum.saturating_add(known[child.index()]))
-        }
-    }
 }

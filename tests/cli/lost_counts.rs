@@ -1,0 +1,58 @@
+//! Every count reaches the compiler, also where the binary misleads about what it will inline.
+
+use crate::support::{Case, FLAT};
+
+const BUILD: &str = "cp guesses.cpp other.cpp
+    $CC $FLAGS $USE -fno-exceptions -DOTHER -c other.cpp; ${STRIP-:} other.o
+    $CC $FLAGS $USE -fno-exceptions -c guesses.cpp
+    $CC $FLAGS $USE ${LINK-} guesses.o other.o -o app";
+const PRINT_UNIT: &str = "$CC $FLAGS -fprofile-sample-use=$PROFILE -fno-exceptions -S -emit-llvm -o -";
+
+cases! { nothing_is_lost:
+    by_line("FLAGS=$LINE");
+    by_probe("FLAGS=$PROBE");
+    thin_lto_by_line("FLAGS=\"$LINE -flto=thin\"");
+    thin_lto_by_probe("FLAGS=\"$PROBE -flto=thin\"");
+    position_independent_calls("FLAGS=\"$LINE -fPIC -fsemantic-interposition\"");
+    a_unit_without_readable_debug_info("FLAGS=$PROBE STRIP=\"llvm-objcopy-22 --strip-debug\"");
+}
+
+fn nothing_is_lost(settings: &str) {
+    let case = Case::new(&format!("export {settings} USE=\n{BUILD}"));
+    for options in ["", FLAT] {
+        check(&case, settings, options);
+    }
+}
+
+cases! { second_round:
+    promoted_calls_by_line("FLAGS=$LINE");
+    promoted_calls_by_probe("FLAGS=\"$PROBE -flto=thin\"");
+}
+
+/// The recorded binary was built with a profile, which turned the call through a pointer into a direct one.
+fn second_round(settings: &str) {
+    let case = Case::new(&format!("export {settings} USE=\n{BUILD}"));
+    case.run(&format!(
+        "profgen --binary app --perf perf.data -o first.prof
+        export {settings} USE=-fprofile-sample-use=first.prof\n{BUILD}\n$RECORD -- ./app"
+    ));
+    assert!(case.run("llvm-objdump-22 -d app").lines().any(|line| line.contains("call") && line.contains("handler")));
+    check(&case, settings, "");
+}
+
+fn check(case: &Case, settings: &str, options: &str) {
+    let print_code = match settings.contains("-flto") {
+        true => format!("USE=-fprofile-sample-use=$PROFILE LINK=-Wl,--save-temps; {BUILD}; llvm-link-22 -S *.4.opt.bc"),
+        false => format!("{PRINT_UNIT} guesses.cpp; {PRINT_UNIT} -DOTHER guesses.cpp"),
+    };
+    let report = case.run(&format!(
+        "export {settings}
+        profgen --binary app --perf perf.data {options}
+        profgen --binary app --perf perf.data {FLAT} --inline-policy=llvm -o flat.prof
+        mkdir -p again; cp guesses.cpp again; cd again
+        {}/scripts/lost-counts --odds --flat ../flat.prof ../app.prof '{print_code}' | tee /dev/stderr",
+        env!("CARGO_MANIFEST_DIR")
+    ));
+    let branches: u32 = report.split(' ').find_map(|word| word.parse().ok()).unwrap();
+    assert!(branches >= 9, "{report}");
+}
