@@ -54,6 +54,9 @@ pub struct Account {
     pub other_builds: BTreeSet<String>,
     /// Used samples whose call stack was cut short, because the branches or the code contradict it.
     pub broken_stacks: u64,
+    /// Used timer samples that lie on the instruction that caused their event, and not on a later one.
+    #[serde(default)]
+    pub precise: u64,
     /// Samples that the kernel dropped. They are not among those read.
     pub lost: u64,
     /// `None` if no sample is used.
@@ -116,6 +119,7 @@ impl Account {
         raise(&mut self.read, other.read);
         raise(&mut self.used, other.used);
         raise(&mut self.broken_stacks, other.broken_stacks);
+        raise(&mut self.precise, other.precise);
         raise(&mut self.lost, other.lost);
         other.unused.into_iter().for_each(|(reason, samples)| self.leave_out(reason, samples));
         for (object, samples) in other.other_objects {

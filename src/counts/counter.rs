@@ -16,7 +16,7 @@ use super::placement::{Identity, Likeness, Placement, Window};
 use super::scale::Periods;
 use crate::collections::raise;
 use crate::recording::{
-    AddressSpace, BranchEntry, EventInfo, Mapping, Object, ObjectKind, Overview, Sample, SampleSink,
+    AddressSpace, BranchEntry, EventInfo, EventKind, Mapping, Object, ObjectKind, Overview, Sample, SampleSink,
 };
 
 /// Bounds the cache of placements in a recording of very many processes.
@@ -43,11 +43,14 @@ pub(super) struct Counter<'b, 'a> {
     walker: StackWalker<'b, 'a>,
 }
 
-/// For each binary, a counter of the samples that have branches and one of the others.
-impl SampleSink for Vec<[Counter<'_, '_>; 2]> {
+/// A binary's counters: of the samples that have branches and of the others, each of known and of unknown period.
+pub(super) type Counters<'b, 'a> = [[Counter<'b, 'a>; 2]; 2];
+
+impl SampleSink for Vec<Counters<'_, '_>> {
     #[inline]
     fn sample(&mut self, sample: &Sample<'_>, space: &AddressSpace) {
-        self.iter_mut().for_each(|counters| counters[usize::from(sample.branches.is_empty())].count(sample, space));
+        let [method, period] = [sample.branches.is_empty(), sample.period == 0].map(usize::from);
+        self.iter_mut().for_each(|counters| counters[method][period].count(sample, space));
     }
 }
 
@@ -193,12 +196,12 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview:
         let sum = |field: fn(&Ledger<'_, '_>) -> u64| ledgers.iter().map(field).fold(0, u64::saturating_add);
         let (fitting, mismatched) = (sum(|ledger| ledger.fitting), sum(|ledger| ledger.mismatched));
         let all = fitting.saturating_add(mismatched);
-        let broken_stacks = sum(|ledger| ledger.broken_stacks);
+        let (broken_stacks, exact) = (sum(|ledger| ledger.broken_stacks), sum(|ledger| ledger.exact));
         let periods = ledgers.iter().map(|ledger| ledger.periods).fold(Periods::default(), Periods::plus);
         let loads: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.loads).cloned().collect();
         let do_timer_samples_fit = fit_timer_samples(binary, ledgers.iter().map(|ledger| &ledger.timer));
         let counted = ledgers.into_par_iter().filter(|_| fitting > 0);
-        let parts: Vec<_> = counted.map(Ledger::into_part).collect();
+        let parts: Vec<_> = counted.map(|ledger| ledger.into_part(periods.scale(method))).collect();
         // In patched text any one address may be genuine, so only all together can tell.
         let is_other_build = || {
             mismatched > all / MISMATCH_TOLERANCE
@@ -212,6 +215,7 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview:
                 account.leave_out(Reason::CodeMismatch, mismatched);
                 raise(&mut account.used, fitting);
                 raise(&mut account.broken_stacks, broken_stacks);
+                raise(&mut account.precise, exact);
                 account.loads.extend(
                     loads
                         .iter()
@@ -222,9 +226,19 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview:
             }
         }
     }
-    let scale = accepted_periods.scale(method);
-    accepted.iter_mut().for_each(|part| part.scale = scale);
+    if let Some(all) = accepted_periods.scale(method) {
+        let scales = accepted.iter_mut().filter_map(|part| part.scale.as_mut());
+        scales.for_each(|scale| scale.shortest_period = all.shortest_period);
+        // Files may differ in their periods, and the unit of the sum must divide the mean too.
+        accepted.push(Part { scale: Some(all), ..Part::empty() });
+    }
     account.event = overview.kind.filter(|_| account.used > 0);
     account.quantity = account.event.and(overview.events.iter().find(|event| event.chosen)).map(EventInfo::quantity);
+    // A clock takes any modifier, and still fires by an interrupt.
+    if method != Method::Timer || !matches!(account.event, Some(EventKind::Cycles | EventKind::Instructions)) {
+        account.precise = 0;
+    } else if overview.events.iter().filter(|event| event.chosen).all(|event| event.is_precise) {
+        account.precise = account.used;
+    }
     (accepted, account)
 }

@@ -1,5 +1,6 @@
 //! One thread's counts of the samples in one file.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -7,7 +8,7 @@ use foldhash::HashSet;
 use super::Edge;
 use super::model::{Part, Tally};
 use super::placement::{Identity, Window, translate};
-use super::scale::Periods;
+use super::scale::{Periods, Scale, events_of};
 use super::stacks::pair;
 use super::steps::{StepId, Steps};
 use super::timer::{Fit, TimerTallies};
@@ -30,6 +31,7 @@ pub(super) struct Ledger<'b, 'a> {
     pub fitting: u64,
     pub mismatched: u64,
     pub broken_stacks: u64,
+    pub exact: u64,
     /// Of the fitting samples.
     pub periods: Periods,
     pub loads: HashSet<(Arc<Object>, u64)>,
@@ -49,6 +51,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
             fitting: 0,
             mismatched: 0,
             broken_stacks: 0,
+            exact: 0,
             periods: Periods::default(),
             loads: HashSet::default(),
         }
@@ -76,17 +79,18 @@ impl<'b, 'a> Ledger<'b, 'a> {
         }
         self.note_fitting(sample);
 
+        let events = events_of(sample);
         let Some(frames) = frames else {
             self.stackless.resize(self.steps.steps.len(), 0);
-            self.history.iter().for_each(|step| raise(&mut self.stackless[step.index()], weight));
+            self.history.iter().for_each(|step| raise(&mut self.stackless[step.index()], events));
             return true;
         };
         let recorded = Recorded { frames, position: translate(windows, entries[0].to.get()), windows };
         let is_broken = self.unwinder.unwind(&self.history, &self.steps.links, recorded, |stack, step| {
             let key = pair(stack, step.0);
             match self.under_stacks.get_mut(key) {
-                Some(count) => raise(count, weight),
-                None => self.under_stacks.insert(key, weight),
+                Some(count) => raise(count, events),
+                None => self.under_stacks.insert(key, events),
             }
         });
         raise(&mut self.broken_stacks, u64::from(is_broken) * weight);
@@ -105,6 +109,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
             Fit::Mismatch => raise(&mut self.mismatched, sample.weight),
             Fit::Inside { has_broken_stack } => {
                 self.note_fitting(sample);
+                raise(&mut self.exact, u64::from(sample.is_exact) * sample.weight);
                 raise(&mut self.broken_stacks, u64::from(has_broken_stack) * sample.weight);
             }
         }
@@ -117,12 +122,14 @@ impl<'b, 'a> Ledger<'b, 'a> {
         self.periods = self.periods.plus(Periods::of(sample));
     }
 
-    /// Without a scale, which is known only for the recording as a whole.
-    pub fn into_part(self) -> Part {
+    /// `scale` is that of the file's samples in all threads.
+    pub fn into_part(self, scale: Option<Scale>) -> Part {
+        let scale = scale.filter(|_| self.periods.are_known());
         if !self.timer.is_empty() {
-            return self.timer.into_part();
+            return Part { scale, ..self.timer.into_part() };
         }
-        let mut part = Part::default();
+        let unit = scale.map_or(NonZeroU64::MIN, |scale| scale.unit);
+        let mut part = Part { scale, ..Part::default() };
         let mut stacks = self.unwinder.stacks;
 
         // Unwinding has undone every step already, so doing that again below makes no new stack.
@@ -136,7 +143,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
                 numbers[slot] = part.edges.len() as u32;
                 part.edges.push(edge);
             }
-            tallies.push((context, numbers[slot], count));
+            tallies.push((context, numbers[slot], count / unit));
         };
 
         for (index, (step, &count)) in

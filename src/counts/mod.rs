@@ -22,6 +22,8 @@ mod steps;
 mod timer;
 mod unwind;
 
+use std::array::from_fn;
+
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
@@ -33,7 +35,7 @@ pub use recursive_calls::cut_recursion;
 
 use crate::binary::Binary;
 use crate::recording::{self, EventKind, Overview, ReadOptions, Source};
-use counter::Counter;
+use counter::{Counter, Counters};
 use placement::Identity;
 
 #[derive(Clone, Copy, Default)]
@@ -59,10 +61,9 @@ pub fn count(
 ) -> Result<Vec<Overview>> {
     let identities: Vec<_> = binaries.iter().map(Identity::of).collect();
     let read = |source| {
-        let new_pair = |identity| std::array::from_fn(|_| Counter::new(identity, options.ignore_stacks));
-        let new_counters = || identities.iter().map(new_pair).collect();
-        let (workers, overview): (Vec<Vec<[Counter<'_, '_>; 2]>>, _) =
-            recording::read(source, options.read, new_counters)?;
+        let new_pair = |identity| from_fn(|_| Counter::new(identity, options.ignore_stacks));
+        let new_counters = || identities.iter().map(|identity| from_fn(|_| new_pair(identity))).collect();
+        let (workers, overview): (Vec<Vec<Counters<'_, '_>>>, _) = recording::read(source, options.read, new_counters)?;
         let mut by_binary: Vec<Vec<_>> = binaries.iter().map(|_| Vec::new()).collect();
         for counters in workers {
             by_binary.iter_mut().zip(counters).for_each(|(all, counter)| all.push(counter));
@@ -90,8 +91,9 @@ pub fn count(
 }
 
 /// Keeps the samples that have branches if there are any, and otherwise takes the others as timer samples.
-fn conclude(counters: Vec<[Counter<'_, '_>; 2]>, overview: &Overview) -> (Vec<Part>, Account) {
-    let (with_branches, without): (Vec<_>, Vec<_>) = counters.into_iter().map(Into::into).unzip();
+fn conclude(counters: Vec<Counters<'_, '_>>, overview: &Overview) -> (Vec<Part>, Account) {
+    let (with_branches, without): (Vec<_>, Vec<_>) =
+        counters.into_iter().flat_map(|[with_branches, without]| with_branches.into_iter().zip(without)).unzip();
     let samples = |all: &[Counter<'_, '_>]| all.iter().map(|counter| counter.samples).fold(0, u64::saturating_add);
     let (method, counters, left_out) = match samples(&with_branches) {
         0 => (Method::Timer, without, 0),

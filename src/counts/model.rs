@@ -48,6 +48,10 @@ impl Part {
     /// The label of an unknown call. Below the root, it holds what was recorded without call stacks. Below another
     /// stack, it holds timer samples whose walk skipped the innermost caller.
     pub const NO_STACK: CodeAddress = CodeAddress::OUTSIDE;
+
+    pub(super) fn empty() -> Self {
+        Self { tallies: Groups::collect(1, std::iter::empty()), ..Self::default() }
+    }
 }
 
 /// Counts in canonical order: equal sums are equal here, however they came about.
@@ -137,16 +141,16 @@ impl Counts {
     }
 
     fn into_part(self) -> Part {
-        self.into_part_with(|tally| tally.count)
+        self.into_part_with(|tally| Some(tally.count))
     }
 
-    fn into_part_with(self, mut count_of: impl FnMut(Tally) -> u64) -> Part {
+    fn into_part_with(self, mut count_of: impl FnMut(Tally) -> Option<u64>) -> Part {
         let mut part = Part { scale: self.scale, ..Part::default() };
         self.stacks
             .nodes()
             .for_each(|stack| _ = part.stacks.child(self.stacks.parent(stack), self.stacks.label(stack)));
         for stack in (0..self.stacks.node_count()).map(NodeId::new) {
-            part.tallies.push(self.tallies(stack).map(|tally| Tally { count: count_of(tally), ..tally }));
+            part.tallies.push(self.tallies(stack).filter_map(|tally| Some(Tally { count: count_of(tally)?, ..tally })));
         }
         Part { edges: self.edges, ..part }
     }
@@ -154,14 +158,16 @@ impl Counts {
     /// Converts to samples of the shortest period.
     ///
     /// Most tallies are small, and rounding each alone would bias their sums. So an edge's remainder is carried from
-    /// one stack to the next, and its contexts add up to its rounded total.
+    /// one stack to the next, and its contexts add up to its rounded total. That is at least 1, for 0 says that code
+    /// did not run.
     pub fn in_samples(self) -> Self {
         let Some(divisor) = self.scale.map(Scale::units_per_sample).filter(|&divisor| divisor > 1) else { return self };
-        let mut remainders = vec![divisor / 2; self.edges.len()];
+        let first_remainder = |&total: &u64| (divisor / 2).max(divisor.saturating_sub(total.max(1)));
+        let mut remainders: Vec<_> = self.flat().iter().map(first_remainder).collect();
         let part = self.into_part_with(|Tally { edge, count }| {
             let units = count.saturating_add(remainders[edge as usize]);
             remainders[edge as usize] = units % divisor;
-            units / divisor
+            (units >= divisor || count == 0).then_some(units / divisor)
         });
         Self::unite(vec![Part { scale: None, ..part }])
     }

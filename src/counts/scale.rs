@@ -28,31 +28,48 @@ impl Scale {
     }
 }
 
+/// What a sample weighs. `perf record` retunes the period all the time unless it is given `-c`, and a sample stands
+/// for all the events since the one before, whether they are cycles or taken branches.
+#[inline]
+pub(super) fn events_of(sample: &Sample<'_>) -> u64 {
+    sample.weight.saturating_mul(sample.period.max(1))
+}
+
 /// The periods of the samples that were counted. Others must not bear on the mean: `perf record -F` gives
 /// an idle CPU's samples far shorter ones.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Periods {
     events: u128,
     samples: u128,
+    longest: u64,
 }
 
 impl Periods {
     #[inline]
     pub fn of(sample: &Sample<'_>) -> Self {
         let samples = u128::from(if sample.period > 0 { sample.weight } else { 0 });
-        Self { events: samples * u128::from(sample.period), samples }
+        Self { events: samples * u128::from(sample.period), samples, longest: sample.period }
     }
 
     #[inline]
     pub fn plus(self, other: Self) -> Self {
-        Self { events: self.events.saturating_add(other.events), samples: self.samples + other.samples }
+        Self {
+            events: self.events.saturating_add(other.events),
+            samples: self.samples + other.samples,
+            longest: self.longest.max(other.longest),
+        }
+    }
+
+    pub fn are_known(self) -> bool {
+        self.samples > 0
     }
 
     /// `None` if no sample had a period.
     pub fn scale(self, method: Method) -> Option<Scale> {
         let mean = NonZeroU64::new(self.events.checked_div(self.samples)? as u64)?;
-        // Timer samples are tallied in events, each by its own period.
-        Some(Scale { unit: if method == Method::Timer { NonZeroU64::MIN } else { mean }, shortest_period: mean })
+        // With one period for all, branches are counted in whole samples and need no rounding later.
+        let is_in_samples = method == Method::Branches && mean.get() == self.longest;
+        Some(Scale { unit: if is_in_samples { mean } else { NonZeroU64::MIN }, shortest_period: mean })
     }
 }
 
@@ -65,7 +82,8 @@ mod tests {
         let mean = |samples: &[(u64, u64)]| {
             let periods =
                 samples.iter().map(|&(weight, period)| Periods::of(&Sample { weight, period, ..Sample::default() }));
-            periods.fold(Periods::default(), Periods::plus).scale(Method::Branches).map(|scale| scale.unit.get())
+            let scale = periods.fold(Periods::default(), Periods::plus).scale(Method::Branches);
+            scale.map(|scale| scale.shortest_period.get())
         };
         assert_eq!(mean(&[(1, 250), (1, 350)]), Some(300));
         assert_eq!(mean(&[(3, 100), (1, 500), (9, 0)]), Some(200));

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::model::{Edge, Part, Tally};
 use super::placement::{Identity, Window, translate, translate_frames};
+use super::scale::events_of;
 use super::stacks::{Innermost, Stacks};
 use crate::binary::{Architecture, CodeAddress};
 use crate::collections::{Groups, NodeId, raise};
@@ -109,7 +110,7 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         let is_exact = sample.stack_copy.is_some() && !is_patched;
         let (stack, has_broken_stack) =
             frames.map_or((UNKNOWN, false), |frames| self.stack_of(leaf, frames, windows, is_exact));
-        let events = sample.weight.saturating_mul(sample.period.max(1));
+        let events = events_of(sample);
         raise(self.events.entry((stack, Edge::Range { first: leaf, last: leaf })).or_default(), events);
         if let Some(branch) = sample.sampled_branch {
             let edge = Edge::Branch { from: leaf, to: translate(windows, branch.to.get()) };

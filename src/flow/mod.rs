@@ -58,7 +58,10 @@ pub struct Inferred {
 pub fn infer(binary: &Binary<'_>, tallies: &Counts, account: &Account, options: Options) -> Inferred {
     let graphs = Graphs::new(binary);
     let samples = Samples::new(&graphs, tallies, account.used);
+    let is_precise = account.precise > account.used / 2;
     let clock = match account.event {
+        Some(EventKind::Cycles) if is_precise => Clock::PreciseTime,
+        Some(EventKind::Instructions) if is_precise => Clock::Operations,
         Some(EventKind::Instructions) => Clock::Instructions,
         Some(EventKind::Operations) => Clock::Operations,
         Some(EventKind::BranchOperations) => Clock::Branches,

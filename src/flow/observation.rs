@@ -17,8 +17,10 @@ const PRECISE_TRUST: f64 = 100.0;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Clock {
     Time,
+    /// Time too, but with no skid: `cycles:pp`.
+    PreciseTime,
     Instructions,
-    /// Instructions too, but with no skid: Arm SPE.
+    /// Instructions too, but with no skid: Arm SPE, or `instructions:pp`.
     Operations,
     /// Likewise, but only branch instructions.
     Branches,
@@ -55,6 +57,7 @@ impl Observation {
 ///
 /// A sample lands on the instruction after the one that took the time. It still shows that the instruction it lands
 /// on was about to run, so it stays where it is, and the cost of the instruction before says how many to expect.
+/// Without skid, its own cost does.
 pub(super) fn observe(code: &Code<'_>, graph: &Graph, sampled: &Sampled, clock: Clock) -> Vec<Observation> {
     let mut arrivals = vec![Cost::Branch; graph.blocks.len()];
     for arc in graph.arcs.iter().filter(|arc| matches!(arc.kind, ArcKind::Table | ArcKind::Guessed)) {
@@ -82,7 +85,7 @@ pub(super) fn observe(code: &Code<'_>, graph: &Graph, sampled: &Sampled, clock: 
 /// The exposure of an instruction, given its own class and that of the one before, and the trust in it.
 fn expectation(previous: Cost, own: Cost, clock: Clock) -> (f64, f64) {
     let is_branch = matches!(own, Cost::Call | Cost::Return | Cost::Branch | Cost::IndirectJump);
-    match previous {
+    match if clock == Clock::PreciseTime { own } else { previous } {
         _ if clock == Clock::Branches && !is_branch => (0.0, 0.0),
         _ if matches!(clock, Clock::Operations | Clock::Branches) => (1.0, PRECISE_TRUST),
         _ if clock == Clock::Instructions => (1.0, 2.0),

@@ -51,6 +51,9 @@ pub struct EventInfo {
     pub has_call_stacks: bool,
     /// Its samples are the ones that are read.
     pub chosen: bool,
+    /// It asks for samples without skid.
+    #[serde(skip)]
+    pub(crate) is_precise: bool,
 }
 
 /// The greatest is read. Events that are equal in this are twins, and add up.
@@ -64,8 +67,11 @@ pub(super) struct Suitability {
 
 impl EventInfo {
     pub(super) fn named(name: String) -> Self {
+        // A single `p` asks only for a constant skid, which is one instruction.
+        let modifiers = Name::parse(&name).modifiers;
         Self {
             kind: EventKind::from_name(&name),
+            is_precise: modifiers.contains('P') || modifiers.matches('p').count() > 1,
             name,
             samples: 0,
             has_branch_stacks: false,

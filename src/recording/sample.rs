@@ -57,6 +57,8 @@ pub struct Sample<'a> {
     pub time: u64,
     /// The sampled instruction; 0 if not recorded.
     pub ip: RuntimeAddress,
+    /// Whether the kernel vouches that `ip` is the very instruction that caused the event.
+    pub is_exact: bool,
     /// How many equal samples this one stands for: 1, but for aggregated script text.
     pub weight: u64,
     /// How many events passed for this sample: its own figure, else the event's fixed period, else 0.

@@ -63,8 +63,14 @@ fn recordings_with_and_without_stacks_add_up() {
     assert!(first.call_paths().contains("main from_left shared"));
 }
 
-#[test]
-fn a_sample_at_three_times_the_period_weighs_three_times_as_much() {
+cases! { three_times_the_period_weighs_three_times_as_much:
+    between_recordings("--perf dense --perf sparse");
+    within_a_recording("--perf both");
+    in_script_text("--ps both.txt");
+    through_saved_counts("--counts both.counts");
+}
+
+fn three_times_the_period_weighs_three_times_as_much(inputs: &str) {
     let case = Case::new(BY_PROBE);
     let code = case.code();
     let [dense, mut sparse] =
@@ -73,8 +79,11 @@ fn a_sample_at_three_times_the_period_weighs_three_times_as_much() {
     case.save("same", &sparse);
     sparse.events[0].period *= 3;
     case.save("sparse", &sparse);
-    let [weighed, repeated] = ["--perf sparse", "--perf same --perf same --perf same"]
-        .map(|inputs| case.profile(&format!("--binary app --perf dense {inputs} {FLAT}")));
+    case.save("both", &with_event(&dense, sparse.events[0].clone(), &sparse));
+    case.run("perf script -i both --show-mmap-events -F period,event,ip,brstack > both.txt");
+    case.run("profgen --binary app --perf both --save-counts both.counts");
+    let [weighed, repeated] = [inputs, "--perf dense --perf same --perf same --perf same"]
+        .map(|inputs| case.profile(&format!("--binary app {inputs} {FLAT}")));
     // The unit of the counts is free; their proportions are not.
     let scale = repeated.sum(Aspect::Body) as f64 / weighed.sum(Aspect::Body) as f64;
     let counts = weighed.by_function();
@@ -82,6 +91,28 @@ fn a_sample_at_three_times_the_period_weighs_three_times_as_much() {
         let count = counts[&place] as f64 * scale;
         assert!((count - expected as f64).abs() <= 3.0 + expected as f64 / 200.0, "{place:?}: {count}, not {expected}");
     }
+}
+
+#[test]
+fn code_that_only_samples_of_a_tiny_period_saw_has_still_run() {
+    let case = Case::new(BY_PROBE);
+    let code = case.code();
+    let [brief, usual] = [true, false].map(|side| {
+        case.recording.filtered(|it| it.branches.iter().any(|branch| code.is_in("descend", branch.0)) == side)
+    });
+    let both = with_event(&usual, Event { period: 1, ..usual.events[0].clone() }, &brief);
+    let [weighed, even] = [case.ours(&both, FLAT), case.clean(FLAT)].map(|it| it.sum_in("descend", Aspect::Body));
+    assert!(0 < weighed && weighed < even / 20, "{weighed} of {even}");
+}
+
+#[test]
+fn samples_without_a_period_weigh_as_the_mean_of_those_beside_them() {
+    let case = Case::new(BY_PROBE);
+    let script = "perf script -i perf.data --show-mmap-events -F";
+    case.run(&format!("({script} period,event,ip,brstack; {script} event,ip,brstack) > mixed.txt"));
+    let [mixed, twice] = ["--ps mixed.txt", "--perf perf.data --perf perf.data"]
+        .map(|inputs| case.profile(&format!("--binary app {inputs} {FLAT}")));
+    mixed.assert_same(&twice);
 }
 
 #[test]

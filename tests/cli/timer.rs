@@ -67,6 +67,44 @@ fn near_truth(build: &str, vary: fn(Recording) -> Recording, least: f64) {
 }
 
 #[test]
+fn precise_events_are_not_taken_to_skid() {
+    let case = Case::new(BY_PROBE);
+    let (code, even) = (case.code(), even_samples(&case).without_stacks());
+    // A load or a multiplication takes longer, and has the samples itself.
+    let is_slow = |text: &str| text.starts_with("imul") || (text.contains("),") && !text.starts_with("lea"));
+    let slow = even.filtered(|sample| is_slow(&code.at(sample.ip).unwrap().text)).only_samples();
+    let mut cycles = even.then(&slow).then(&slow);
+    cycles.events[0] = Event { name: "cycles", kind: 0, ..even.events[0].clone() };
+    let skidding = case.ours(&cycles, NO_CONTEXTS);
+    let of = |input: &str| case.profile(&format!("--binary app {input} {NO_CONTEXTS}"));
+
+    let file = cycles.to_file();
+    let word = |index: usize| u64::from_le_bytes(file[8 * index..][..8].try_into().unwrap()) as usize;
+    let (mut by_attribute, mut by_flag, mut record) = (file.clone(), file.clone(), word(5));
+    by_attribute[word(3) + 42] |= 1;
+    while record < word(5) + word(6) {
+        by_flag[record + 5] |= if file[record] == 9 { 0x40 } else { 0 };
+        record += usize::from(u16::from_le_bytes([file[record + 6], file[record + 7]]));
+    }
+    case.write("attribute.data", by_attribute);
+    case.write("flag.data", by_flag);
+    let precise = of("--perf attribute.data");
+    let [with, without] = [&precise, &skidding].map(|profile| overlap(profile, &case.clean(FLAT)));
+    assert!(with > without, "{with:.3} against {without:.3}");
+    of("--perf flag.data").assert_same(&precise);
+    case.run("profgen --binary app --perf flag.data --save-counts flag.counts");
+    of("--counts flag.counts").assert_same(&precise);
+
+    case.run("perf script -i edited.data --show-mmap-events -F period,event,ip > cycles.txt");
+    for (name, expected) in
+        [("cycles:upp", &precise), ("cpu/cycles/P", &precise), ("cycles:p", &skidding), ("cpu-clock:ppp", &skidding)]
+    {
+        case.run(&format!("sed 's|cycles:|{name}:|' cycles.txt > named.txt"));
+        of("--ps named.txt").assert_same(expected);
+    }
+}
+
+#[test]
 fn an_instruction_that_stalls_does_not_make_its_block_hot() {
     let case = Case::new(BY_PROBE);
     let even = even_samples(&case);

@@ -33,6 +33,8 @@ const FLAG_EXCLUDE_USER: u64 = 1 << 4;
 const FLAG_EXCLUDE_KERNEL: u64 = 1 << 5;
 const FLAG_FREQUENCY: u64 = 1 << 10;
 const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
+/// The upper bit of `precise_ip`. The lower alone asks for a constant skid.
+const FLAG_NO_SKID: u64 = 1 << 16;
 const FLAG_EXCLUDE_USER_CALLCHAIN: u64 = 1 << 22;
 const FLAG_DEFER_CALLCHAIN: u64 = 1 << 38;
 
@@ -76,6 +78,7 @@ impl Event {
         let [type_and_size, config, period, sample_type, read_format, flags, branch_type, user_registers] =
             [0, 1, 2, 3, 4, 5, 9, 10].map(|index| word(attribute, index).unwrap_or(0));
         let mut info = EventInfo::named(default_name(type_and_size as u32, config, flags));
+        info.is_precise = flags & FLAG_NO_SKID != 0;
         info.has_call_stacks = sample_type & field::CALLCHAIN != 0;
         if sample_type & field::BRANCH_STACK != 0 {
             info.branch_filter = branch_filter(branch_type);

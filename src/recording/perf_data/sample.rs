@@ -9,6 +9,8 @@ const CONTEXT_KERNEL: u64 = -128_i64 as u64;
 const CONTEXT_USER: u64 = -512_i64 as u64;
 const CONTEXT_USER_DEFERRED: u64 = -640_i64 as u64;
 
+const MISC_EXACT_IP: u16 = 1 << 14;
+
 pub(super) struct Decoded<'a> {
     pub sample: Sample<'a>,
     pub pid: Option<u32>,
@@ -47,6 +49,7 @@ pub(super) fn decode_alone<'a>(
     fields.skip_words(event.has(field::IDENTIFIER).into())?;
     if event.has(field::IP) {
         sample.ip = RuntimeAddress::new(fields.u64()?);
+        sample.is_exact = record.misc & MISC_EXACT_IP != 0;
     }
     let pid = if event.has(field::TID) { Some(fields.u64()? as u32) } else { None };
     fields.skip_words(event.count(field::TIME | field::ADDR | field::ID | field::STREAM_ID | field::CPU) as u64)?;
