@@ -47,6 +47,44 @@ fn two_units(flags: &str, symbol: &str, function: &str) {
     check_profile(&case, FLAT, &format!("{flags} -DSECOND second.c"), &[function]);
 }
 
+cases! { promoted_coroutine:
+    a_promoted_coroutine_by_line("$LINE");
+    a_promoted_coroutine_by_probe("$PROBE");
+}
+
+fn promoted_coroutine(flags: &str) {
+    let compile = format!("$CC {flags} -std=c++20 -fno-exceptions -flto=thin local_coroutine.cpp");
+    let case = Case::new(&format!("{compile} -DMAIN -c -o main.o; {compile} main.o -lstdc++ -o app"));
+    case.run(r"llvm-nm-22 app | grep '\.llvm\.[0-9]*\.resume'");
+    for options in ["", FLAT] {
+        let code = case.run(&format!(
+            "profgen --binary app --perf perf.data {options}; {compile} -fprofile-sample-use=app.prof -S -emit-llvm -o -"
+        ));
+        let mut shares = code.lines().filter_map(|line| {
+            let (a, b) = line.split_once("branch_weights\", i32 ")?.1.strip_suffix('}')?.split_once(", i32 ")?;
+            let [a, b]: [f64; 2] = [a.parse().ok()?, b.parse().ok()?];
+            Some(a.min(b) / (a + b))
+        });
+        assert!(shares.any(|share| (share - 0.125).abs() < 0.03), "{}", case.load("app.prof").text);
+    }
+}
+
+#[test]
+fn probes_without_a_descriptor_cost_only_their_own_counts() {
+    let case = Case::new("$CC $PROBE calls.c -o app");
+    let mut expected = case.clean(FLAT).by_function();
+    // A descriptor is a hash, a checksum, a length and the name.
+    let mut binary = case.read("app");
+    let name = binary.windows(5).position(|bytes| bytes == b"\x04pick").unwrap();
+    binary[name - 16] ^= 1;
+    case.write("app", binary);
+    expected.retain(|(function, _), _| function != "pick");
+    let mut found = case.clean(FLAT).by_function();
+    found.retain(|(function, _), _| function != "pick");
+    assert!(found.keys().any(|(function, _)| function == "shared"));
+    assert_eq!(found, expected);
+}
+
 cases! { another_unit:
     functions_called_only_from_another_unit_by_line("$LINE");
     functions_called_only_from_another_unit_by_probe("$PROBE");

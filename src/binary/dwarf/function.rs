@@ -109,7 +109,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         unit: CompileUnit,
     ) -> Result<Option<Function<'a>>> {
         let Origin { name: part_name, declaration_line, is_minimal } = origin::read(self.unit, offset)?;
-        let name = suffix::without_coroutine_part(part_name);
+        let (name, is_coroutine_part) = suffix::before_coroutine_split(part_name);
         if name.is_empty() || (is_minimal && self.detail == Detail::Lines) {
             return Ok(None);
         }
@@ -122,7 +122,6 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
             call_line: 0,
             call_discriminator: 0,
         }];
-        let is_coroutine_part = name.len() < part_name.len();
         let mut function = Function { ranges, is_coroutine_part, unit: Some(unit), scopes, instructions: Vec::new() };
         if self.detail >= Detail::Scopes {
             function.instructions = self.instructions(&function.ranges, declaration_line);
@@ -180,7 +179,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
             let scope = function.scopes.len() as u32;
             enclosing.push((stop.depth, Some(scope)));
             function.scopes.push(Scope {
-                name: suffix::without_coroutine_part(name),
+                name,
                 declaration_line,
                 parent: Some(parent),
                 foreign_unit,
@@ -218,7 +217,8 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         let is_foreign = !std::ptr::eq(unit.unit, self.unit.unit)
             && unit.unit.entry(unit.unit.header.root_offset())?.tag() != gimli::DW_TAG_partial_unit;
         let foreign_unit = is_foreign.then(|| NonZeroU32::MIN.saturating_add(unit.unit.header.offset().0 as u32));
-        let found = (origin::read(unit, offset)?, foreign_unit);
+        let origin = origin::read(unit, offset)?;
+        let found = (Origin { name: suffix::before_coroutine_split(origin.name).0, ..origin }, foreign_unit);
         self.origins.insert(key, found);
         Ok(found)
     }

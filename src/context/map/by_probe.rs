@@ -1,6 +1,8 @@
 //! Marks from pseudo probes.
 
-use anyhow::{Context, Result};
+use std::sync::OnceLock;
+
+use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
@@ -16,7 +18,7 @@ use crate::profile::Location;
 
 /// The hashes by which probe records refer to a function.
 struct Hashes {
-    /// Of its name, and of the source names of the symbols at its code.
+    /// Of its name, and of the names that the symbols at its code have had.
     own: Vec<Guid>,
     /// Of those symbols' full names, with their addresses.
     symbols: Vec<(Guid, CodeAddress)>,
@@ -41,6 +43,30 @@ struct Index<'i, 'a> {
     by_function: HashMap<usize, Vec<RecordId>>,
     /// The functions that have counts of their own.
     counted: HashSet<Guid>,
+}
+
+/// Finds the function that a probe's hash stands for.
+struct Descriptors<'d, 'a> {
+    code: &'d Code<'a>,
+    by_hash: HashMap<Guid, Descriptor<'a>>,
+    /// By the hash of each name with a suffix, that of its source name. Few binaries need it.
+    renamed: OnceLock<HashMap<Guid, Guid>>,
+}
+
+impl<'a> Descriptors<'_, 'a> {
+    /// clang describes a function under its source name, but hashes some probes from the name that it has later.
+    fn get(&self, function: Guid) -> Option<&Descriptor<'a>> {
+        let renamed = || {
+            let names = self.code.symbols.all().iter().map(|symbol| self.code.symbols.name(symbol));
+            let with_suffixes = |name| {
+                let stem = suffix::stem(name);
+                let all = std::iter::once(name).chain(suffix::earlier_names(name));
+                all.filter(move |name| name.len() > stem.len()).map(move |name| (Guid::of(name), Guid::of(stem)))
+            };
+            names.flat_map(with_suffixes).collect()
+        };
+        self.by_hash.get(&function).or_else(|| self.by_hash.get(self.renamed.get_or_init(renamed).get(&function)?))
+    }
 }
 
 pub(super) fn portions<'a>(
@@ -85,9 +111,9 @@ pub(super) fn portions<'a>(
         || functions.map(|(number, (function, hashes))| index.records_of(number, function, hashes)).collect::<Vec<_>>(),
         || section.descriptors(),
     );
-    let descriptors = descriptors?;
-    let functions = selection.functions.par_iter().zip(decoded).zip(&hashes);
-    functions.map(|((function, records), hashes)| portion(code, function, hashes, &records, &descriptors)).collect()
+    let descriptors = Descriptors { code, by_hash: descriptors?, renamed: OnceLock::new() };
+    let functions = selection.functions.par_iter().zip(decoded);
+    Ok(functions.map(|(function, records)| portion(code, function, &records, &descriptors)).collect())
 }
 
 fn hashes_of(code: &Code<'_>, function: &Function<'_>) -> Hashes {
@@ -96,9 +122,8 @@ fn hashes_of(code: &Code<'_>, function: &Function<'_>) -> Hashes {
         for symbol in code.symbols.at(range.start) {
             let name = code.symbols.name(symbol);
             hashes.symbols.push((if name == function.name() { hashes.own[0] } else { Guid::of(name) }, range.start));
-            if symbol.function_size > 0 && suffix::stem(name) != function.name() {
-                hashes.own.push(Guid::of(suffix::stem(name)));
-            }
+            let names = std::iter::once(name).chain(suffix::earlier_names(name));
+            hashes.own.extend(names.filter(|&name| symbol.function_size > 0 && name != function.name()).map(Guid::of));
         }
     }
     hashes
@@ -162,20 +187,22 @@ fn outwards(centre: usize, length: usize) -> impl Iterator<Item = usize> {
 fn portion<'a>(
     code: &Code<'_>,
     function: &Function<'a>,
-    hashes: &Hashes,
     records: &[ProbeRecord],
-    descriptors: &HashMap<Guid, Descriptor<'a>>,
-) -> Result<Portion<'a>> {
-    let mut portion = Portion::default();
+    descriptors: &Descriptors<'_, 'a>,
+) -> Portion<'a> {
+    let (mut portion, mut scopes) = (Portion::default(), Vec::new());
     for record in records {
-        let base = portion.scopes.len() as u32;
+        scopes.clear();
         let mut probes = &record.probes[..];
         for (number, instance) in (0..).zip(&record.instances) {
-            let descriptor = descriptors.get(&instance.function);
-            let descriptor =
-                descriptor.context("a pseudo probe has no descriptor; rebuild, or use --use-dwarf-correlation")?;
+            let own;
+            (own, probes) = probes.split_at(probes.iter().take_while(|probe| probe.instance == number).count());
+            // Without a name and a checksum the compiler could not use these probes. Their inlinees still count.
+            let (descriptor, scope) = (descriptors.get(instance.function), portion.scopes.len() as u32);
+            scopes.push(descriptor.map(|_| scope));
+            let Some(descriptor) = descriptor else { continue };
             // Index 0 means that the call's probe was lost.
-            let parent = instance.parent.filter(|_| instance.site != 0).map(|parent| base + parent);
+            let parent = instance.parent.filter(|_| instance.site != 0).and_then(|parent| scopes[parent as usize]);
             let is_inlined = instance.parent.is_some();
             portion.scopes.push(Scope {
                 name: descriptor.name,
@@ -187,8 +214,6 @@ fn portion<'a>(
             });
             portion.checksums.push(descriptor.checksum);
 
-            let own;
-            (own, probes) = probes.split_at(probes.iter().take_while(|probe| probe.instance == number).count());
             let location =
                 |probe: &crate::binary::Probe| Location { offset: probe.index, discriminator: probe.discriminator };
             portion.zero_sets.push_with(|locations| {
@@ -202,7 +227,7 @@ fn portion<'a>(
                     (ProbeKind::Block, _) => MarkKind::BlockProbe,
                     _ => MarkKind::CallProbe,
                 };
-                (probe.address, Mark { scope: base + number, location: location(probe), kind })
+                (probe.address, Mark { scope, location: location(probe), kind })
             }));
         }
     }
@@ -210,12 +235,13 @@ fn portion<'a>(
 
     // Under an alias, such as a C++ constructor's, calls go by the name that the probes have.
     let entry = function.ranges[0].start;
-    let first_probe = portion.marks.iter().find(|&&(address, _)| address >= entry).filter(|_| hashes.own.len() > 1);
+    let has_alias = code.symbols.names_at(entry).any(|name| suffix::stem(name) != function.name());
+    let first_probe = portion.marks.iter().find(|&&(address, _)| address >= entry).filter(|_| has_alias);
     let owner = first_probe
         .and_then(|(_, mark)| portion.scopes[..=mark.scope as usize].iter().rfind(|scope| !scope.is_inlined));
     let is_entered = !code.symbols.names_at(entry).any(suffix::is_split_part);
     portion.callee = is_entered.then(|| suffix::canonical(owner.map_or(function.name(), |scope| scope.name)));
-    Ok(portion)
+    portion
 }
 
 impl CodeMap {
