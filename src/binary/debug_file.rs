@@ -4,19 +4,53 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use bstr::ByteSlice;
 use object::{Object, ObjectSection};
 
-use super::DebugOptions;
 use super::elf::{Elf, Section};
+use super::{Binary, DebugOptions};
 use crate::hex::Hex;
 
 /// The separate debug file of `binary`, unless it has its own DWARF or names none.
 pub(super) fn find<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Option<Elf<'a>>> {
+    let Some(debug) = search(binary, options)? else { return Ok(None) };
+    let text = |file: &Elf<'_>| file.file.section_by_name(".text").map(|section| section.address());
+    ensure!(
+        text(binary).zip(text(&debug)).is_none_or(|(ours, theirs)| ours == theirs),
+        "{} was moved to other addresses after linking, as by prelink, and {} describes the old ones; \
+         give the file as it was linked with --binary, which fits recordings of the moved one too",
+        binary.path.display(),
+        debug.path.display()
+    );
+    Ok(Some(debug))
+}
+
+impl Binary<'_> {
+    /// Fails if BOLT rewrote the binary and dropped its debug info. No other file describes the new code.
+    pub fn require_debug_info_after_bolt(&self) -> Result<()> {
+        require_debug_info_after_bolt(&self.elf)
+    }
+}
+
+fn require_debug_info_after_bolt(binary: &Elf<'_>) -> Result<()> {
+    // The note holds BOLT's command line.
+    let note = binary.section(".note.bolt_info")?;
+    ensure!(
+        note.is_empty() || note.contains_str("-update-debug-sections"),
+        "BOLT rewrote {} and did not keep its debug info; record the binary from before BOLT, or run llvm-bolt \
+         with -update-debug-sections on a build with debug info and record that",
+        binary.path.display()
+    );
+    Ok(())
+}
+
+fn search<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Option<Elf<'a>>> {
     let name = binary.path.display();
     if let Some(path) = &options.debug_binary {
         let debug = Elf::open(binary.storage, path)?;
         if !belongs(&debug, binary) {
+            require_debug_info_after_bolt(binary)?;
             let fault = match (binary.build_id(), debug.build_id()) {
                 (Some(ours), Some(theirs)) => format!("has build id {} but {name} has {}", Hex(theirs), Hex(ours)),
                 _ => format!("does not match the code or the debuglink of {name}"),
@@ -42,6 +76,7 @@ pub(super) fn find<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Optio
     let found = open_each(binary, &candidates).find(|debug| debug.has_dwarf() && belongs(debug, binary));
     let is_needed = !options.symbols_suffice || binary.symbol_count() == 0;
     if let (None, Some((link, _)), true) = (&found, link, is_needed) {
+        require_debug_info_after_bolt(binary)?;
         bail!(
             "{name} is stripped, and its debug file {} is missing or from another build; \
              put it beside the binary or give it with --debug-binary",

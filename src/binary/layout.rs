@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian, Object, ObjectKind, ObjectSection};
 
-use super::elf::Elf;
+use super::elf::{Elf, module};
 
 const PAGE: u64 = 4096;
 
@@ -35,6 +35,9 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The address that stands for the start of a kernel module's memory.
+    pub const MODULE_BASE: u64 = module::BASE;
+
     pub(super) fn of(elf: &Elf<'_>) -> Result<Self> {
         let loads = elf.file.elf_program_headers().iter();
         let loads = loads.filter(|header| header.p_type(LittleEndian) == object::elf::PT_LOAD);

@@ -31,10 +31,17 @@ pub fn kept_share(kept: f64) -> String {
     share(if kept < 1.0 { kept.min(0.999) } else { 1.0 })
 }
 
-/// A path as one word of a shell command.
+/// A path as one word of a shell command, in printable characters.
 pub fn quoted(path: &Path) -> String {
-    let word = shlex::bytes::Quoter::new().allow_nul(true).quote(path.as_os_str().as_bytes()).unwrap_or_default();
-    String::from_utf8_lossy(&word).into_owned()
+    let bytes = match path.as_os_str().as_bytes() {
+        // It would pass for an option, or for a file of arguments.
+        bytes @ ([b'-', _, ..] | [b'@', ..]) => [b"./", bytes].concat(),
+        bytes => bytes.to_vec(),
+    };
+    match str::from_utf8(&bytes).ok().filter(|text| !text.contains(char::is_control)) {
+        Some(text) => shlex::try_quote(text).unwrap_or_default().into_owned(),
+        None => format!("$'{}'", bytes.escape_ascii()),
+    }
 }
 
 /// An output as messages name it.

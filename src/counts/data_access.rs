@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::placement::{Identity, Likeness};
-use crate::binary::{Binary, CodeAddress};
+use crate::binary::{Binary, CodeAddress, Kind};
 use crate::recording::{self, Place};
 
 #[derive(Clone, Copy, Debug)]
@@ -20,9 +20,12 @@ pub fn vtable_loads<'a>(binary: &Binary<'a>, trace: &Path, pid: Option<u32>) -> 
     let (identity, vtables, layout) = (Identity::of(binary), binary.vtables(), &binary.code.layout);
     let link_address = |place: &Place| match place {
         Place::Unmapped(address) => Some(*address),
-        Place::Mapped { object, file_offset } => {
+        Place::Mapped { object, file_offset, address } => {
             let is_ours = matches!(identity.likeness(object), Likeness::SameBuild | Likeness::Plausible);
-            layout.address_of_file_offset(*file_offset).filter(|_| is_ours)
+            // The recorded copy may have its segments elsewhere in the file.
+            let linked =
+                if binary.kind == Kind::Fixed { Some(*address) } else { layout.address_of_file_offset(*file_offset) };
+            linked.filter(|_| is_ours)
         }
     };
     let accesses = recording::read_data_accesses(trace, pid)?;

@@ -8,8 +8,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::binary::{Binary, CodeAddress, Kind, Segment};
+use crate::binary::{Binary, CodeAddress, Kind, Layout, Segment};
 use crate::recording::{Mapping, Object, ObjectKind, RuntimeAddress};
+
+/// Those of x86-64 and AArch64.
+const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 
 /// What the binary can be recognized by.
 pub(super) struct Identity<'b, 'a> {
@@ -207,21 +210,15 @@ impl<'b, 'a> Identity<'b, 'a> {
                 let running = if mapping.file_offset >> 63 == 1 { mapping.file_offset } else { mapping.start };
                 vec![(running.wrapping_sub(linked.unwrap_or(text)), 0)]
             }
-            (_, Kind::Module) => vec![(mapping.start.wrapping_sub(text), 0)],
-            _ => {
-                let mapped_end = mapping.file_offset.saturating_add(mapping.end - mapping.start);
-                let bias = |(segment, _): &(Segment, _)| {
-                    let end = segment.file_offset.saturating_add(segment.size).min(mapped_end);
-                    let bytes =
-                        end.checked_sub(segment.file_offset.max(mapping.file_offset)).filter(|&bytes| bytes > 0)?;
-                    let running = mapping.start.wrapping_add(segment.file_offset).wrapping_sub(mapping.file_offset);
-                    Some((running.wrapping_sub(segment.address), bytes))
-                };
-                let mut biases: Vec<_> = segments.iter().filter_map(bias).collect();
-                if self.binary.kind == Kind::Fixed && biases.iter().any(|&(bias, _)| bias == 0) {
-                    biases.retain(|&(bias, _)| bias == 0);
+            (_, Kind::Module) => vec![(mapping.start.wrapping_sub(Layout::MODULE_BASE), 0)],
+            (_, kind) => {
+                let segments = segments.iter().map(|(segment, _)| segment);
+                // It runs where it was linked, wherever the recorded copy has its code in the file.
+                let in_place = |segment: &Segment| overlap(segment, segment.address, mapping.start, mapping);
+                match segments.clone().filter_map(in_place).max() {
+                    Some(bytes) if kind == Kind::Fixed => vec![(0, bytes)],
+                    _ => movable_biases(segments, mapping),
                 }
-                biases
             }
         }
     }
@@ -235,6 +232,43 @@ impl<'b, 'a> Identity<'b, 'a> {
             since,
         })
     }
+}
+
+/// A mapping's offset in the file tells what it holds, unless the recorded copy was rewritten, as by `strip` or
+/// `patchelf`. That keeps the build id and the sizes of the segments, but can move them within the file.
+fn movable_biases<'s>(segments: impl Iterator<Item = &'s Segment> + Clone, mapping: &Mapping) -> Vec<(u64, u64)> {
+    let length = mapping.end - mapping.start;
+    let pages = |start: u64, size: u64, page: u64| {
+        start / page * page..start.saturating_add(size).div_ceil(page).saturating_mul(page)
+    };
+    let page_sizes = || {
+        PAGE_SIZES.into_iter().filter(|&page| (mapping.start | mapping.end | mapping.file_offset).is_multiple_of(page))
+    };
+    let holds_mapping = |segment: &Segment| {
+        let mut extents = page_sizes().map(|page| pages(segment.file_offset, segment.size, page));
+        extents.any(|extent| {
+            extent.start <= mapping.file_offset && mapping.file_offset.saturating_add(length) <= extent.end
+        })
+    };
+    let by_length = |segment: &Segment| {
+        let mut extents = page_sizes().map(|page| pages(segment.address, segment.size, page));
+        let extent = extents.find(|extent| extent.end - extent.start == length)?;
+        Some((mapping.start.wrapping_sub(extent.start), segment.size))
+    };
+    let by_offset = |segment: &Segment| {
+        let bytes = overlap(segment, segment.file_offset, mapping.file_offset, mapping)?;
+        let running = mapping.start.wrapping_add(segment.file_offset).wrapping_sub(mapping.file_offset);
+        Some((running.wrapping_sub(segment.address), bytes))
+    };
+    let is_explained = segments.clone().any(holds_mapping);
+    // Of equally good readings, the last is taken.
+    segments.clone().filter(|_| !is_explained).filter_map(by_length).chain(segments.filter_map(by_offset)).collect()
+}
+
+/// The bytes that a segment and a mapping have in common, if they start at these positions.
+fn overlap(segment: &Segment, segment_start: u64, mapping_start: u64, mapping: &Mapping) -> Option<u64> {
+    let end = segment_start.saturating_add(segment.size).min(mapping_start.saturating_add(mapping.end - mapping.start));
+    end.checked_sub(segment_start.max(mapping_start)).filter(|&bytes| bytes > 0)
 }
 
 fn cut_out(windows: &mut Vec<Window>, mapping: &Mapping) {

@@ -47,6 +47,10 @@ pub(super) fn require_consistent_inputs(job: &Job) -> Result<()> {
         "--pid cannot choose among saved counts; use it with --save-counts, where the recordings are read"
     );
     ensure!(
+        job.script_build_id.is_none() || job.binaries.len() == 1,
+        "--filter-build-id chooses the addresses of one binary; give --binary once"
+    );
+    ensure!(
         job.input_paths().filter(|&path| path == "-").count() <= 1,
         "standard input can be read only once; give the other inputs as files"
     );
@@ -207,6 +211,9 @@ pub(super) fn require_debug_info(binary: &Binary<'_>, coverage: &Coverage) -> Re
             100.0 * share,
             path.display()
         );
+    }
+    if !coverage.is_usable() {
+        binary.require_debug_info_after_bolt()?;
     }
     ensure!(
         coverage.is_usable(),

@@ -15,7 +15,12 @@ impl<'a> Run<'a> {
         let (job, binaries) = (self.job, &self.binaries);
         let mut totals: Vec<_> = binaries.iter().map(|_| Total::default()).collect();
         let (mut stacks, mut has_unsymbolized_counts) = (Stacks::default(), false);
-        let read = ReadOptions { event: job.event.as_deref(), pid: job.pid, progress: self.phases.observer.on_input };
+        let read = ReadOptions {
+            event: job.event.as_deref(),
+            pid: job.pid,
+            build_id: job.script_build_id.as_deref(),
+            progress: self.phases.observer.on_input,
+        };
         let overviews = self.phases.time("count samples", || {
             if let Some(path) = &job.unsymbolized_profile {
                 let text = self

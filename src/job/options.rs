@@ -25,6 +25,8 @@ pub struct Job {
     pub event: Option<String>,
     /// The only process to read.
     pub pid: Option<u32>,
+    /// In script text whose addresses have build ids before them, the one to read. Empty for those without.
+    pub script_build_id: Option<String>,
     /// The binary is a Linux kernel, whatever its addresses suggest.
     pub is_kernel: bool,
     /// Whether the call stacks of timer samples make a context-sensitive profile. With `None`, the samples decide.
@@ -76,6 +78,7 @@ impl Default for Job {
             data_access_trace: None,
             event: None,
             pid: None,
+            script_build_id: None,
             is_kernel: false,
             timer_contexts: None,
             debug: DebugOptions::default(),

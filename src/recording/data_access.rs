@@ -30,6 +30,7 @@ pub enum Place {
     Mapped {
         object: Arc<Object>,
         file_offset: u64,
+        address: u64,
     },
     /// A runtime address that no mapping record covers.
     Unmapped(u64),
@@ -40,6 +41,7 @@ impl Place {
         space.mapping_at(RuntimeAddress::new(address), time).map_or(Self::Unmapped(address), |mapping| Self::Mapped {
             object: mapping.object.clone(),
             file_offset: mapping.file_offset_of(address),
+            address,
         })
     }
 }

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};
-use std::ops::{Deref, Range};
+use std::ops::{Deref, DerefMut, Range};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -217,6 +217,12 @@ impl Deref for Block {
     #[inline]
     fn deref(&self) -> &[u8] {
         &self.buffer[self.range.clone()]
+    }
+}
+
+impl DerefMut for Block {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.buffer[self.range.clone()]
     }
 }
 

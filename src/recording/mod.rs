@@ -74,6 +74,8 @@ pub struct ReadOptions<'a> {
     pub event: Option<&'a str>,
     /// The only process to read.
     pub pid: Option<u32>,
+    /// In script text whose addresses have build ids before them, the one to read. Empty for those without.
+    pub build_id: Option<&'a str>,
     /// Told how many more bytes of input have been read.
     pub progress: Option<&'a (dyn Fn(u64) + Sync)>,
 }

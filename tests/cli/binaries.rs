@@ -240,3 +240,60 @@ fn many_local_functions_of_one_name_keep_their_probes() {
     let entered = profile.sum_in("helper", Aspect::Head) as f64 / profile.calls_to("helper") as f64;
     assert!((0.9..=1.0).contains(&entered), "{entered}");
 }
+
+#[test]
+fn a_copy_that_patchelf_rewrote_is_found_at_its_addresses() {
+    let case = Case::new(
+        "$CC $LINE -no-pie calls.c -o linked; strip linked -o app; patchelf --set-rpath $(printf /x%.0s {1..3000}) app
+         offset() { readelf -lW $1 | awk '/LOAD.*R E/ { print $2 }'; }; [ $(offset app) != $(offset linked) ]",
+    );
+    let expected = case.clean("--debug-binary linked");
+    assert!(expected.sum_in("main", Aspect::Body) > 0);
+    case.profile("--binary linked --perf perf.data").assert_same(&expected);
+}
+
+cases! { moved_in_the_file:
+    a_program_moved_by_a_page("$CC $LINE -no-pie calls.c -o app", 0x1000);
+    a_movable_program_moved_by_a_page("$CC $LINE -static-pie calls.c -o app", 0x1000);
+    a_movable_program_moved_back("$CC $LINE -static-pie calls.c -o app", -0x1000);
+    a_movable_program_moved_far("$CC $LINE calls.c -o app", 0x20_0000);
+}
+
+fn moved_in_the_file(build: &str, distance: i64) {
+    let case = Case::new(build);
+    case.assert_same_as_clean(&case.recording.edit_mappings(|mapping| {
+        if mapping.path == "/opt/app" {
+            mapping.offset = mapping.offset.strict_add_signed(distance);
+        }
+    }));
+}
+
+#[test]
+fn a_debug_file_for_other_addresses_is_refused() {
+    let case = Case::new(BY_LINE);
+    case.run("strip app -o stripped; objcopy --change-addresses 0x100000 stripped moved 2> /dev/null");
+    case.assert_error("profgen --binary moved --debug-binary app --perf perf.data", &["moved", "as it was linked"]);
+}
+
+#[test]
+fn the_remedy_for_a_binary_from_bolt_works() {
+    let bolt = "$CC $LINE -Wl,-q calls.c -o plain; llvm-bolt-22 plain -o app";
+    for options in ["", "--debug-binary plain"] {
+        let command = format!("profgen --binary app --perf perf.data {options}");
+        Case::new(bolt).assert_error(&command, &["BOLT", "-update-debug-sections"]);
+    }
+    let profile = Case::new(&format!("{bolt} -update-debug-sections")).clean(FLAT);
+    assert!(profile.calls_to("from_left") > profile.calls_to("from_right"), "{}", profile.text);
+}
+
+#[test]
+fn the_command_that_inspect_prints_runs_for_any_name() {
+    let case = Case::new(BY_LINE);
+    for name in [r"$'caf\xe9'", r"$'a\nb\'\\'", "./-x", "./@x", "'a b$c'"] {
+        case.run(&format!(
+            r#"rm -f *.prof; cp perf.data {name}.data
+               command=$(profgen inspect {name}.data | sed -n 's,^To make a profile: ,,; s,/opt/app,app,p' | tail -1)
+               eval "$command"; [ -s app.prof ]"#
+        ));
+    }
+}

@@ -254,3 +254,35 @@ fn offsets_that_llvm_refuses_are_not_passed_on() {
         }
     }
 }
+
+#[test]
+fn options_from_after_llvm_22() {
+    let case = Case::new(BY_LINE);
+    let needless = "--perf-binary /bin/false --target-triple=x86_64-linux-gnu --page-size=65536 --warn-not-symbolized";
+    case.clean(&format!("{needless} --spe-branch-profile --basic-events")).assert_same(&case.clean(""));
+    let messages = case.messages("profgen --binary app --perfdata perf.data -time-profgen");
+    assert!(messages.contains("s of CPU) to count samples"), "{messages}");
+    case.assert_error("profgen --binary app --etm trace.bin", &["ETM", "perf inject"]);
+}
+
+#[test]
+fn addresses_are_chosen_by_the_build_id_before_them() {
+    let case = Case::new("$CC $LINE -static calls.c -o app");
+    let text = |prefix: &str, weight: u32| -> String {
+        let sample = |sample: &crate::support::Sample| {
+            let frames: String = sample.stack[1..].iter().map(|frame| format!("\t{prefix}{frame:#x}\n")).collect();
+            let entry = |(from, to): &(u64, u64)| format!(" {prefix}{from:#x}/{prefix}{to:#x}/P/-/-/0 ");
+            format!("{weight}\n{frames}{}\n", sample.branches.iter().map(entry).collect::<String>())
+        };
+        case.recording.samples().map(sample).collect()
+    };
+    case.write("all.txt", [text("aabb:", 1), text("", 2), text("ccdd:", 3)].concat());
+    let calls = case.clean(FLAT).calls_to("from_left");
+    for (id, weight) in [("AABB", 1), ("", 2), ("ccdd", 3)] {
+        let profile = case.profile(&format!("--binary app --perfscript all.txt --filter-build-id={id} {FLAT}"));
+        assert_eq!(profile.calls_to("from_left"), weight * calls, "{id}");
+    }
+    let contexts = case.profile(&format!("--binary app --perfscript all.txt --filter-build-id aabb {RAW}"));
+    assert_eq!(contexts.call_paths(), case.clean(RAW).call_paths());
+    case.assert_error("profgen --binary app --perfscript all.txt", &["all.txt", "--filter-build-id"]);
+}

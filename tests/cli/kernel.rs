@@ -86,3 +86,37 @@ fn in_kernel(case: &Case, file: &str, path: &str, start: u64) -> Recording {
     let build_ids = vec![(if is_kernel { "[kernel.kallsyms]" } else { path }.into(), build_id(case, file))];
     Recording { records: vec![Record::Map(mapping)], build_ids, ..samples.clone() }.then(&samples)
 }
+
+cases! { behind_stubs:
+    an_aarch64_module_starts_after_its_stubs("6.12.0", 84);
+    linux_6_1_has_a_second_stub_for_ftrace("6.1.0-18-arm64", 96);
+}
+
+/// Five distinct calls leave the module, for which the loader reserves six stubs of 12 bytes.
+fn behind_stubs(release: &str, text_offset: u64) {
+    let case = Case::new(&format!(
+        r#"cat > work.c << 'END'
+volatile unsigned sink;
+__attribute__((noinline)) void rare(unsigned x) {{ sink += x; }}
+__attribute__((noinline)) void usual(unsigned x) {{ sink ^= x; }}
+void _start(void) {{
+  for (unsigned i = 0; i < 50000; i++)
+    if (i % 8) usual(i); else rare(i);
+  __asm__ volatile("mov x8, 94; mov x0, 0; svc 0");
+}}
+END
+cat > rest.s << 'END'
+.section .text.unlikely, "ax"; bl a; bl b; bl a; b a; bl c; bl d
+.section .init.text, "ax"; bl e
+.section .modinfo, "a"; .asciz "vermagic={release} SMP"
+END
+echo 'SECTIONS {{ .plt 0 : {{ BYTE(0) }} .init.plt 0 : {{ BYTE(0) }} .text.ftrace_trampoline 0 : {{ BYTE(0) }}
+  .text 0 : {{ *(.text) }} }}' > module.lds
+$CC $ARM $LINE -c work.c rest.s
+ld.lld-22 -Ttext={PROGRAM_TEXT:#x} work.o -o app
+aarch64-linux-gnu-ld -r --build-id -T module.lds work.o rest.o -o work.ko"#
+    ));
+    let recording = in_kernel(&case, "work.ko", MODULE, MODULE_TEXT + text_offset);
+    case.save("module.data", &recording.edit_mappings(|mapping| mapping.start = MODULE_TEXT));
+    case.profile(&format!("--binary work.ko --perf module.data {FLAT}")).assert_same(&case.clean(FLAT));
+}

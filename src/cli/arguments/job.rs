@@ -25,7 +25,7 @@ pub struct Sources {
     #[command(flatten)]
     debug: DebugArguments,
     /// Use this event instead of the most suitable one
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", alias = "perf-event")]
     event: Option<String>,
 }
 
@@ -37,6 +37,8 @@ pub struct Stages {
     #[command(flatten)]
     input: InputOptions,
     #[command(flatten)]
+    _needless: NeedlessOptions,
+    #[command(flatten)]
     contexts: Contexts,
     #[command(flatten)]
     pub preinliner: Preinliner,
@@ -45,7 +47,7 @@ pub struct Stages {
 }
 
 impl Sources {
-    pub fn job(&self, Stages { counts, input, contexts, preinliner, trimming }: &Stages) -> Job {
+    pub fn job(&self, Stages { counts, input, contexts, preinliner, trimming, .. }: &Stages) -> Job {
         let recordings = self.perf.iter().cloned().map(Source::PerfData);
         Job {
             binaries: self.binary.clone(),
@@ -56,6 +58,7 @@ impl Sources {
             data_access_trace: input.data_access_perftrace.clone(),
             event: self.event.clone(),
             pid: input.pid,
+            script_build_id: input.filter_build_id.clone(),
             is_kernel: input.kernel,
             timer_contexts: input.timer_contexts,
             debug: self.debug.options(),
@@ -105,6 +108,9 @@ struct InputOptions {
     /// Use only this process
     #[arg(long, value_parser = unsigned)]
     pid: Option<u32>,
+    /// In script text with addresses such as BUILDID:0x1234, read those with this id; if empty, those without one
+    #[arg(long, value_name = "ID", value_parser = build_id)]
+    filter_build_id: Option<String>,
     /// The binary is a Linux kernel, even if its addresses do not say so
     #[arg(long)]
     kernel: bool,
@@ -120,6 +126,39 @@ struct InputOptions {
     /// With probes, take functions without debug info from the symbol table
     #[arg(long, default_value = "1")]
     load_function_from_symbol: bool,
+}
+
+fn build_id(text: &str) -> Result<String, &'static str> {
+    let is_hexadecimal = text.bytes().all(|digit| digit.is_ascii_hexdigit());
+    is_hexadecimal.then(|| text.to_owned()).ok_or("expected hexadecimal digits, as `readelf -n` prints them")
+}
+
+/// llvm-profgen must be told what profgen finds in its inputs. The options for raw traces are refused by name.
+#[derive(Args)]
+#[command(next_help_heading = "Accepted for llvm-profgen's sake")]
+struct NeedlessOptions {
+    /// No effect: profgen reads perf.data itself
+    #[arg(long, value_name = "FILE")]
+    perf_binary: Option<PathBuf>,
+    /// No effect: the ELF header tells the target
+    #[arg(long, value_name = "TRIPLE")]
+    target_triple: Option<String>,
+    /// No effect: the mappings tell the page size
+    #[arg(long, value_name = "BYTES", value_parser = count)]
+    page_size: Option<u64>,
+    /// No effect: Arm SPE samples are recognized
+    #[arg(long)]
+    spe_branch_profile: bool,
+    /// No effect: samples without branches are recognized
+    #[arg(long)]
+    basic_events: bool,
+    #[arg(long, alias = "etm-trace-id", hide = true, value_parser = refuse_raw_trace)]
+    etm: Option<String>,
+}
+
+fn refuse_raw_trace(_: &str) -> Result<String, &'static str> {
+    Err("raw ETM traces are not decoded; record with `perf record -e cs_etm//`, turn that into samples with \
+         `perf inject --itrace=i1000il --strip`, and give those with --perf")
 }
 
 #[derive(Args)]

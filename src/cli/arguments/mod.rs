@@ -158,6 +158,12 @@ pub struct MessageOptions {
     /// Show every loss, however small, and every function without debug info
     #[arg(long)]
     pub show_detailed_warning: bool,
+    /// Name all sampled code that has no debug info
+    #[arg(long)]
+    pub warn_not_symbolized: bool,
+    /// Print the time of each phase
+    #[arg(long)]
+    pub time_profgen: bool,
     /// Print the addresses at which the binary was loaded
     #[arg(long)]
     pub show_mmap_events: bool,

@@ -35,11 +35,17 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], igno
         }
         lines.extend(samples::losses(binary, report, is_detailed));
         lines.extend(stacks::warnings(binary, is_detailed));
-        lines.extend(debug_info::warnings(binary, report, is_detailed));
+        lines.extend(debug_info::warnings(binary, report, is_detailed || arguments.messages.warn_not_symbolized));
         lines.extend(compilers::warnings(binary, arguments));
         lines.extend(samples::shortage(binary, arguments));
         let file = files.iter().find(|file| file.binaries.last() == Some(&index));
         lines.extend(file.into_iter().flat_map(|file| about_file(file, report, arguments)));
+    }
+    for phase in report.phases.iter().filter(|_| arguments.messages.time_profgen) {
+        lines.push(field(
+            "time",
+            &format!("{:.3} s ({:.3} s of CPU) to {}", phase.seconds, phase.cpu_seconds, phase.name),
+        ));
     }
     // The profile is written, so a closed stream is no reason to fail.
     _ = io::stderr().write_all(text_of(&lines).as_bytes());

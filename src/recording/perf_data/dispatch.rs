@@ -39,7 +39,10 @@ pub(super) struct Findings {
     pub is_damaged: bool,
     /// The damage is a compressed record that is too long for its 16-bit size.
     pub size_overflowed: bool,
+    /// Those that `perf record -z` wrote only the start of.
+    pub unflushed_records: u64,
     has_trace: bool,
+    trace_losses: spe::Losses,
     lost_in_buffers: u64,
     lost_by_events: u64,
 }
@@ -146,6 +149,7 @@ impl Dispatcher {
             kind::LOST_SAMPLES if record.misc & MISC_LOST_TO_FILTER == 0 => {
                 self.findings.lost_by_events = self.findings.lost_by_events.saturating_add(fields.u64()?);
             }
+            kind::AUX => self.findings.trace_losses.add(word(record.body, 2)?),
             kind::ATTRIBUTE => {
                 let attribute = fields.bytes(word(record.body, 0)? >> 32)?;
                 if let Err(error) = Arc::make_mut(&mut self.metadata.events).add(attribute, fields.0) {
@@ -213,7 +217,9 @@ impl Dispatcher {
         overview.architecture = self.metadata.architecture.clone();
         overview.cut_short = findings.cut_short || findings.is_damaged;
         // Since perf 6.1, what was lost in the buffers is reported once more at the end, by event.
-        overview.lost_samples = findings.lost_in_buffers.max(findings.lost_by_events);
+        overview.lost_samples =
+            findings.lost_in_buffers.max(findings.lost_by_events).saturating_add(findings.unflushed_records);
+        findings.trace_losses.report(overview);
 
         let mut events = self.metadata.events.all().iter().zip(&overview.events);
         let lacks_user_frames = events.any(|(event, info)| info.chosen && event.lacks_user_frames());

@@ -67,12 +67,15 @@ impl RecordFramer {
     }
 
     fn end_file(&mut self) {
-        for stream in [&mut self.outer, &mut self.inner] {
+        let [outer_is_cut, inner_is_cut] = [&mut self.outer, &mut self.inner].map(|stream| {
             stream.pass_on(&mut self.dispatcher);
             stream.end_trace(&mut self.dispatcher);
             let ended = mem::take(stream);
-            self.dispatcher.findings.cut_short |= !ended.unfinished.is_empty() || ended.skip > 0;
-        }
+            !ended.unfinished.is_empty() || ended.skip > 0
+        });
+        self.dispatcher.findings.cut_short |= outer_is_cut;
+        // Even a perf that ends in good order can leave the last bytes in its compressor.
+        self.dispatcher.findings.unflushed_records += u64::from(inner_is_cut && !outer_is_cut);
         self.decoder = None;
     }
 

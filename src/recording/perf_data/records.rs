@@ -15,6 +15,7 @@ pub(super) mod kind {
     pub const FORK: u32 = 7;
     pub const SAMPLE: u32 = 9;
     pub const MMAP2: u32 = 10;
+    pub const AUX: u32 = 11;
     pub const ITRACE_START: u32 = 12;
     pub const LOST_SAMPLES: u32 = 13;
     pub const SWITCH: u32 = 14;

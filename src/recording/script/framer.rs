@@ -7,7 +7,8 @@ use bstr::ByteSlice;
 use memchr::memmem::Finder;
 
 use super::line::Line;
-use super::{MAX_FRAMES, MAX_SAMPLE_LENGTH, check_is_text, task_records};
+use super::{MAX_FRAMES, MAX_SAMPLE_LENGTH, build_ids, check_is_text, task_records};
+use crate::recording::ReadOptions;
 use crate::recording::input::Block;
 use crate::recording::pipeline::Framer;
 use crate::recording::timeline::{Fallback, Timeline, TimelineBuilder};
@@ -25,6 +26,7 @@ pub(super) struct Chunk {
 pub(super) struct TextFramer {
     builder: TimelineBuilder,
     record_finder: Finder<'static>,
+    build_id: Option<String>,
     has_started: bool,
     position: u64,
     /// The text after the last cut.
@@ -34,10 +36,11 @@ pub(super) struct TextFramer {
 }
 
 impl TextFramer {
-    pub fn new(pid: Option<u32>) -> Self {
+    pub fn new(options: ReadOptions<'_>) -> Self {
         Self {
-            builder: TimelineBuilder::new(Fallback::to(pid)),
+            builder: TimelineBuilder::new(Fallback::to(options.pid)),
             record_finder: Finder::new(task_records::PREFIX),
+            build_id: options.build_id.map(str::to_owned),
             has_started: false,
             position: 0,
             unfinished: Vec::new(),
@@ -76,11 +79,19 @@ impl Framer for TextFramer {
         let mut text = block.unwrap_or_default();
         if !mem::replace(&mut self.has_started, true) {
             check_is_text(&text)?;
+            if self.build_id.is_none() {
+                build_ids::require_none(&text)?;
+            }
             if text.starts_with(BYTE_ORDER_MARK) {
                 text.keep(BYTE_ORDER_MARK.len()..text.len());
             }
         }
         text.prepend(&self.unfinished);
+        if let Some(wanted) = &self.build_id {
+            let whole_lines = |text: &[u8]| text.rfind_byte(b'\n').map_or(0, |newline| newline + 1);
+            let new_lines = whole_lines(&self.unfinished)..if is_last { text.len() } else { whole_lines(&text) };
+            build_ids::select(&mut text[new_lines], wanted);
+        }
         let cut = if is_last { text.len() } else { last_sample_boundary(&text) };
         ensure!(
             text.len() - cut <= MAX_SAMPLE_LENGTH,

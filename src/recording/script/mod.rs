@@ -13,6 +13,7 @@
 //! A sample's time is its position in the text.
 
 mod branches;
+mod build_ids;
 mod columns;
 mod decoder;
 mod file_offsets;
@@ -40,7 +41,7 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
     let file = input::open(path)?;
     ensure!(!file.metadata()?.is_dir(), "it is a directory; if `perf record --threads` wrote it, pass it as --perf");
     let input = Input::rest_of(file, 0)?;
-    let mut framer = TextFramer::new(request.options.pid);
+    let mut framer = TextFramer::new(request.options);
     let decoders =
         pipeline::run(&input, &mut framer, request.options.progress, || Decoder::new(request), Decoder::decode)?;
 

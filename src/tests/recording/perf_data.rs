@@ -291,3 +291,11 @@ fn a_sample_without_branches_may_lack_its_hardware_index() {
     let file = Recording::new(&[event]).raw(9, MISC_USER, &words(&[100, 0x1234, pair(1, 1), 5, 0])).file();
     assert_eq!(read(PerfData, &file).ips(), [0x1234]);
 }
+
+#[test]
+fn a_record_left_in_the_compressor_is_lost_but_cuts_nothing_short() {
+    let mut recording = Recording::plain();
+    recording.hit(1, 1, 1).hit(2, 1, 2).data.pop();
+    let reading = read(PerfData, &recording.compress(81, 1000).file());
+    assert_eq!((reading.ips(), reading.overview.cut_short, reading.overview.lost_samples), (vec![1], false, 1));
+}

@@ -236,7 +236,7 @@ fn data_accesses_are_counted_by_place() {
     let text = [MAP_APP, data, &sample(71, "0x60008"), &sample(71, "0"), &sample(71, "0x60008"), &sample(9, "0x60008")]
         .concat();
     let describe = |place: &Place| match place {
-        Place::Mapped { object, file_offset } => format!("{}+{file_offset:x}", object.path.escape_ascii()),
+        Place::Mapped { object, file_offset, .. } => format!("{}+{file_offset:x}", object.path.escape_ascii()),
         Place::Unmapped(address) => format!("{address:x}"),
     };
     let accesses = with_file(text.as_bytes(), |path| read_data_accesses(&path, Some(71))).unwrap();

@@ -184,3 +184,15 @@ fn damage_anywhere_gives_an_error_or_balanced_counts() {
         |_: &u32| try_read(PerfData, &damaged(&recording.stream(), &mut random), ReadOptions::default()).is_ok();
     assert!((0..1000).filter(is_readable).count() > 900);
 }
+
+#[test]
+fn what_the_kernel_says_was_lost_is_counted() {
+    let mut recording = two_processes();
+    for flags in [0, 1, 2, 4, 8, 9] {
+        recording.timed(11, 0, 5, &words(&[0, 64, flags]));
+    }
+    let overview = read(PerfData, &recording.trace(10, 0, &Operation::at(0x1000, 40).record()).file()).overview;
+    assert_eq!(overview.lost_samples, 5);
+    let notes = overview.notes.concat();
+    assert!(notes.contains("gap: 3 of 6") && notes.contains("collisions: 2 of 6"), "{notes}");
+}

@@ -2,11 +2,13 @@
 
 mod buffer;
 mod clock;
+mod losses;
 mod packets;
 mod tracker;
 
 pub(super) use buffer::{Buffer, Origin};
 pub(super) use clock::Clock;
+pub(super) use losses::Losses;
 pub(super) use tracker::Tracker;
 
 use self::packets::Records;

@@ -1,5 +1,7 @@
 //! One ELF file: its sections, decompressed and relocated.
 
+pub(super) mod module;
+
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -14,9 +16,6 @@ use object::{Relocation, RelocationKind, RelocationTarget};
 use rayon::prelude::*;
 
 use crate::storage::{self, FileId, Storage};
-
-/// Where the text of a relocatable file is taken to start. Not 0, which marks discarded code in DWARF.
-const MODULE_BASE: u64 = 0x1_0000;
 
 /// Zlib packs at most 1032 to 1; real debug sections are nearer 5 to 1.
 const MAX_COMPRESSION_RATIO: u64 = 2000;
@@ -58,7 +57,7 @@ impl<'a> Elf<'a> {
         }
         let file = ElfFile64::parse(bytes)
             .map_err(|error| anyhow!("{name} is a damaged or truncated ELF file ({error}); copy or build it again"))?;
-        let placed_at = if file.kind() == ObjectKind::Relocatable { place_like_a_module(&file) } else { Vec::new() };
+        let placed_at = if file.kind() == ObjectKind::Relocatable { module::place_sections(&file) } else { Vec::new() };
         Ok(Self { path: path.to_owned(), file, storage, id, placed_at })
     }
 
@@ -207,18 +206,4 @@ fn unpack(CompressedData { format, data, uncompressed_size: size }: CompressedDa
 fn is_code(section: &Section<'_, '_>) -> bool {
     let flags = section.elf_section_header().sh_flags(LittleEndian);
     flags.contains(object::elf::SHF_EXECINSTR | object::elf::SHF_ALLOC)
-}
-
-/// Lays out code as the kernel's module loader does: in section order, without the init code, which is freed.
-fn place_like_a_module(file: &ElfFile64<'_, LittleEndian>) -> Vec<u64> {
-    let mut placed_at = vec![0; file.elf_section_table().len()];
-    let mut next = MODULE_BASE;
-    for section in file.sections().filter(is_code) {
-        if !section.name_bytes().is_ok_and(|name| name.starts_with(b".init")) {
-            next = next.checked_next_multiple_of(section.align().max(1)).unwrap_or(u64::MAX);
-            placed_at[section.index().0] = next;
-            next = next.saturating_add(section.size());
-        }
-    }
-    placed_at
 }
