@@ -1,4 +1,6 @@
-//! The ends of what is supported: the oldest clang, and the newest instructions.
+//! The ends of what is supported: the oldest clang, the oldest files, and the newest instructions.
+
+mod released;
 
 use crate::support::{Case, FLAT};
 

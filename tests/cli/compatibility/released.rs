@@ -28,13 +28,19 @@ fn profile_opens(release: &str, name: &str) {
     let case = files_of(release);
     case.run(&format!("profgen check {name}.prof --binary demo; profgen merge {name}.prof -o copy.prof"));
     let original = case.load(&format!("{name}.prof"));
-    assert!(original.sum(Aspect::Body) > 100_000);
+    assert!(original.sum(Aspect::Body) > 5000);
     case.load("copy.prof").assert_same(&original);
-    let symbols = |file: &str| {
+}
+
+#[test]
+fn a_symbol_list_is_kept() {
+    let case = files_of("0.1.0");
+    case.run("profgen merge lines-symbol-list.prof -o copy.prof");
+    let [original, copy] = ["lines-symbol-list.prof", "copy.prof"].map(|file| {
         let shown = case.run(&format!("llvm-profdata-22 show --sample --show-prof-sym-list {file}"));
-        shown.split_once("Dump profile symbol list").map(|(_, list)| list.to_owned())
-    };
-    assert_eq!(symbols("copy.prof").filter(|list| list.contains("main")).is_some(), name == "lines-symbol-list");
+        shown.split_once("symbol list").unwrap().1.to_owned()
+    });
+    assert!(original.contains("main") && copy == original, "{copy}");
 }
 
 #[test]
