@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use profgen::job::{self, Generated, Job, Observer, Phase};
 
 use super::arguments::{Arguments, FormatName};
+use super::lock::Update;
 use super::output::{self, Destination, NewFolders, Output, Written};
 use super::progress::Progress;
 use super::{budget, size_report, stats, summary};
@@ -17,6 +18,7 @@ pub fn run(arguments: &Arguments, ignored: &[String], argument_files: &[PathBuf]
     let folder = arguments.output.as_deref().filter(|path| output::names_folder(path));
     let is_counts = arguments.save_counts.is_some();
     let may_replace = if is_counts { &job.partial_counts } else { job.sample_profile.as_slice() };
+    let update = paths.first().and_then(|path| Update::start(path, may_replace));
     let results = paths.iter().map(|path| Destination { path, may_replace, is_counts });
     let statistics = arguments.stats.iter().chain(&arguments.report).map(|path| Destination::new(path));
     let destinations: Vec<_> = results.chain(statistics).collect();
@@ -61,7 +63,9 @@ pub fn run(arguments: &Arguments, ignored: &[String], argument_files: &[PathBuf]
     for (path, bytes) in arguments.report.iter().zip(&reports) {
         outputs.push(Output::stage(path, bytes)?);
     }
+    update.iter().try_for_each(Update::require_unchanged)?;
     Output::commit_all(outputs)?;
+    drop(update);
     summary::print(arguments, &report, &files, ignored);
     Ok(())
 }

@@ -6,6 +6,7 @@ mod budget;
 mod commands;
 mod generate;
 mod llvm_syntax;
+mod lock;
 mod numbers;
 mod output;
 mod progress;

@@ -89,3 +89,32 @@ fn counts_without_samples_are_not_saved() {
     case.save("idle.data", &case.recording.without_samples());
     case.assert_error("profgen --binary app --perf idle.data --save-counts saved", &["idle.data", "samples"]);
 }
+
+#[test]
+fn runs_that_update_one_file_at_once_all_add_to_it() {
+    let case = Case::new(BY_LINE);
+    case.run("profgen --binary app --perf perf.data --save-counts sum; ln -s sum link");
+    case.write("one.prof", "f:1:1\n 1: 1\n");
+    case.run("cp one.prof sum.prof");
+    let commands = [
+        "profgen --binary app --counts sum --perf perf.data --save-counts {}",
+        "profgen merge sum.prof one.prof -o sum.prof",
+    ];
+    for command in commands {
+        case.run(&format!("printf '%s\\n' sum link ./sum sum link sum | xargs -P6 -I{{}} {command}"));
+    }
+    let read = |input: &str| case.stats(&format!("--binary app {input}"))["binaries"][0]["samples"]["read"].as_u64();
+    assert_eq!(read("--counts sum"), read("--perf perf.data").map(|once| 7 * once));
+    assert_eq!(case.run("profgen merge sum.prof --format=text -o -"), "f:7:7\n 1: 7\n");
+}
+
+#[test]
+fn an_update_does_not_undo_a_replacement_that_took_no_lock() {
+    let case = Case::new(BY_LINE);
+    case.run("profgen --binary app --perf perf.data --save-counts sum; cp sum new; cp sum expected; mkfifo pipe");
+    // Opening the pipe waits until the run has started to read.
+    let replace = "{ exec 3> pipe; mv new sum; cat perf.data >&3; } &";
+    let update = "profgen --binary app --counts sum --perf pipe --save-counts sum";
+    case.assert_error(&format!("{replace} {update}"), &["sum was replaced", "run again"]);
+    case.run("cmp sum expected");
+}

@@ -14,6 +14,7 @@ use profgen::profile::{self, Format, MergeOptions, MergeReport, Merged, Weighted
 use profgen::report::demangle;
 
 use crate::cli::arguments::llvm_switch;
+use crate::cli::lock::Update;
 use crate::cli::output::{self, Destination, Output};
 use crate::cli::units::{Count, counted, output_name, printable, text_of};
 use crate::cli::{budget, numbers};
@@ -87,8 +88,10 @@ pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
     // A merged profile may take the place of one of its parts, but not of their list.
     output::check(&[Destination::new(path)], arguments.input_files.as_deref().as_slice(), argument_files)?;
 
+    let inputs = inputs(arguments)?;
+    let update = Update::start(path, inputs.iter().map(|input| &input.path));
     let Merged { profile, write_options, report } =
-        profile::merge_files(&inputs(arguments)?, MergeOptions { format, nest: arguments.nest })?;
+        profile::merge_files(&inputs, MergeOptions { format, nest: arguments.nest })?;
     if let Some(caveat) = report.caveats.iter().find(|caveat| arguments.strict && caveat.is_of_an_input()) {
         bail!("{}", printable(&caveat.to_string()));
     }
@@ -101,7 +104,10 @@ pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
     );
     let options = WriteOptions { md5_names, compress, ..write_options };
     let (bytes, fit) = budget::encode(&profile, &options, arguments.max_size, arguments.use_md5)?;
-    Output::commit_all(vec![Output::stage(path, &bytes)?])?;
+    let output = Output::stage(path, &bytes)?;
+    update.iter().try_for_each(Update::require_unchanged)?;
+    Output::commit_all(vec![output])?;
+    drop(update);
 
     let mut lines = conflicts;
     lines.extend(report.caveats.iter().map(|caveat| format!("warning: {caveat}")));
