@@ -22,6 +22,8 @@ pub enum Caveat {
     Saturated,
     /// The format has no room for the symbol list.
     SymbolListLost,
+    /// Some input was cut, and the symbol list of another would mark what it lost as cold.
+    SymbolListDropped,
     /// The format cannot mark a profile as partial.
     PartialFlagLost,
     /// The format cannot mark discriminators as flow-sensitive.
@@ -32,6 +34,8 @@ pub enum Caveat {
     CopyMarksLost,
     /// The format has no room for vtable counts.
     VtablesLost,
+    /// The profile was cut, and the compiler will not read its summary from this format.
+    ThresholdsLost,
 }
 
 impl Caveat {
@@ -52,6 +56,7 @@ impl WriteOptions {
             (is_raw && profile.traits.preinlined, Caveat::InlineDecisionsLost),
             (is_raw && profile.has_copy_marks(), Caveat::CopyMarksLost),
             (is_raw && profile.has_vtables(), Caveat::VtablesLost),
+            (self.format == Format::Text && self.uncut_summary.is_some(), Caveat::ThresholdsLost),
         ];
         all.into_iter().filter_map(|(is_lost, caveat)| is_lost.then_some(caveat)).collect()
     }
@@ -71,11 +76,15 @@ impl fmt::Display for Caveat {
             }
             Self::Saturated => "some counts overflowed, and stay at 2^64 - 1; use smaller weights".to_owned(),
             Self::SymbolListLost => lost("the symbol list"),
+            Self::SymbolListDropped => "left out the symbol list, which would mark the functions that a budget cut \
+                from some inputs as cold; merge whole profiles, and give --max-size then"
+                .to_owned(),
             Self::PartialFlagLost => lost("the mark of a partial profile"),
             Self::FlowSensitiveFlagLost => lost("the mark of flow-sensitive discriminators"),
             Self::InlineDecisionsLost => lost("the pre-inliner's decisions"),
             Self::CopyMarksLost => lost("the marks of inlinees that are copied to top-level profiles"),
             Self::VtablesLost => lost("vtable counts"),
+            Self::ThresholdsLost => lost("the thresholds for hot and cold code of a profile that was cut"),
         })
     }
 }

@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::budget::uncut::Parts;
 use super::merge::{Conflict, kind_conflict, merge_weighted};
 use super::nest::nest;
 use super::{Caveat, Format, Layout, Losses, Profile, ProfileFile, WriteOptions};
@@ -63,14 +64,15 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
             "the profile {} is empty; copy it or make it again, or leave it out",
             input.path.display()
         );
+        let uncut = file.uncut_summary();
         if options.nest && file.profile.layout == Layout::Contexts {
             file.profile = nest(file.profile, &super::FinishOptions::default(), &mut file.losses);
         }
-        Ok(file)
+        Ok((file, uncut))
     };
-    let files: Vec<Result<ProfileFile>> = inputs.par_iter().map(read).collect();
-    let files: Vec<_> =
-        files.into_iter().zip(inputs).map(|(file, input)| Ok((file?, input.weight))).collect::<Result<_>>()?;
+    let files: Vec<Result<_>> = inputs.par_iter().map(read).collect();
+    let (files, uncut): (Vec<_>, Vec<_>) = files.into_iter().collect::<Result<_>>()?;
+    let files: Vec<_> = files.into_iter().zip(inputs).map(|(file, input)| (file, input.weight)).collect();
     ensure!(
         files.iter().any(|(file, _)| file.profile.has_counts()),
         "no input has any counts; make the profiles again from recordings"
@@ -84,6 +86,7 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
     caveats.extend(some_but_not_all(|profile| profile.names.hashed().is_some()).then_some(Caveat::NamesHashed));
     caveats.extend(some_but_not_all(|profile| profile.traits.preinlined).then_some(Caveat::PartlyPreinlined));
 
+    let cut = Parts::of(files.iter().zip(uncut).map(|((file, weight), uncut)| (&file.profile, weight.get(), uncut)));
     // A whole profile leaves nothing out that the partial ones might cover.
     let partial = files.iter().all(|(file, _)| file.partial);
     let (mut parts, mut symbol_list, mut losses) = (Vec::new(), Vec::new(), Losses::default());
@@ -95,7 +98,13 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
     let (profile, conflicts) = merge_weighted(parts, &mut losses)?;
 
     let vtables = profile.has_vtables();
-    let write_options = WriteOptions { format: options.format, vtables, symbol_list, partial, ..Default::default() };
+    // The compiler takes a listed function without a profile to be cold, and a cut function has none.
+    if cut.is_some() && !std::mem::take(&mut symbol_list).is_empty() {
+        caveats.push(Caveat::SymbolListDropped);
+    }
+    let uncut_summary = cut.map(|parts| parts.summary(&profile));
+    let write_options =
+        WriteOptions { format: options.format, vtables, symbol_list, partial, uncut_summary, ..Default::default() };
     caveats.extend(profile.shape.nodes().any(|node| profile.total(node) == u64::MAX).then_some(Caveat::Saturated));
     caveats.extend(write_options.caveats(&profile));
     let report = MergeReport {

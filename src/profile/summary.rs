@@ -61,7 +61,7 @@ impl Thresholds {
         Self::from_summary(&Summary::of_counts(counts, &[]), &ThresholdOptions::default())
     }
 
-    fn from_summary(summary: &Summary, options: &ThresholdOptions) -> Self {
+    pub(crate) fn from_summary(summary: &Summary, options: &ThresholdOptions) -> Self {
         Self {
             hot: options.hot_count.unwrap_or_else(|| summary.count_at(options.hot_cutoff)),
             cold: options.cold_count.unwrap_or_else(|| summary.count_at(options.cold_cutoff)),
@@ -72,18 +72,19 @@ impl Thresholds {
 }
 
 /// The statistics at the start of a binary profile. Zeros that are not spelled out are missing from `records`.
-#[derive(Clone, Copy)]
-pub(super) struct Summary {
-    pub sum: u64,
-    pub max_count: u64,
-    pub max_head: u64,
-    pub records: u64,
-    pub functions: u64,
-    pub percentiles: [Percentile; CUTOFFS.len()],
+#[derive(Clone, Copy, Debug)]
+#[expect(unnameable_types, reason = "callers only hand it from a file to the options for writing")]
+pub struct Summary {
+    pub(super) sum: u64,
+    pub(super) max_count: u64,
+    pub(super) max_head: u64,
+    pub(super) records: u64,
+    pub(super) functions: u64,
+    pub(super) percentiles: [Percentile; CUTOFFS.len()],
 }
 
 /// The hottest records that together hold `cutoff` millionths of all counts.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Percentile {
     pub cutoff: u32,
     pub min_count: u64,
@@ -91,7 +92,7 @@ pub(super) struct Percentile {
 }
 
 impl Summary {
-    pub fn of(profile: &Profile, per_context: bool) -> Self {
+    pub(super) fn of(profile: &Profile, per_context: bool) -> Self {
         let (counts, heads) = match profile.layout {
             Layout::Contexts if !per_context => counts_by_function(profile),
             _ => counts_by_node(profile),
@@ -126,6 +127,42 @@ impl Summary {
             functions: heads.len() as u64,
             percentiles,
         }
+    }
+
+    /// As the binary formats list them.
+    pub(super) fn numbers(self) -> impl Iterator<Item = u64> {
+        let start = [self.sum, self.max_count, self.max_head, self.records, self.functions, CUTOFFS.len() as u64];
+        let rest = self.percentiles.into_iter().flat_map(|entry| [entry.cutoff.into(), entry.min_count, entry.records]);
+        start.into_iter().chain(rest)
+    }
+
+    /// What the compiler uses by default, for a file with few bytes to spare.
+    pub(super) fn brief(&self) -> [u64; 6] {
+        let ThresholdOptions { hot_cutoff, cold_cutoff, .. } = ThresholdOptions::default();
+        let hot = self.percentiles[CUTOFFS.partition_point(|&cutoff| cutoff < hot_cutoff)];
+        [self.sum, self.max_count, self.records, hot.min_count, hot.records, self.count_at(cold_cutoff)]
+    }
+
+    pub(super) fn from_brief([sum, max_count, records, hot, hot_records, cold]: [u64; 6]) -> Self {
+        let percentiles = CUTOFFS.map(|cutoff| match cutoff <= ThresholdOptions::default().hot_cutoff {
+            true => Percentile { cutoff, min_count: hot, records: hot_records },
+            false => Percentile { cutoff, min_count: cold, records },
+        });
+        // Writers lower the number of functions to the profile's own.
+        Self { sum, max_count, max_head: 0, records, functions: u64::MAX, percentiles }
+    }
+
+    /// The reverse of [`Self::numbers`]. Another writer may have chosen other cutoffs.
+    pub(super) fn read<E>(mut number: impl FnMut() -> Result<u64, E>) -> Result<Self, E> {
+        let (sum, max_count, max_head, records, functions) = (number()?, number()?, number()?, number()?, number()?);
+        let mut percentiles = CUTOFFS.map(|cutoff| Percentile { cutoff, ..Percentile::default() });
+        let mut reached = 0;
+        for _ in 0..number()? {
+            let (cutoff, min_count, records) = (number()?, number()?, number()?);
+            percentiles[reached..].iter_mut().for_each(|entry| *entry = Percentile { min_count, records, ..*entry });
+            reached = reached.max(CUTOFFS.partition_point(|&ours| u64::from(ours) <= cutoff));
+        }
+        Ok(Self { sum, max_count, max_head, records, functions, percentiles })
     }
 
     fn count_at(&self, cutoff: u32) -> u64 {

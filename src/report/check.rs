@@ -112,10 +112,8 @@ pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, opt
         density,
         min_density: options.min_density,
         ample_density: MIN_DENSITY.max(options.min_density),
-        counts_held: file
-            .stated_counts
-            .filter(|&stated| stated > counts.all)
-            .map(|stated| counts.all as f64 / stated as f64),
+        counts_held: (file.uncut_summary().and(file.stated_counts))
+            .map(|stated| (counts.all as f64 / stated.max(1) as f64).min(1.0)),
         sparse,
         staleness,
         max_stale: options.max_stale,

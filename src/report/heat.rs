@@ -1,6 +1,7 @@
 //! How often each block of a binary ran, by a recording or by a profile.
 
 use anyhow::{Result, anyhow, bail};
+use foldhash::HashMap;
 
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::Groups;
@@ -8,8 +9,11 @@ use crate::context::{self, Bound, Bounds, Input};
 use crate::counts::Edge;
 use crate::flow::graph::{Block, Graph, Graphs};
 use crate::job::{self, Job};
-use crate::profile::{Profile, ProfileFile};
+use crate::profile::ProfileFile;
 use crate::storage::Storage;
+
+/// Sampling gives blocks that ran equally often counts that differ by this much.
+const MIN_SHARE_OF_RECORD: f64 = 0.75;
 
 pub struct Heat<'b, 'a> {
     pub(super) binary: &'b Binary<'a>,
@@ -41,6 +45,7 @@ enum Source {
     Counts(Vec<(CodeAddress, Option<u64>)>),
     Profile {
         marks: Vec<Bound>,
+        /// The sorted starts of the functions that would be in the profile if they had run.
         described: Vec<CodeAddress>,
     },
 }
@@ -51,9 +56,9 @@ impl<'b, 'a> Heat<'b, 'a> {
         let [binary] = &job.binaries[..] else { bail!("execution counts are of one binary; give --binary once") };
         let storage = Storage::default();
         let result = if let Some(path) = &job.sample_profile {
-            let profile = ProfileFile::read(path)?.profile;
+            let file = ProfileFile::read(path)?;
             let opened = Binary::open(&storage, binary, &job.debug, job.is_kernel)?;
-            report(&Heat::of_profile(&opened, &profile).map_err(|error| {
+            report(&Heat::of_profile(&opened, &file).map_err(|error| {
                 let (path, binary) = (path.display(), binary.display());
                 anyhow!(
                     "cannot lay {path} over {binary}: {error:#}; give the binary that was profiled, with its debug info"
@@ -83,8 +88,12 @@ impl<'b, 'a> Heat<'b, 'a> {
     }
 
     /// Fails if the profile is not of this binary.
-    fn of_profile(binary: &'b Binary<'a>, profile: &Profile) -> Result<Self> {
-        let Bounds { functions, described, marks } = context::bounds_in_code(binary, profile)?;
+    fn of_profile(binary: &'b Binary<'a>, file: &ProfileFile) -> Result<Self> {
+        let is_cut = file.uncut_summary().is_some();
+        let Bounds { functions, mut described, marks } = context::bounds_in_code(binary, &file.profile, is_cut)?;
+        if is_cut || file.partial {
+            described.retain(|start| functions.binary_search(start).is_ok());
+        }
         Ok(Self::new(binary, functions, Source::Profile { marks, described }))
     }
 
@@ -121,29 +130,39 @@ fn highest_step(steps: &[(CodeAddress, Option<u64>)], block: &Block) -> BlockCou
     at_start.into_iter().chain(later).filter_map(|step| step.1).max().map_or(BlockCount::Unknown, BlockCount::Known)
 }
 
-/// A block without a record of its own ran no more often than the blocks that lead to it.
+/// A block ran no more often than its lowest record says, nor than the blocks that lead to it.
 fn lowest_bounds(bounds: &[Bound], graph: &Graph) -> Vec<BlockCount> {
-    let bounds_in = |block: &Block| {
-        let (rest, end) = (&bounds[bounds.partition_point(|bound| bound.address < block.first)..], block.end);
+    let bounds_in = |number: usize| {
+        let Block { first, end, .. } = graph.blocks[number];
+        let rest = &bounds[bounds.partition_point(|bound| bound.address < first)..];
         rest.iter().take_while(move |bound| bound.address < end)
     };
-    let lowest = |block| bounds_in(block).map(|bound| bound.count).min().unwrap_or(u64::MAX);
-    let mut limits: Vec<_> = graph.blocks.iter().map(lowest).collect();
-    let predecessors = Groups::collect(limits.len(), graph.arcs.iter().map(|arc| (arc.to as usize, arc.from)));
-    let count_of = |(number, block): (usize, &Block)| {
-        if bounds_in(block).any(|bound| !bound.is_shared) {
-            return BlockCount::Known(limits[number]);
+    let numbers = 0..graph.blocks.len();
+    let lowest = |number| bounds_in(number).map(|bound| bound.count).min().unwrap_or(u64::MAX);
+    let mut limits: Vec<_> = numbers.clone().map(lowest).collect();
+    // A line's record is the count of its hottest block. That is known only if no other block could be the one.
+    let known = |limits: &[u64]| -> Vec<bool> {
+        let could_give = |number: usize| {
+            let floor = move |bound: &&Bound| limits[number] as f64 >= MIN_SHARE_OF_RECORD * bound.count as f64;
+            bounds_in(number).filter(|bound| !bound.is_shared).filter(floor).map(|bound| bound.record)
+        };
+        let mut givers = HashMap::default();
+        for (number, record) in numbers.clone().flat_map(|number| could_give(number).map(move |it| (number, it))) {
+            let giver = givers.entry(record).or_insert(Some(number));
+            *giver = giver.filter(|&giver| giver == number);
         }
-        if number > 0 {
-            let inflow =
-                predecessors.get(number).iter().map(|&from| limits[from as usize]).fold(0, u64::saturating_add);
-            limits[number] = limits[number].min(inflow);
-        }
-        match limits[number] {
-            0 => BlockCount::Known(0),
-            u64::MAX => BlockCount::Unknown,
-            limit => BlockCount::AtMost(limit),
-        }
+        numbers.clone().map(|number| could_give(number).any(|record| givers[&record].is_some())).collect()
     };
-    graph.blocks.iter().enumerate().map(count_of).collect()
+    let predecessors = Groups::collect(limits.len(), graph.arcs.iter().map(|arc| (arc.to as usize, arc.from)));
+    let is_known = known(&limits);
+    for number in numbers.clone().skip(1).filter(|&number| !is_known[number]) {
+        let inflow = predecessors.get(number).iter().map(|&from| limits[from as usize]).fold(0, u64::saturating_add);
+        limits[number] = limits[number].min(inflow);
+    }
+    let count = |(is_known, &limit)| match limit {
+        u64::MAX => BlockCount::Unknown,
+        _ if is_known || limit == 0 => BlockCount::Known(limit),
+        _ => BlockCount::AtMost(limit),
+    };
+    known(&limits).into_iter().zip(&limits).map(count).collect()
 }

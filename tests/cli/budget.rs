@@ -77,3 +77,45 @@ fn impossible_budgets_are_errors() {
     case.assert_error(&format!("profgen {JOB} --max-size 1M --format gcc --gcov-version 2"), &["LLVM's formats"]);
     assert_eq!(case.read("app.prof"), b"old");
 }
+
+/// What clang takes for the least hot count and the greatest cold one.
+fn thresholds(case: &Case, profile: &str) -> [f64; 2] {
+    let code = case.run(&format!("$CC $LINE calls.c -S -emit-llvm -o - -fprofile-sample-use={profile}"));
+    ["!{i32 990000, i64 ", "!{i32 999999, i64 "]
+        .map(|start| code.split_once(start).unwrap().1.split(',').next().unwrap().parse().unwrap())
+}
+
+#[test]
+fn cut_profiles_keep_their_thresholds_through_later_steps() {
+    let case = Case::new(BY_LINE);
+    let functions =
+        |prefix| (1..400).map(move |n| format!("{prefix}{n}:{0}:1\n 1: {0}\n", 1_000_000 / n)).collect::<String>();
+    case.write("whole", functions("f"));
+    case.write("other", functions("g"));
+    case.run("profgen merge whole --max-size 700 -o cut; profgen merge other --max-size 700 -o other.cut");
+    let messages = case.messages("profgen merge whole --max-size 700 --format=text -o cut.txt");
+    assert!(messages.contains("cannot hold the thresholds"), "{messages}");
+    assert!(thresholds(&case, "cut.txt")[0] > 2.0 * thresholds(&case, "whole")[0]);
+    for (cut, whole) in [
+        ("cut", "whole"),
+        ("cut.txt", "whole"),
+        ("cut --max-size 500", "whole"),
+        ("cut --weighted-input 3,cut", "--weighted-input 4,whole"),
+        ("cut whole", "whole whole"),
+        ("cut other.cut", "whole other"),
+    ] {
+        case.run(&format!("profgen merge {cut} -o ours; profgen merge {whole} -o expected"));
+        assert_eq!(thresholds(&case, "ours"), thresholds(&case, "expected"), "{cut}");
+        assert!(case.run("profgen check ours").contains("  cut  "), "{cut}");
+    }
+    assert!(!case.run("profgen check expected").contains("  cut  "));
+}
+
+#[test]
+fn a_symbol_list_does_not_mark_what_another_input_lost_as_cold() {
+    let case = Case::new(BY_LINE);
+    case.run(&format!("profgen {JOB} --populate-profile-symbol-list -o listed; profgen {JOB} --max-size 500 -o cut"));
+    assert!(case.messages("profgen merge listed cut -o sum").contains("left out the symbol list"));
+    let has_list = |file| case.run(&format!("profgen report {file}")).contains("symbol list");
+    assert!(has_list("listed") && !has_list("sum"));
+}

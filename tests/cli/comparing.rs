@@ -359,3 +359,17 @@ fn diff_pairs_rust_names_across_hashes_unless_several_read_the_same() {
     assert_eq!(diff["rehashed"]["top"][0]["symbol"], "_ZN3app3run17h0000000000000004E");
     assert_eq!(json_of(&case, "diff a a")["rehashed"]["total"], 0);
 }
+
+#[test]
+fn a_name_that_text_would_change_is_refused() {
+    let case = Case::new(BY_LINE);
+    case.write("a", "zzz:9:1\n 1: 4 #g:2\n 2: 3d:5\n  1: 5\n");
+    case.run("profgen merge a -o b; echo old > c");
+    case.assert_error("profgen merge b --format=text -o c", &["\"3d\"", "--format=extbinary"]);
+    case.run("sed 's/zzz/#zz/; s/3d/d3/' b > renamed");
+    case.assert_error("profgen merge renamed --format=text -o c", &["\"#zz\""]);
+    assert_eq!(case.read("c"), b"old\n");
+    // A call target may start as a comment does.
+    case.run("sed 's/3d/d3/' b | profgen merge - --format=text -o c");
+    assert_eq!(case.load("c").calls_to("#g"), 2);
+}

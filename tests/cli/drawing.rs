@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{BY_LINE, BY_PROBE, Case, FLAT};
+use crate::support::{BY_LINE, BY_PROBE, Case, FLAT, RAW};
 
 /// `main` calls a cycle, in which `odd` is inlined into `even` and calls `leaf` by way of `relay`.
 const NESTED: &str = "\
@@ -204,4 +204,73 @@ fn foreign_files_are_refused() {
     case.assert_error("profgen graph a.prof --binary app --function main", &["a.prof", "binary that was profiled"]);
     case.assert_error("profgen graph app", &["cannot read the profile app"]);
     case.assert_error("profgen graph a.prof --function main", &["--binary"]);
+}
+
+/// `check` takes one way where it is inlined by way of `left`, and the other by way of `right`.
+const COPIES: &str = r#"cat > copies.c <<'END'
+volatile int sink, yes = 1, no, rounds = 3;
+static inline __attribute__((always_inline)) void check(int flag) {
+  if (flag)
+    sink = 777;
+  sink ^= 1;
+}
+static inline __attribute__((always_inline)) void relay(int flag) {
+  check(flag);
+}
+__attribute__((noinline)) void left(void) {
+  relay(yes);
+}
+__attribute__((noinline)) void right(void) {
+  relay(no);
+  for (int i = 0; i < rounds; i++) if (no) sink = 5; else sink += i;
+}
+__attribute__((noinline)) void seldom(void) {
+  for (int i = 0; i < rounds; i++)
+    sink += 3;
+}
+int main(void) {
+  for (int i = 0; i < 200000; i++) {
+    left();
+    right();
+    if (i % 8 == 0)
+      seldom();
+  }
+}
+END
+"#;
+
+cases! { agree_with_the_recording:
+    laid_line_contexts_agree("$LINE", "");
+    laid_probe_contexts_agree("$PROBE", "");
+    laid_raw_contexts_agree("$PROBE", RAW);
+    laid_flat_lines_agree("", FLAT);
+    laid_cut_lines_agree("$LINE", "--max-size 480");
+    laid_cut_probes_agree("$PROBE", "--max-size 560");
+    laid_cut_text_agrees("$LINE", "--ignore-stack-samples --format=text --max-size 250");
+}
+
+/// No block is shown as hot if it never ran, or as cold if it did.
+fn agree_with_the_recording(flags: &str, options: &str) {
+    let case = Case::new(&format!("{COPIES}$CC {flags} copies.c -o app"));
+    let messages = case.messages(&format!("profgen --binary app --perf perf.data {options}"));
+    assert_eq!(messages.contains(" cut\n"), options.contains("--max-size"), "{messages}");
+    let mut known = 0;
+    for function in ["left", "right", "seldom", "main"] {
+        let [laid, counted] = ["app.prof", "--perf perf.data"].map(|source| {
+            let json = case.run(&format!("profgen graph --json {source} --binary app --function {function} --top -1"));
+            serde_json::from_str::<Value>(&json).unwrap()["blocks"].as_array().unwrap().clone()
+        });
+        for (block, truth) in laid.iter().zip(&counted) {
+            let truth = truth["count"].as_f64().unwrap();
+            assert!(block["count"].as_f64().is_none_or(|it| it <= 1.5 * truth + 20.0), "{truth} {block:#}");
+            assert!(block["at_most"].as_f64().is_none_or(|it| truth <= 1.5 * it + 20.0), "{truth} {block:#}");
+            known += usize::from(block["count"].as_u64() > Some(0));
+        }
+    }
+    assert!(known >= 2);
+    let cold_bytes = |source: &str| {
+        let json = case.run(&format!("profgen outline --json --binary app {source}"));
+        serde_json::from_str::<Value>(&json).unwrap()["cold_bytes"].as_u64().unwrap()
+    };
+    assert!(cold_bytes("app.prof") <= cold_bytes("--perf perf.data"));
 }

@@ -12,7 +12,7 @@ use crate::binary::{Binary, CodeAddress, Detail, ProbeSection};
 use crate::collections::{NodeId, raise};
 use crate::context::discriminator::Keying;
 use crate::guid::Guid;
-use crate::profile::{Attributes, Body, Item, Layout, Location, Profile};
+use crate::profile::{Attributes, Body, Frame, Item, Layout, Location, Profile};
 
 /// A binary that has the code behind less of a profile's counts is another program, or another build.
 const MIN_MATCHED_SHARE: f64 = 0.5;
@@ -32,13 +32,16 @@ pub struct Bound {
     pub count: u64,
     /// Other copies of the code add to the count, so this one's may be far lower.
     pub is_shared: bool,
+    /// Its scope and location, which it may share with other instructions of its function.
+    pub record: (u32, Location),
 }
 
-pub fn bounds_in_code(binary: &Binary<'_>, profile: &Profile) -> Result<Bounds> {
+/// `is_cut` says that a size budget has merged or dropped some of the profile.
+pub fn bounds_in_code(binary: &Binary<'_>, profile: &Profile, is_cut: bool) -> Result<Bounds> {
     // A profile need not say that it was pre-inlined. It is flat if the binary has its inlinees where it has them.
-    let mut fit = Fit::of(binary, profile, &Records::of(profile, may_be_flat(profile)))?;
+    let mut fit = Fit::of(binary, profile, &Records::of(profile, may_be_flat(profile), is_cut))?;
     if fit.matched < fit.all && may_be_flat(profile) {
-        let as_contexts = Fit::of(binary, profile, &Records::of(profile, false))?;
+        let as_contexts = Fit::of(binary, profile, &Records::of(profile, false, is_cut))?;
         if as_contexts.matched > fit.matched {
             fit = as_contexts;
         }
@@ -87,7 +90,7 @@ struct Fit {
 }
 
 impl Fit {
-    fn of(binary: &Binary<'_>, profile: &Profile, records: &Records) -> Result<Self> {
+    fn of(binary: &Binary<'_>, profile: &Profile, records: &Records<'_>) -> Result<Self> {
         let mut functions = copies_of(&binary.code, |stem| records.called.contains(&Guid::of(stem)));
         functions.dedup();
         let touched = functions.iter().map(|&start| (start, Touch::Executed)).collect();
@@ -97,65 +100,54 @@ impl Fit {
         } else {
             by_line::portions(&Selection::new(binary, touched, Detail::Lines, false)?, Keying::of(binary, true))
         };
-        let (marks, owners): (Vec<_>, Vec<_>) = portions.par_iter().map(|portion| records.bounds(portion)).unzip();
-        let owners: HashSet<_> = owners.into_iter().flatten().collect();
-        let sum = |is_wanted: &dyn Fn(&Owner) -> bool| {
-            records.totals.iter().filter(|(owner, _)| is_wanted(owner)).map(|(_, &count)| u128::from(count)).sum()
-        };
-        Ok(Self {
-            functions,
-            marks: marks.concat(),
-            matched: sum(&|owner| owners.contains(owner)),
-            all: sum(&|_| true),
-        })
+        let users = records.users(&portions);
+        let marks = portions.par_iter().flat_map_iter(|portion| records.bounds(portion, &users)).collect();
+        let (matched, all) = records.matched(&portions, &users);
+        Ok(Self { functions, marks, matched, all })
     }
 }
 
-/// A function with one checksum, in the contexts that a [`Caller`] picks.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Owner(usize);
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Caller {
-    TopLevel,
-    /// In a flat profile, whose inlinees are those of the binary: this very copy of the caller.
-    Copy(Owner, Location),
-    /// In a profile of contexts: any context of the caller.
-    Function(Guid, Location),
-    /// In a profile of contexts: all of the above together.
-    Any,
-}
-
-#[derive(Default)]
-struct Records {
+/// A profile, read as flat or as one of contexts.
+struct Records<'p> {
+    profile: &'p Profile,
+    /// Its inlinees are those of the binary.
     is_flat: bool,
-    owners: HashMap<(Caller, Guid, u64), Owner>,
-    counts: HashMap<(Owner, Location), u64>,
-    /// By owner, so that each record is in one.
-    totals: HashMap<Owner, u64>,
+    is_cut: bool,
+    /// By function and checksum, the nodes that may count its out-of-line code. The top-level one is first.
+    nodes: HashMap<(Guid, u64), Vec<NodeId>>,
     /// The functions whose out-of-line code may have run.
     called: HashSet<Guid>,
 }
 
-impl Records {
-    fn of(profile: &Profile, is_flat: bool) -> Self {
-        let (shape, guids) = (&profile.shape, profile.names.guids());
-        let function_of = |node| guids[shape.label(node).name.index()];
-        let mut records = Self { is_flat, ..Self::default() };
-        let mut copies = vec![Owner(0); shape.node_count()];
-        for node in shape.nodes() {
-            let Some(body) = profile.body(node) else { continue };
-            let (function, site, parent) = (function_of(node), shape.label(node).site, shape.parent(node));
-            let caller = match parent {
-                NodeId::ROOT => Caller::TopLevel,
-                _ if is_flat => Caller::Copy(copies[parent.index()], site),
-                _ => Caller::Function(function_of(parent), site),
-            };
-            copies[node.index()] = records.add(caller, function, body);
-            let whole = if is_flat { copies[node.index()] } else { records.add(Caller::Any, function, body) };
-            body.records().for_each(|record| raise(records.totals.entry(whole).or_default(), record.count));
+/// A node whose records include the counts of some scope of the binary.
+#[derive(Clone, Copy)]
+struct Source {
+    node: NodeId,
+    /// It is, or lies in, a top-level profile that stands in for a missing context, which may never have run.
+    is_guess: bool,
+    /// It is, or lies in, a top-level profile that other contexts were merged into as well.
+    is_merged: bool,
+}
 
-            records.called.extend((body.header.total > 0 && (!is_flat || parent == NodeId::ROOT)).then_some(function));
+/// The nodes that count one scope.
+#[derive(Default)]
+struct Sources {
+    nodes: Vec<Source>,
+    /// Some of its counts may be in none of them.
+    has_gap: bool,
+}
+
+impl<'p> Records<'p> {
+    fn of(profile: &'p Profile, is_flat: bool, is_cut: bool) -> Self {
+        let (guids, copies) = (profile.names.guids(), profile.copies());
+        let mut records = Self { profile, is_flat, is_cut, nodes: HashMap::default(), called: HashSet::default() };
+        for node in profile.shape.nodes() {
+            let Some(body) = profile.body(node) else { continue };
+            if profile.shape.parent(node) == NodeId::ROOT || !(is_flat || copies[node.index()]) {
+                let function = records.function_of(node);
+                records.nodes.entry((function, body.header.checksum)).or_default().push(node);
+                records.called.extend((body.header.total > 0).then_some(function));
+            }
             records.called.extend(body.entries.iter().filter_map(|entry| match entry.item {
                 Item::Call(callee) if entry.count > 0 => Some(guids[callee.index()]),
                 _ => None,
@@ -164,33 +156,106 @@ impl Records {
         records
     }
 
-    fn add(&mut self, caller: Caller, function: Guid, body: Body<'_>) -> Owner {
-        let next = Owner(self.owners.len());
-        let owner = *self.owners.entry((caller, function, body.header.checksum)).or_insert(next);
-        body.records().for_each(|record| raise(self.counts.entry((owner, record.location)).or_default(), record.count));
-        owner
+    fn function_of(&self, node: NodeId) -> Guid {
+        self.profile.names.guids()[self.profile.shape.label(node).name.index()]
     }
 
-    /// The bounds in one function's code, and the keys of [`Self::totals`] that it has code for.
-    fn bounds(&self, portion: &Portion<'_>) -> (Vec<Bound>, Vec<Owner>) {
-        let functions: Vec<_> = portion.scopes.iter().map(|scope| Guid::of(scope.name)).collect();
-        // By scope, the owners among whose records its counts are.
-        let mut owners: Vec<[Option<Owner>; 2]> = Vec::with_capacity(functions.len());
-        let mut matched = Vec::new();
+    fn count(&self, node: NodeId, location: Location, item: Item) -> Option<u64> {
+        let entries = self.profile.bodies.items(node.index());
+        let at = entries.binary_search_by_key(&(location, item), |entry| (entry.location, entry.item)).ok()?;
+        Some(entries[at].count)
+    }
+
+    /// By scope. An inlined copy is counted below the very nodes that count its caller, and below no other.
+    fn sources(&self, portion: &Portion<'_>) -> Vec<Sources> {
+        let Profile { shape, names, layout, .. } = self.profile;
+        let mut all: Vec<Sources> = Vec::with_capacity(portion.scopes.len());
         for (index, scope) in portion.scopes.iter().enumerate() {
             let checksum = portion.checksums.get(index).copied().unwrap_or(0);
-            let find = |caller| self.owners.get(&(caller, functions[index], checksum)).copied();
-            let found = match (scope.parent.map(|parent| parent as usize), self.is_flat) {
-                (None, true) => [find(Caller::TopLevel), None],
-                (None, false) => [find(Caller::Any), None],
-                (Some(parent), true) => [owners[parent][0].and_then(|it| find(Caller::Copy(it, scope.site))), None],
-                // A context that was not kept is merged into the top level.
-                (Some(parent), false) => {
-                    [find(Caller::Function(functions[parent], scope.site)), find(Caller::TopLevel)]
-                }
+            let anywhere = self.nodes.get(&(Guid::of(scope.name), checksum)).map_or(&[][..], Vec::as_slice);
+            let top_level = anywhere.first().copied().filter(|&node| shape.parent(node) == NodeId::ROOT);
+            // A budget merges what it cuts into the top-level profile, and drops it if there is none.
+            let may_be_dropped = self.is_cut && top_level.is_none();
+            let Some(callers) = scope.parent.map(|parent| &all[parent as usize]) else {
+                let nodes = anywhere.iter().map(|&node| Source { node, is_guess: false, is_merged: false });
+                all.push(Sources { nodes: nodes.collect(), has_gap: may_be_dropped });
+                continue;
             };
-            matched.extend(if self.is_flat { found[0] } else { find(Caller::Any) });
-            owners.push(found);
+            let (mut own, name) = (Sources::default(), names.find(scope.name));
+            let (mut is_missing, mut has_run) = (callers.has_gap, false);
+            for &caller in &callers.nodes {
+                let frame = name.map(|name| Frame { site: scope.site, name });
+                let child = frame.and_then(|frame| shape.find_child(caller.node, frame, layout.sibling_order(names)));
+                let header = child.and_then(|child| *self.profile.bodies.header(child.index()));
+                own.nodes.extend(
+                    child
+                        .filter(|_| header.is_none_or(|it| it.checksum == checksum))
+                        .map(|node| Source { node, ..caller }),
+                );
+                if header.is_none() {
+                    let calls = name.and_then(|name| self.count(caller.node, scope.site, Item::Call(name)));
+                    has_run |= !caller.is_guess && (self.is_cut || calls > Some(0));
+                    is_missing |= calls > Some(0) || self.count(caller.node, scope.site, Item::Record) != Some(0);
+                }
+            }
+            // A context that was not kept is merged into the top level.
+            if (is_missing || callers.nodes.is_empty()) && (self.is_cut || !self.is_flat) {
+                own.nodes.retain(|source| Some(source.node) != top_level);
+                own.nodes.extend(top_level.map(|node| Source { node, is_guess: !has_run, is_merged: true }));
+                own.has_gap = may_be_dropped;
+            }
+            all.push(own);
+        }
+        all
+    }
+
+    /// By node, how many scopes it is known to count, up to two.
+    fn users(&self, portions: &[Portion<'_>]) -> Vec<u8> {
+        let used = |portion| {
+            let sources = self.sources(portion).into_iter().flat_map(|sources| sources.nodes);
+            sources.filter(|source| !source.is_guess).map(|source| source.node)
+        };
+        let mut users = vec![0; self.profile.shape.node_count()];
+        for node in portions.par_iter().flat_map_iter(used).collect::<Vec<_>>() {
+            users[node.index()] = 2.min(users[node.index()] + 1);
+        }
+        users
+    }
+
+    /// The sum of the records that the binary has code for, and of all.
+    fn matched(&self, portions: &[Portion<'_>], users: &[u8]) -> (u128, u128) {
+        let checksum = |portion: &Portion<'_>, index| portion.checksums.get(index).copied().unwrap_or(0);
+        let functions = portions.iter().filter(|_| !self.is_flat).flat_map(|portion| {
+            portion
+                .scopes
+                .iter()
+                .enumerate()
+                .map(move |(index, scope)| (Guid::of(scope.name), checksum(portion, index)))
+        });
+        let functions: HashSet<_> = functions.collect();
+        let (mut matched, mut all) = (0, 0);
+        for node in self.profile.shape.nodes() {
+            let Some(body) = self.profile.body(node) else { continue };
+            let sum: u128 = body.records().map(|record| u128::from(record.count)).sum();
+            let has_code =
+                users[node.index()] > 0 || functions.contains(&(self.function_of(node), body.header.checksum));
+            (matched, all) = (matched + if has_code { sum } else { 0 }, all + sum);
+        }
+        (matched, all)
+    }
+
+    /// The bounds in one function's code.
+    fn bounds(&self, portion: &Portion<'_>, users: &[u8]) -> Vec<Bound> {
+        // By scope and location: the sum of the records, and whether other code adds to it.
+        let mut records = HashMap::<_, (u64, bool)>::default();
+        for (scope, sources) in (0u32..).zip(self.sources(portion)).filter(|(_, sources)| !sources.has_gap) {
+            for Source { node, is_merged, .. } in sources.nodes {
+                for record in self.profile.body(node).into_iter().flat_map(Body::records) {
+                    let (sum, is_shared) = records.entry((scope, record.location)).or_default();
+                    raise(sum, record.count);
+                    *is_shared |= record.count > 0 && (is_merged || users[node.index()] > 1);
+                }
+            }
         }
         let mut probe_copies = HashMap::<_, u32>::default();
         for (_, mark) in portion.marks.iter().filter(|(_, mark)| !matches!(mark.kind, MarkKind::Instruction { .. })) {
@@ -203,12 +268,11 @@ impl Records {
                 // It counts only the calls that were seen to arrive.
                 MarkKind::CallProbe => return None,
             };
-            let [own, merged] =
-                owners[mark.scope as usize].map(|owner| self.counts.get(&(owner?, mark.location)).copied());
-            let count = own.into_iter().chain(merged).reduce(u64::saturating_add)?.div_ceil(factor.into());
-            let is_shared = merged > Some(0) || probe_copies.get(&(mark.scope, mark.location)) > Some(&1);
-            Some(Bound { address, count, is_shared })
+            let record = (mark.scope, mark.location);
+            let &(count, is_shared) = records.get(&record)?;
+            let is_shared = is_shared || probe_copies.get(&record) > Some(&1);
+            Some(Bound { address, count: count.div_ceil(factor.into()), is_shared, record })
         });
-        (bounds.collect(), matched)
+        bounds.collect()
     }
 }

@@ -13,11 +13,12 @@ mod cut;
 mod ranking;
 #[cfg(test)]
 mod tests;
+pub(super) mod uncut;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use super::format::{Sections, encode_with_summary};
+use super::format::{Sections, encode, encode_with_summary};
 use super::summary::Summary;
 use super::{Format, Profile, WriteOptions};
 use ranking::{Ranking, Selection};
@@ -63,6 +64,8 @@ pub struct Fit {
     pub lost_names: bool,
     /// Functions without samples then no longer count as cold.
     pub dropped_symbol_list: bool,
+    /// This budget cut a whole profile, as text, from which the compiler works out higher thresholds.
+    pub lost_thresholds: bool,
     /// Bodies were merged or dropped. If not, the compiler sees every count as it was.
     pub is_cut: bool,
     /// The share of all counts, from 0 to 1, that is in the bodies still there.
@@ -78,13 +81,13 @@ pub fn fit(profile: &Profile, budget: Budget, options: &WriteOptions) -> Result<
         "a size budget works only for LLVM's formats; for a smaller GCC profile use --trim-cold-profile"
     );
     // The compiler takes its hot and cold thresholds from the summary. That of the whole profile keeps them in place.
-    let summary = Summary::of(profile, options.summary_per_context);
+    let summary = options.uncut_summary.unwrap_or_else(|| Summary::of(profile, options.summary_per_context));
     let fit = Fit { max_bytes: budget.max_bytes, counts_kept: 1.0, ..Fit::default() };
     let mut fitter = Fitter { profile, summary, options: options.clone(), fit };
     let whole = match options.format {
         Format::ExtBinary => fitter.squeeze(budget.may_hash_names)?,
         _ => {
-            let bytes = fitter.encode(profile)?;
+            let bytes = encode(profile, options)?;
             fitter.fit.full_bytes = bytes.len() as u64;
             Some(bytes).filter(|_| fitter.fit.full_bytes <= budget.max_bytes)
         }
@@ -98,6 +101,7 @@ pub fn fit(profile: &Profile, budget: Budget, options: &WriteOptions) -> Result<
         md5_names: is_extensible && fitter.has_hashes(),
         lost_names: fitter.options.md5_names && !options.md5_names,
         dropped_symbol_list: fitter.options.symbol_list.len() < options.symbol_list.len(),
+        lost_thresholds: fitter.fit.is_cut && options.uncut_summary.is_none() && options.format == Format::Text,
         ..fitter.fit
     };
     Ok((bytes, fit))
@@ -200,11 +204,7 @@ impl Fitter<'_> {
     fn trial(&self, ranking: &Ranking, selection: &Selection) -> Result<Trial> {
         // Round numbers are no shorter than others until they are compressed.
         let cut = cut::cut(self.profile, ranking, selection, self.options.format == Format::ExtBinary);
-        Ok(Trial { bytes: self.encode(&cut.profile)?, cut })
-    }
-
-    fn encode(&self, profile: &Profile) -> Result<Vec<u8>> {
-        encode_with_summary(profile, &self.options, Some(&self.summary))
+        Ok(Trial { bytes: encode_with_summary(&cut.profile, &self.options, Some(&self.summary))?, cut })
     }
 
     fn has_hashes(&self) -> bool {

@@ -13,6 +13,7 @@ use super::binary::{Cursor, EXTENSIBLE_MAGIC, RAW_MAGIC, VERSION, flag, section}
 use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
 use crate::collections::raise;
 use crate::guid::Guid;
+use crate::profile::summary::Summary;
 use crate::profile::{Attributes, Frame, Hashed, Header, Item, Layout, Location, NameId, Names, Traits};
 
 /// The most that the sections of a file may hold together, uncompressed.
@@ -28,7 +29,7 @@ pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
     let mut input = Cursor(bytes);
     check_version(&mut input)?;
     let after_header = input.0.len();
-    let (stated_counts, function_count) = read_summary(&mut input)?;
+    let summary = read_summary(&mut input)?;
     let after_summary = input.0.len();
     let allowance = Allowance::for_file(bytes.len());
     let (names, ids) = allowance.metered(|meter| read_names(&mut input, 0, meter))?;
@@ -42,9 +43,9 @@ pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
     let tables = Tables { layout: Layout::Nested, vtables: false, ids, places, callers: Draft::default() };
     let (draft, read) = allowance.metered(|meter| tables.functions(input.0, meter))?;
     // Nothing else shows a cut that falls between two functions.
-    ensure!(read >= function_count, "it has {read} of its {function_count} functions");
+    ensure!(read >= summary.functions, "it has {read} of its {} functions", summary.functions);
     Ok(Parsed {
-        extras: Extras { stated_counts: Some(stated_counts), ..Extras::default() },
+        extras: Extras { summary: Some(summary), ..Extras::default() },
         drafts: vec![draft],
         layout: Layout::Nested,
         traits: Traits::default(),
@@ -66,7 +67,7 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
         preinlined: summary.has(flag::SUMMARY_PREINLINED),
         for_gcc: false,
     };
-    let stated_counts = Some(summary.read(read_summary)?.0);
+    let stated = summary.read(read_summary)?;
     let name_table = all(section::NAMES).next().context("it has no name table")?;
     let (names, ids) =
         allowance.metered(|meter| name_table.read(|input| read_names(input, name_table.flags, meter)))?;
@@ -101,7 +102,7 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
     let drafts = [Ok(tables.callers)].into_iter().chain(metadata).chain(functions).collect::<Result<_>>()?;
     let symbol_list = all(section::SYMBOL_LIST).map(|list| &*list.bytes).collect::<Vec<_>>().concat();
     allowance.spend(cost::NAME * memchr::memchr_iter(0, &symbol_list).count() as u64)?;
-    let extras = Extras { symbol_list, partial: summary.has(flag::SUMMARY_PARTIAL), stated_counts };
+    let extras = Extras { symbol_list, partial: summary.has(flag::SUMMARY_PARTIAL), summary: Some(stated) };
     Ok(Parsed { drafts, layout, traits, names, format: Format::ExtBinary, extents, extras })
 }
 
@@ -173,11 +174,8 @@ fn check_version(input: &mut Cursor) -> Result<()> {
     Ok(())
 }
 
-/// Returns the sum of all counts and the number of functions. The rest is computed afresh when needed.
-fn read_summary(input: &mut Cursor) -> Result<(u64, u64)> {
-    let [sum, _max_count, _max_head, _records, functions] = [(); 5].map(|()| input.number());
-    input.list(|input| (0..3).try_for_each(|_| input.number().map(drop)))?;
-    Ok((sum?, functions?))
+fn read_summary(input: &mut Cursor) -> Result<Summary> {
+    Summary::read(|| input.number())
 }
 
 /// The names, and the id of each in the file's order.

@@ -16,15 +16,13 @@ pub fn write_raw(profile: &Profile, given: Option<&Summary>) -> Vec<u8> {
 }
 
 pub fn summary(profile: &Profile, given: Option<&Summary>, per_context: bool) -> Vec<u8> {
-    let Summary { sum, max_count, max_head, records, functions, percentiles } = match given {
+    let summary = match given {
         // Readers check the number of functions.
         Some(&given) => Summary { functions: given.functions.min(profile.function_count() as u64), ..given },
         None => Summary::of(profile, per_context),
     };
     let mut out = Vec::new();
-    let start = [sum, max_count, max_head, records, functions, percentiles.len() as u64];
-    let rest = percentiles.iter().flat_map(|entry| [entry.cutoff.into(), entry.min_count, entry.records]);
-    start.into_iter().chain(rest).for_each(|number| out.number(number));
+    summary.numbers().for_each(|number| out.number(number));
     out
 }
 

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::Format;
 use crate::collections::Groups;
 use crate::profile::regroup::{Plan, regroup};
+use crate::profile::summary::Summary;
 use crate::profile::{Body, Entry, Frame, Header, Item, Layout, Location, Losses, NameId, Names, Profile, Traits};
 
 /// A file that has been read.
@@ -23,14 +24,14 @@ pub struct Parsed<C = Bodies> {
     pub extras: Extras,
 }
 
-/// What a binary file holds besides the profile.
+/// What a file holds besides the profile.
 #[derive(Default)]
 pub struct Extras {
     /// Each name ends in a NUL.
     pub symbol_list: Vec<u8>,
     pub partial: bool,
-    /// The sum of all counts, according to the summary.
-    pub stated_counts: Option<u64>,
+    /// Text has one only if it was cut.
+    pub summary: Option<Summary>,
 }
 
 /// The size of a section, in the file and uncompressed.

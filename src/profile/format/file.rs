@@ -9,6 +9,7 @@ use super::draft::assemble;
 use super::text_reader::BYTE_ORDER_MARK;
 use super::{Format, Section, parse};
 use crate::demangle::demangle;
+use crate::profile::summary::Summary;
 use crate::profile::{Losses, Profile};
 use crate::storage::Storage;
 
@@ -31,8 +32,10 @@ pub struct ProfileFile {
     pub symbol_list: Vec<Vec<u8>>,
     /// See [`WriteOptions::partial`](super::WriteOptions::partial).
     pub partial: bool,
-    /// The sum of all counts according to the summary, which text lacks. A size budget leaves it as it was.
+    /// The sum of all counts according to the summary, which text has only if it was cut. A size budget leaves it
+    /// as it was.
     pub stated_counts: Option<u64>,
+    pub(crate) stated_summary: Option<Summary>,
     /// It is text that starts with one.
     pub has_byte_order_mark: bool,
 }
@@ -82,7 +85,8 @@ impl ProfileFile {
             sections,
             symbol_list: symbols.map(<[u8]>::to_vec).collect(),
             partial: extras.partial,
-            stated_counts: extras.stated_counts,
+            stated_counts: extras.summary.map(|summary| summary.sum),
+            stated_summary: extras.summary,
             has_byte_order_mark: bytes.starts_with(BYTE_ORDER_MARK),
         })
     }

@@ -11,6 +11,7 @@ mod gcc;
 mod gcc_instances;
 mod listing;
 mod sections;
+mod spelling;
 mod tally;
 mod text_reader;
 mod text_writer;
@@ -58,6 +59,8 @@ pub struct WriteOptions {
     pub partial: bool,
     /// In the summary of un-nested contexts, count each separately.
     pub summary_per_context: bool,
+    /// Written in place of the profile's own, in any of LLVM's formats. See [`ProfileFile::uncut_summary`].
+    pub uncut_summary: Option<Summary>,
 }
 
 /// Indentation makes the size of text quadratic in the depth.
@@ -65,7 +68,7 @@ const MAX_TEXT_DEPTH: usize = 10_000;
 
 /// The contents of a profile file.
 pub fn encode(profile: &Profile, options: &WriteOptions) -> Result<Vec<u8>> {
-    encode_with_summary(profile, options, None)
+    encode_with_summary(profile, options, options.uncut_summary.as_ref())
 }
 
 /// A `summary` is written in place of the profile's own.
@@ -85,6 +88,7 @@ pub(super) fn encode_with_summary(
         options.format == Format::ExtBinary || profile.names.hashed().is_none(),
         "the profile has MD5 hashes in place of names, which only the extensible binary format can hold; {remedy}"
     );
+    spelling::require_lossless(profile, options)?;
     match options.format {
         Format::Text => {
             // The last node is among the deepest.
@@ -93,7 +97,7 @@ pub(super) fn encode_with_summary(
                 profile.layout == Layout::Contexts || depth <= MAX_TEXT_DEPTH,
                 "the profile's inlinees are {depth} deep, and text is limited to {MAX_TEXT_DEPTH}; {remedy}"
             );
-            Ok(text_writer::write(profile))
+            Ok(text_writer::write(profile, summary))
         }
         Format::Binary => {
             ensure!(!profile.traits.probes, "the raw binary format cannot hold a pseudo-probe profile; {remedy}");

@@ -12,9 +12,13 @@ use super::Format;
 use super::binary::section;
 use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
 use crate::collections::Groups;
+use crate::profile::summary::Summary;
 use crate::profile::{Attributes, Frame, Header, Item, Layout, Location, NameId, Names, Traits};
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Starts the first line of a profile that a budget has cut. To LLVM that is a comment.
+pub const CUT_MARK: &str = "# cut from:";
 
 /// Contexts in different chunks do not share their callers until they are assembled, so chunks are large.
 const CHUNK_SIZES: std::ops::RangeInclusive<usize> = 1 << 16..=1 << 28;
@@ -66,7 +70,7 @@ pub fn read<C: Contents>(file: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<
         Extent::uncompressed(section::FUNCTIONS, text.len()),
     ];
     Ok(Parsed {
-        extras: Extras::default(),
+        extras: Extras { summary: uncut_summary(text), ..Extras::default() },
         drafts: parts.into_par_iter().map(renamed).collect(),
         layout,
         traits,
@@ -74,6 +78,13 @@ pub fn read<C: Contents>(file: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<
         format: Format::Text,
         extents,
     })
+}
+
+fn uncut_summary(text: &[u8]) -> Option<Summary> {
+    let line =
+        text.lines().take_while(|line| !starts_function(line)).find_map(|it| it.strip_prefix(CUT_MARK.as_bytes()))?;
+    let numbers: Option<Vec<_>> = line.fields_with(|it| it.is_ascii_whitespace()).map(whole_number).collect();
+    Some(Summary::from_brief(numbers?.try_into().ok()?))
 }
 
 fn starts_function(line: &[u8]) -> bool {

@@ -1,10 +1,12 @@
 //! Writes the text format.
 
 use super::listing::{self, Step};
+use super::text_reader::CUT_MARK;
 use crate::collections::NodeId;
+use crate::profile::summary::Summary;
 use crate::profile::{Header, Layout, Location, NameId, Profile};
 
-pub fn write(profile: &Profile) -> Vec<u8> {
+pub fn write(profile: &Profile, uncut: Option<&Summary>) -> Vec<u8> {
     let functions = listing::by_total(profile, &listing::by_name(profile));
     let pieces = listing::in_pieces(&functions, |functions| {
         let mut writer = Writer { profile, text: Vec::new(), targets: Vec::new(), path: Vec::new() };
@@ -19,7 +21,9 @@ pub fn write(profile: &Profile) -> Vec<u8> {
         }
         writer.text
     });
-    listing::join(Vec::new(), pieces)
+    let mark =
+        uncut.map(|summary| summary.brief().iter().fold(CUT_MARK.to_owned(), |line, it| format!("{line} {it}")) + "\n");
+    listing::join(mark.unwrap_or_default().into_bytes(), pieces)
 }
 
 struct Writer<'a> {

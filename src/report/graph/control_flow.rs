@@ -65,7 +65,7 @@ fn build(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<Contro
     let (graph, counts) = heat.blocks(entry);
     ensure!(!graph.blocks.is_empty(), "the code of {function} forms no graph; --show-disassembly-only lists it");
 
-    let mut weights: Vec<_> = counts.iter().map(|count| count.known().unwrap_or(0)).collect();
+    let mut weights: Vec<_> = counts.iter().map(|count| count.at_most().unwrap_or(0)).collect();
     let edges = graph.arcs.iter().map(|arc| (arc.from as usize, arc.to as usize));
     let edges: Vec<_> = edges.map(|(from, to)| Edge { from, to, weight: weights[from].min(weights[to]) }).collect();
     weights[0] = u64::MAX;
