@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use object::read::elf::{Rela, SectionHeader};
+use object::read::elf::{Rela, SectionHeader, Sym};
 use object::{LittleEndian, Object, ObjectKind, ObjectSection, SymbolIndex, elf};
 
 use super::elf::Elf;
@@ -83,10 +83,7 @@ impl<'b, 'a> Image<'b, 'a> {
     }
 
     fn read_relocations(&self) -> Vec<(u64, Relocation)> {
-        let (relative, slots) = match self.binary.code.architecture {
-            Architecture::X86_64 => (elf::R_X86_64_RELATIVE, [elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT]),
-            Architecture::AArch64 => (elf::R_AARCH64_RELATIVE, [elf::R_AARCH64_GLOB_DAT, elf::R_AARCH64_JUMP_SLOT]),
-        };
+        let (relative, slots) = relocation_kinds(self.binary.code.architecture);
         let read = |entry: &elf::Rela64<LittleEndian>| {
             let relocation = match entry.r_type(LittleEndian, false) {
                 kind if kind == relative => Relocation::Relative(entry.r_addend(LittleEndian) as u64),
@@ -95,14 +92,38 @@ impl<'b, 'a> Image<'b, 'a> {
             };
             (entry.r_offset(LittleEndian), relocation)
         };
-        let mut relocations: Vec<_> = dynamic_relocations(&self.binary.elf).map(read).collect();
+        let mut relocations: Vec<_> =
+            dynamic_relocations(&self.binary.elf, &[".rela.dyn", ".rela.plt"]).map(read).collect();
         relocations.sort_by_key(|&(place, _)| place);
         relocations
     }
 }
 
-fn dynamic_relocations<'a>(elf: &Elf<'a>) -> impl Iterator<Item = &'a elf::Rela64<LittleEndian>> {
-    [".rela.dyn", ".rela.plt"].into_iter().flat_map(|name| {
+/// The slots that the loader fills with the address of one of the file's own functions, each with that address.
+pub(super) fn own_slots(elf: &Elf<'_>, architecture: Architecture) -> impl Iterator<Item = (u64, u64)> {
+    // A program calls its own functions directly, and may have millions of other relocations.
+    let is_program = elf.file.section_by_name(".interp").is_some();
+    let sections: &[_] = if is_program { &[".rela.plt"] } else { &[".rela.dyn", ".rela.plt"] };
+    let (_, kinds) = relocation_kinds(architecture);
+    let slots = dynamic_relocations(elf, sections).filter(move |it| kinds.contains(&it.r_type(LittleEndian, false)));
+    slots.filter_map(|slot| {
+        let index = SymbolIndex(slot.r_sym(LittleEndian, false) as _);
+        let symbol = elf.file.elf_dynamic_symbol_table().symbol(index).ok()?;
+        let is_own = symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LittleEndian);
+        is_own.then(|| (slot.r_offset(LittleEndian), symbol.st_value(LittleEndian)))
+    })
+}
+
+/// That of a relative pointer, and those of a slot for a symbol.
+fn relocation_kinds(architecture: Architecture) -> (elf::RelocationType, [elf::RelocationType; 2]) {
+    match architecture {
+        Architecture::X86_64 => (elf::R_X86_64_RELATIVE, [elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT]),
+        Architecture::AArch64 => (elf::R_AARCH64_RELATIVE, [elf::R_AARCH64_GLOB_DAT, elf::R_AARCH64_JUMP_SLOT]),
+    }
+}
+
+fn dynamic_relocations<'a>(elf: &Elf<'a>, sections: &[&str]) -> impl Iterator<Item = &'a elf::Rela64<LittleEndian>> {
+    sections.iter().flat_map(|name| {
         let header = elf.file.section_by_name(name).map(|section| section.elf_section_header());
         let entries = header.and_then(|header| header.rela(LittleEndian, elf.file.data()).ok()?);
         entries.map_or(&[][..], |(entries, _)| entries)

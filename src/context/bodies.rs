@@ -2,7 +2,7 @@
 //!
 //! | | By line | By probe |
 //! |---|---|---|
-//! | A location's count | the largest of its instructions' | the sum of its probe's copies |
+//! | A location's count | the largest of its instructions', summed over the function's copies | the sum of its probe's copies |
 //! | A head | the calls that entered the function | the count of the entry probe |
 //! | A flat total | instruction counts times bytes, with inlinees | probe counts, with inlinees |
 //! | A context's total | instruction counts | block probe counts and calls |
@@ -70,8 +70,8 @@ struct Builder<'b> {
     has_unknown_code: bool,
 }
 
-/// At this mark, a run starts or ends.
-type Change = (u32, bool, u64);
+/// At this mark, a run starts or ends. The last number is its [copy](CodeMap::copies).
+type Change = (u32, bool, u64, u32);
 
 #[derive(Default)]
 struct Scratch {
@@ -91,8 +91,12 @@ impl Builder<'_> {
         for fact in facts {
             match fact {
                 Fact::Run { first, length, count } => {
-                    scratch.changes.extend([(first, true, count), (first + u32::from(length), false, count)]);
-                    was_inlined = was_inlined || is_inlined(map.marks[first as usize].scope);
+                    let scope = map.marks[first as usize].scope;
+                    let copy = if map.by_probe { 0 } else { map.copies[scope as usize] };
+                    scratch
+                        .changes
+                        .extend([(first, true, count, copy), (first + u32::from(length), false, count, copy)]);
+                    was_inlined = was_inlined || is_inlined(scope);
                 }
                 Fact::Head { count } => raise(&mut header.head, count),
                 Fact::Branch { edge, count } => {
@@ -128,15 +132,7 @@ impl Builder<'_> {
         }
 
         let first_of_runs = entries.len();
-        self.count_marks(scratch, &mut header, entries);
-        if !map.by_probe {
-            coalesce(
-                entries,
-                first_of_runs,
-                |record| record.location,
-                |most, record| most.count = most.count.max(record.count),
-            );
-        }
+        self.count_copies(scratch, &mut header, entries);
         if map.lines_add_up() {
             follow_leading(&mut entries[first_of_runs..], &mut scratch.leading);
         }
@@ -163,13 +159,43 @@ impl Builder<'_> {
         }
     }
 
-    /// Sweeps over the runs, so that each mark is visited once, with the sum of the runs that cover it.
-    fn count_marks(&self, Scratch { changes, leading }: &mut Scratch, header: &mut Header, entries: &mut Vec<Entry>) {
-        changes.sort_unstable_by_key(|&(mark, ..)| mark);
+    /// Adds the records of the runs.
+    fn count_copies(&self, Scratch { changes, leading }: &mut Scratch, header: &mut Header, entries: &mut Vec<Entry>) {
+        let location = |record: &Entry| record.location;
+        let keep_largest = |most: &mut Entry, record: &Entry| most.count = most.count.max(record.count);
+        let add_up = |sum: &mut Entry, record: &Entry| raise(&mut sum.count, record.count);
+        changes.sort_unstable_by_key(|&(mark, _, _, copy)| u64::from(copy) << 32 | u64::from(mark));
+        let first_of_all = entries.len();
+        let (whole, parts) = changes.split_at(changes.partition_point(|change| change.3 != CodeMap::PART));
+        for copy in whole.chunk_by(|a, b| a.3 == b.3) {
+            let first = entries.len();
+            self.count_marks(copy, leading, header, entries);
+            if !self.map.by_probe {
+                coalesce(entries, first, location, keep_largest);
+            }
+        }
+        if whole.first().map(|change| change.3) != whole.last().map(|change| change.3) {
+            coalesce(entries, first_of_all, location, add_up);
+            coalesce(leading, 0, |line| line.0, |sum, line| raise(&mut sum.1, line.1));
+        }
+        if !parts.is_empty() {
+            self.count_marks(parts, leading, header, entries);
+            coalesce(entries, first_of_all, location, keep_largest);
+        }
+    }
+
+    /// Sweeps over the sorted runs, so that each mark is visited once, with the sum of the runs that cover it.
+    fn count_marks(
+        &self,
+        changes: &[Change],
+        leading: &mut Vec<(Location, u64)>,
+        header: &mut Header,
+        entries: &mut Vec<Entry>,
+    ) {
         let (mut open, mut sum) = (0i64, 0u128);
         let first_of_runs = entries.len();
         for pair in changes.windows(2) {
-            let [(start, opens, count), (end, ..)] = [pair[0], pair[1]];
+            let [(start, opens, count, _), (end, ..)] = [pair[0], pair[1]];
             (open, sum) = if opens {
                 (open + 1, sum.wrapping_add(count.into()))
             } else {

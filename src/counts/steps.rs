@@ -28,7 +28,10 @@ impl StepId {
     pub const GAP: u32 = 4;
     pub const CALL: u32 = 8;
     pub const RETURN: u32 = 16;
-    const FLAG_BITS: u32 = 5;
+    /// It leads to a stub, so that the next branch completes it.
+    const TO_STUB: u32 = 32;
+    const FROM_STUB: u32 = 64;
+    const FLAG_BITS: u32 = 7;
 
     #[inline]
     pub fn has(self, flags: u32) -> bool {
@@ -80,22 +83,64 @@ pub(super) struct Steps<'b, 'a> {
     /// By [`StepId::index`].
     pub steps: Vec<Step>,
     pub links: Vec<Link>,
+    /// The entries of the current sample, without the branches within stubs.
+    joined: Vec<BranchEntry>,
 }
 
 impl<'b, 'a> Steps<'b, 'a> {
     pub fn new(binary: &'b Binary<'a>) -> Self {
         let is_patched = binary.kind.is_patched();
-        Self { code: &binary.code, is_patched, ids: Table::default(), steps: Vec::new(), links: Vec::new() }
+        Self {
+            code: &binary.code,
+            is_patched,
+            ids: Table::default(),
+            steps: Vec::new(),
+            links: Vec::new(),
+            joined: Vec::new(),
+        }
     }
 
-    /// Puts the step of each entry in `ids`, and returns the union of their flags.
+    /// Puts the step of each entry in `ids`, and returns the union of their flags. The branches that lead through a
+    /// stub make one step.
     #[inline]
     pub fn identify(&mut self, entries: &[BranchEntry], windows: &[Window], ids: &mut Vec<StepId>) -> StepId {
-        match *windows {
+        let flags = match *windows {
             // The usual case. With a known length the window stays in registers.
             [window] => self.identify_in(entries, &[window], ids),
             _ => self.identify_in(entries, windows, ids),
+        };
+        if flags.has(StepId::TO_STUB | StepId::FROM_STUB) { self.skip_stubs(entries, windows, ids) } else { flags }
+    }
+
+    #[inline(never)]
+    fn skip_stubs(&mut self, entries: &[BranchEntry], windows: &[Window], ids: &mut Vec<StepId>) -> StepId {
+        /// How far a stub runs before it branches.
+        const MAX_RUN_BYTES: u64 = 32;
+        /// Of the kernel's stubs only the addresses are known to a module, and to the kernel of those that it
+        /// makes at boot. They branch at once, or after one instruction and to a place nearby.
+        const MAX_UNKNOWN_RUN_BYTES: u64 = 5;
+        let mut joined = std::mem::take(&mut self.joined);
+        joined.clear();
+        // Where the part of the history that began within a stub ends.
+        let start = ids.iter().rposition(|id| !id.has(StepId::FROM_STUB)).unwrap_or(0);
+        let mut max_run = None;
+        for (&entry, id) in entries[..=start].iter().zip(&ids[..=start]).rev() {
+            let continues = |last: &&mut BranchEntry| Some(entry.from.get().wrapping_sub(last.to.get())) <= max_run;
+            let last = joined.last_mut().filter(continues).map(|last| last.to = entry.to);
+            joined.extend(last.is_none().then_some(entry));
+            let is_unknown = self.is_patched && translate(windows, entry.to.get()) == OUTSIDE;
+            let stays = last.is_some() && entry.to.get().wrapping_sub(entry.from.get()) <= MAX_RUN_BYTES;
+            max_run = match (is_unknown, id.has(StepId::TO_STUB)) {
+                (true, _) if stays => Some(MAX_UNKNOWN_RUN_BYTES),
+                (true, true) => Some(0),
+                (false, true) => Some(MAX_RUN_BYTES),
+                (_, false) => None,
+            };
         }
+        joined.reverse();
+        let flags = self.identify_in(&joined, windows, ids);
+        self.joined = joined;
+        flags
     }
 
     #[inline(always)]
@@ -119,7 +164,12 @@ impl<'b, 'a> Steps<'b, 'a> {
 
     #[cold]
     fn add(&mut self, key: Key) -> StepId {
-        let (step, link, flags) = self.examine(key);
+        let (step, link, mut flags) = self.examine(key);
+        let (from, to) = (CodeAddress(key.branch as u32), CodeAddress((key.branch >> 32) as u32));
+        let source = self.code.instruction_around(from);
+        let may_be_unknown_stub = self.is_patched && to == OUTSIDE && source.is_some_and(|it| it.is_forwarded);
+        flags |= if may_be_unknown_stub || self.code.leads_to_stub(source, to) { StepId::TO_STUB } else { 0 };
+        flags |= if self.code.is_in_stub(from) { StepId::FROM_STUB } else { 0 };
         let id = StepId((self.steps.len() as u32) << StepId::FLAG_BITS | flags);
         self.steps.push(step);
         self.links.push(link);
@@ -131,6 +181,8 @@ impl<'b, 'a> Steps<'b, 'a> {
         let (from, to) = (CodeAddress(branch as u32), CodeAddress((branch >> 32) as u32));
         let nothing = |flags| (Step::default(), Link::default(), flags);
         let (source, run) = (self.code.instruction_around(from), self.code.instructions_from(to));
+        // The history ends within a stub, so where the branch leads is unknown.
+        let run = run.filter(|_| !self.code.leads_to_stub(source, to));
         let target = run.map(|run| run[0]);
         let fits = |source| can_go(source, from, to);
         let lands_well = self.is_patched || target.is_none_or(|target| target.address == to);
@@ -204,7 +256,7 @@ impl<'b, 'a> Steps<'b, 'a> {
         // A return that follows no call gets a site that no call has, and so ends the known history.
         let returned = || (Link { site: site().unwrap_or(NEWEST), return_address: to }, StepId::RETURN);
         let is_patched_return = |jump: Instruction| {
-            // `jmp __x86_return_thunk` runs as `ret` on most CPUs.
+            // The kernel may turn any jump into `ret`.
             let is_local = jump.target == to && self.code.span_at(jump.address) == self.code.span_at(to);
             self.is_patched && !is_local && to != OUTSIDE && !is_symbol() && site().is_some()
         };
@@ -212,7 +264,7 @@ impl<'b, 'a> Steps<'b, 'a> {
             Some(call) if call.flow.is_call() => {
                 (Link { site: call.address, return_address: call.end() }, StepId::CALL)
             }
-            Some(source) if source.flow == Flow::Return => returned(),
+            Some(source) if source.flow == Flow::Return || self.code.returns_through_stub(source) => returned(),
             Some(jump) if jump.flow == Flow::Jump && is_patched_return(jump) => returned(),
             Some(_) => (Link::default(), 0),
             None if is_symbol() => (Link { site: OUTSIDE, return_address: OUTSIDE }, StepId::CALL),
@@ -223,7 +275,9 @@ impl<'b, 'a> Steps<'b, 'a> {
 
 /// Whether `source` is a branch that starts at `from` and can lead to `to`.
 pub(super) fn can_go(source: Instruction, from: CodeAddress, to: CodeAddress) -> bool {
-    source.address == from && source.flow.can_branch() && (!source.flow.is_direct() || source.target == to)
+    // A stub comes first, and the loader may have given its slot to another object's function.
+    let is_free = !source.flow.is_direct() || source.is_forwarded;
+    source.address == from && source.flow.can_branch() && (is_free || source.target == to)
 }
 
 /// The call that returns to `return_address`.

@@ -37,4 +37,5 @@ mod reports;
 mod safety;
 mod sizes;
 mod spe;
+mod stubs;
 mod timer;

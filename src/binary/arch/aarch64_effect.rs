@@ -74,6 +74,11 @@ fn operation(word: Word, address: u64) -> Option<Operation> {
                 Operation::Assign { target, bits: 64, left: Operand::Constant(0), operator: Operator::Add, right }
             }
         }
+        // LDR of a 64-bit literal.
+        _ if word.is(0xff00_0000, 0x5800_0000) => {
+            let offset = address.wrapping_add_signed(i64::from((word.field(5, 19) << 13) as i32 >> 11));
+            Operation::copy(target, 64, Operand::Load { base: None, index: None, offset, bytes: 8, is_signed: false })
+        }
         // ADD, SUB and CMP with a constant.
         _ if word.is(0x7f80_0000, 0x1100_0000) => assign(Operator::Add, Operand::Constant(immediate)),
         _ if word.is(0x7f80_0000, 0x5100_0000) => assign(Operator::Add, Operand::Constant(immediate.wrapping_neg())),

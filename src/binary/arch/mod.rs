@@ -74,6 +74,8 @@ pub struct Instruction {
     pub target: CodeAddress,
     pub length: u8,
     pub flow: Flow,
+    /// It leads to a stub. `flow` and `target` tell what it does together with that.
+    pub is_forwarded: bool,
 }
 
 impl Instruction {
@@ -126,6 +128,7 @@ impl Architecture {
                 target,
                 length: length as u8,
                 flow,
+                is_forwarded: false,
             });
         };
         match self {

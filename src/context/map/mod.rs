@@ -30,9 +30,9 @@ pub use selection::function_names;
 
 use super::discriminator::Keying;
 use super::{Input, Instance, Options, Purpose, Reader, Stacks};
-use crate::binary::{Binary, CodeAddress, Detail};
+use crate::binary::{Binary, Code, CodeAddress, Detail};
 use crate::collections::Groups;
-use crate::profile::{Frame, Layout, Location, NameId, Names};
+use crate::profile::{Frame, Layout, Location, NameId, Names, is_gcc_part};
 use assemble::Assembled;
 use inlinable::Inlinable;
 use selection::Selection;
@@ -57,6 +57,8 @@ pub struct CodeMap {
     pub(super) vtables: Vec<(CodeAddress, NameId)>,
     /// Those of one function are adjacent, in preorder.
     pub(super) scopes: Vec<Scope>,
+    /// By scope: a number for the copy of a function that it lies in, or [`Self::PART`]. The lines of copies add up.
+    pub(super) copies: Vec<u32>,
     /// By scope, the locations of all its probes or lines. Empty if contexts get no zeros.
     pub(super) zero_sets: Groups<Location>,
     /// With probes: by name.
@@ -222,6 +224,7 @@ fn build_with<'a>(
         input_names,
         vtables,
         scopes,
+        copies: copies(&binary.code, &selection, &portions),
         zero_sets,
         checksums,
         marks,
@@ -234,11 +237,22 @@ fn build_with<'a>(
     Ok(map)
 }
 
+fn copies(code: &Code<'_>, selection: &Selection<'_>, portions: &[Portion<'_>]) -> Vec<u32> {
+    let copies = (0..).zip(&selection.functions).zip(portions).flat_map(|((number, function), portion)| {
+        let is_part = function.is_coroutine_part || code.symbols.names_at(function.ranges[0].start).any(is_gcc_part);
+        std::iter::repeat_n(if is_part { CodeMap::PART } else { number }, portion.scopes.len())
+    });
+    copies.collect()
+}
+
 fn lines_add_up(purpose: Purpose, by_probe: bool) -> bool {
     purpose == Purpose::FollowsCompiler && !by_probe
 }
 
 impl CodeMap {
+    /// In [`Self::copies`]: code that was split off a function. One execution of a line may pass through both.
+    pub(super) const PART: u32 = u32::MAX;
+
     /// Whether contexts by line add up to what a flat profile says: lines that did not run have a zero, each line is
     /// counted by one instruction, and only an inlined call is inferred from its callee's counts. llvm-profgen's do not.
     #[inline]

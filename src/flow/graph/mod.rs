@@ -35,9 +35,9 @@ impl<'b, 'a> Graphs<'b, 'a> {
         Self { binary, parts, image, never_returns: Mutex::default() }
     }
 
-    /// The entry of the function that `address` lies in; a `.cold` part gives its function's.
+    /// The entry of the function that `address` lies in; a `.cold` part gives its function's. A stub lies in none.
     pub fn function_at(&self, address: CodeAddress) -> Option<CodeAddress> {
-        self.parts.function_at(address)
+        self.parts.function_at(address).filter(|_| !self.binary.code.is_in_stub(address))
     }
 
     /// The graph of the function at `entry`, which [`Self::function_at`] gave.

@@ -1,13 +1,16 @@
 //! The binary's instructions, decoded one symbol at a time on first use.
 
+mod stubs;
+
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
+use foldhash::HashMap;
 use object::ObjectSection;
 
 use super::elf::{CodeRelocation, Elf};
-use super::{Architecture, CodeAddress, Flow, Instruction, Layout, Symbols};
+use super::{Architecture, CodeAddress, Flow, Instruction, Layout, Symbols, image};
 
 /// About the size of a function, so that finding the span of an address takes a step or two.
 const BUCKET_BYTES: usize = 512;
@@ -31,6 +34,9 @@ pub struct Code<'a> {
     pub symbols: Symbols<'a>,
     /// In address order. The PLT is left out: it belongs to no function and counts as outside.
     pub sections: Vec<CodeSection<'a>>,
+    plt: Vec<CodeSection<'a>>,
+    /// By link-time address, the pointers through which the PLT leads back to the binary's own functions.
+    own_slots: HashMap<u64, CodeAddress>,
     /// In a module, the sorted fields of instructions that the loader fills in.
     relocations: Vec<CodeRelocation>,
     spans: Spans,
@@ -103,7 +109,7 @@ impl<'a> Code<'a> {
         layout: Layout,
         symbols: Symbols<'a>,
     ) -> Result<Self> {
-        let mut sections = Vec::new();
+        let (mut sections, mut plt) = (Vec::new(), Vec::new());
         for (address, section) in headers.code_sections() {
             let name = section.name_bytes().unwrap_or_default();
             let bytes = elf
@@ -113,15 +119,18 @@ impl<'a> Code<'a> {
             let last = layout.code_address(address.wrapping_add(bytes.len() as u64).wrapping_sub(1));
             let is_loaded =
                 last != CodeAddress::OUTSIDE && u64::from(last.0) + 1 == u64::from(start.0) + bytes.len() as u64;
-            if is_loaded && !bytes.is_empty() && !name.starts_with(b".plt") && name != b".iplt" {
-                sections.push(CodeSection { name, range: start..CodeAddress(last.0 + 1), bytes });
+            if is_loaded && !bytes.is_empty() {
+                let list = if name.starts_with(b".plt") || name == b".iplt" { &mut plt } else { &mut sections };
+                list.push(CodeSection { name, range: start..CodeAddress(last.0 + 1), bytes });
             }
         }
         sections.sort_by_key(|section| section.range.start);
         sections.dedup_by(|next, previous| next.range.start < previous.range.end);
 
         let spans = Spans::cut(&sections, symbols.all().iter().map(|symbol| symbol.address));
-        Ok(Self { architecture, layout, symbols, sections, relocations: elf.code_relocations(), spans })
+        let own_slots =
+            image::own_slots(elf, architecture).map(|(slot, own)| (slot, layout.code_address(own))).collect();
+        Ok(Self { architecture, layout, symbols, sections, plt, own_slots, relocations: elf.code_relocations(), spans })
     }
 
     /// Whether some code follows a function's end with no symbol of its own, as after `ld -x`.
@@ -194,8 +203,11 @@ impl<'a> Code<'a> {
         self.spans.decoded[span.0 as usize].get_or_init(|| {
             let range = self.span_range(span);
             let mut instructions = self.architecture.decode(self.bytes(range.clone()), range.start, &self.layout);
-            if !self.relocations.is_empty() {
-                instructions.iter_mut().filter(|it| it.flow.is_direct()).for_each(|branch| self.relocate(branch));
+            for branch in instructions.iter_mut().filter(|it| it.flow.is_direct()) {
+                self.relocate(branch);
+                if branch.target != CodeAddress::OUTSIDE {
+                    self.see_through_stub(branch, range.contains(&branch.target));
+                }
             }
             Box::new(Decoded::new(instructions, range))
         })
@@ -203,6 +215,9 @@ impl<'a> Code<'a> {
 
     /// Until it is relocated, a branch to another section or object seems to lead to itself or to the next instruction.
     fn relocate(&self, branch: &mut Instruction) {
+        if self.relocations.is_empty() {
+            return;
+        }
         let start = self.layout.link_address(branch.address);
         let end = start + u64::from(branch.length);
         let next = self.relocations.get(self.relocations.partition_point(|relocation| relocation.place < start));
