@@ -31,6 +31,11 @@ pub fn kept_share(kept: f64) -> String {
     share(if kept < 1.0 { kept.min(0.999) } else { 1.0 })
 }
 
+/// The advice to raise the samples by `factor`. It rounds up, so that following it is enough.
+pub fn times_as_many(factor: f64) -> String {
+    format!("record at least {:.1} times as many samples", (10.0 * factor).ceil() / 10.0)
+}
+
 /// A path as one word of a shell command, in printable characters.
 pub fn quoted(path: &Path) -> String {
     let bytes = match path.as_os_str().as_bytes() {

@@ -147,7 +147,18 @@ fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options
             write!(context, ":{}{FRAME_SEPARATOR}", frame.site)?;
         }
         if depth > 0 {
-            context.extend(map.names.text(frame.name));
+            let name = map.names.text(frame.name);
+            // The reader would take it for an address, for several frames or for several lines.
+            let is_misread = name.get(..2).is_some_and(|start| start.eq_ignore_ascii_case(b"0x"))
+                || name.starts_with(b"@ ")
+                || name.contains_str(FRAME_SEPARATOR)
+                || name.contains(&b'\n');
+            ensure!(
+                !is_misread,
+                "the name {:?} would be misread in text; use --save-counts in place of --skip-symbolization",
+                name.as_bstr()
+            );
+            context.extend(name);
         }
         lengths.push(context.len());
         let edges: Vec<_> = facts.of(node).filter_map(edge_of).collect();

@@ -7,18 +7,21 @@ use anyhow::{Result, bail, ensure};
 use foldhash::HashSet;
 
 use super::{BinaryReport, Job, Report};
-use crate::binary::Binary;
+use crate::binary::{Binary, DebugOptions, Detail};
 use crate::compiler::Compiler;
 use crate::context::{Coverage, Gap, Instance, Reader};
 use crate::counts::{self, Account, Part, Reason};
 use crate::guid::Guid;
 use crate::profile::{Losses, Profile};
 use crate::recording;
+use crate::storage::Storage;
 
 /// A binary that has the functions behind less of a profile's counts is another program.
 const MIN_SIZED_SHARE: f64 = 0.05;
 /// Of the recorded programs, in a message.
 const MAX_LISTED: usize = 3;
+/// Of a binary that is only looked at.
+const TRIED_FUNCTIONS: usize = 16;
 /// A missing debug file that covers this share of the executed code is an error; a smaller gap is only reported.
 const HOT_SHARE: f64 = 0.01;
 
@@ -193,6 +196,19 @@ pub(super) fn require_sizes(binary: &Binary<'_>, path: &Path, profile: &Profile,
     Ok(())
 }
 
+impl Job {
+    /// Whether the file at `path` is a binary with probes or debug info, going by a few of its functions.
+    pub fn can_profile(&self, path: &Path) -> bool {
+        let storage = Storage::default();
+        let debug = DebugOptions { directories: self.debug.directories.clone(), ..DebugOptions::default() };
+        let Ok(binary) = Binary::open(&storage, path, &debug, false) else { return false };
+        let starts = binary.code.span_starts();
+        let some: Vec<_> = starts.iter().copied().step_by(starts.len() / TRIED_FUNCTIONS + 1).collect();
+        binary.probe_section().is_ok_and(|section| section.is_some())
+            || binary.functions_at(&some, Detail::Ranges).is_ok_and(|found| !found.functions.is_empty())
+    }
+}
+
 pub(super) fn require_debug_info(binary: &Binary<'_>, coverage: &Coverage) -> Result<()> {
     let name = binary.path().display();
     let missing = coverage.gaps.iter().filter_map(|(gap, share)| match gap {
@@ -218,7 +234,7 @@ pub(super) fn require_debug_info(binary: &Binary<'_>, coverage: &Coverage) -> Re
     ensure!(
         coverage.is_usable(),
         "almost none of the sampled code in {name} has debug info or pseudo probes; build it with {}, or give its \
-         debug file with --debug-binary",
+         debug file with --debug-binary, which takes one binary at a time",
         binary.signed_compilers().advise(Compiler::debug_info_flags)
     );
     Ok(())

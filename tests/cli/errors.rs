@@ -1,5 +1,7 @@
 //! Bad input gives exit status 1 and a message with the file and the cause, and harms no earlier output.
 
+mod remedies;
+
 use crate::support::{Aspect, BY_LINE, Case, FLAT, RAW};
 
 const SAVE: &str = "profgen --binary app --perf perf.data --save-counts saved";

@@ -9,7 +9,7 @@ use profgen::report::check::{self, Cause, Check, Options, SparseFunction, StaleF
 use crate::cli::arguments::DebugArguments;
 use crate::cli::numbers;
 use crate::cli::text::{listing, print};
-use crate::cli::units::{counted, kept_share, share};
+use crate::cli::units::{counted, kept_share, share, times_as_many};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -60,7 +60,7 @@ fn describe(check: &Check) -> Vec<String> {
     } else if check.dense {
         format!("; more samples would help, up to a density of {}", check.ample_density)
     } else {
-        format!("; record at least {:.1} times as many samples", check.min_density / check.density)
+        format!("; {}", times_as_many(check.min_density / check.density))
     };
     let density = format!("{:.1}, with {} needed{remedy}", check.density, check.min_density);
     lines.push(verdict("density", check.dense, density));

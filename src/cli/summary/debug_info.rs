@@ -1,9 +1,13 @@
 //! Advice on debug info and pseudo probes: sampled code that they do not describe, or do not tell apart.
 
 use profgen::job::{BinaryReport, Gap, Mode, Report};
+use profgen::report::{demangle, shorten};
 
 use super::MAX_LISTED;
 use crate::cli::units::counted;
+
+/// Templates make names of thousands of characters.
+const NAME_WIDTH: usize = 100;
 
 pub fn warnings(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Vec<String> {
     let mut lines = Vec::new();
@@ -11,7 +15,11 @@ pub fn warnings(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Ve
     let has_missing_file = binary.coverage.gaps.iter().any(|(gap, _)| matches!(gap, Gap::MissingFile(_)));
     if share >= 0.01 || (share > 0.0 && (is_detailed || has_missing_file)) {
         let listed = if is_detailed { usize::MAX } else { MAX_LISTED };
-        let names: Vec<_> = binary.coverage.gaps.iter().take(listed).map(|(gap, _)| gap.to_string()).collect();
+        let name = |(gap, _): &(Gap, f64)| match gap {
+            Gap::Symbol(symbol) if !symbol.is_empty() => shorten(&demangle(symbol.as_bytes()), NAME_WIDTH),
+            gap => gap.to_string(),
+        };
+        let names: Vec<_> = binary.coverage.gaps.iter().take(listed).map(name).collect();
         let what = if matches!(binary.mode, Some(Mode::FlatProbe | Mode::ContextProbe)) {
             "pseudo probes"
         } else {
@@ -26,7 +34,8 @@ pub fn warnings(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Ve
     if binary.lacks_call_probes {
         lines.push(
             "warning: the binary has no probes for its calls, so the profile has no contexts and no call targets; \
-             clang emits none for AArch64 or without -g, so build with `-g -fdebug-info-for-profiling` for a profile by line"
+             clang emits none for AArch64 or without -g, so build with `-g -fdebug-info-for-profiling` in place of \
+             -fpseudo-probe-for-profiling, for a profile by line"
                 .to_owned(),
         );
     }

@@ -4,6 +4,7 @@ mod compilers;
 mod debug_info;
 mod facts;
 mod options;
+mod other_objects;
 mod recordings;
 mod samples;
 mod stacks;
@@ -27,17 +28,32 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], igno
     let mut lines = options::warnings(arguments, report, ignored);
     lines.extend(recordings::notes(report, is_detailed));
 
+    let busiest = report.binaries.iter().map(|binary| binary.samples.used).max().unwrap_or(0);
     for (index, binary) in report.binaries.iter().enumerate() {
         if binary.is_skipped {
             lines.push(format!("warning: {} has no usable samples, and so no profile", binary.path.display()));
         } else {
             lines.extend(facts::lines(binary));
         }
-        lines.extend(samples::losses(binary, report, is_detailed));
-        lines.extend(stacks::warnings(binary, is_detailed));
+        // What is wrong with the recordings is wrong for each binary.
+        for line in samples::losses(binary, report, is_detailed) {
+            if !lines.contains(&line) {
+                lines.push(line);
+            }
+        }
+        if index + 1 == report.binaries.len() {
+            lines.extend(other_objects::note(&arguments.job(), report, is_detailed));
+        }
+        // A launcher, say, is thin because it hardly runs, and recording more would not repay the effort.
+        let matters = busiest == 0 || is_notable(binary.samples.used, busiest, is_detailed);
+        if matters {
+            lines.extend(stacks::warnings(binary, is_detailed));
+        }
         lines.extend(debug_info::warnings(binary, report, is_detailed || arguments.messages.warn_not_symbolized));
         lines.extend(compilers::warnings(binary, arguments));
-        lines.extend(samples::shortage(binary, arguments));
+        if matters {
+            lines.extend(samples::shortage(binary, arguments));
+        }
         let file = files.iter().find(|file| file.binaries.last() == Some(&index));
         lines.extend(file.into_iter().flat_map(|file| about_file(file, report, arguments)));
     }

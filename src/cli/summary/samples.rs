@@ -1,10 +1,10 @@
 //! Advice on samples: those that were left out or lost, and whether the rest are enough.
 
-use profgen::job::{self, BinaryReport, Method, Reason, Report};
+use profgen::job::{BinaryReport, Method, Reason, Report};
 
 use super::is_notable;
 use crate::cli::arguments::Arguments;
-use crate::cli::units::{counted, percent};
+use crate::cli::units::{counted, percent, times_as_many};
 
 pub fn losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Vec<String> {
     let account = &binary.samples;
@@ -13,6 +13,8 @@ pub fn losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Vec<
         let cause = match reason {
             // The recording's note covers it.
             Reason::OtherEvent => continue,
+            // One note covers all binaries.
+            Reason::OtherObject => continue,
             Reason::OtherBuild => match report.missing_builds(binary).join(", ").as_str() {
                 "" => continue,
                 theirs => format!("of another build ({theirs}); make their profile with that binary"),
@@ -25,16 +27,6 @@ pub fn losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Vec<
             Reason::CodeMismatch => {
                 "with addresses that do not fit the code, so of another build; record this one".to_owned()
             }
-            Reason::OtherObject if report.binaries.len() > 1 && !is_detailed => continue,
-            Reason::OtherObject => match account.busiest_other_object() {
-                Some((object, _)) => match job::file_to_give(object) {
-                    Some(file) => {
-                        format!("outside the binary, most in {object}; add {file} with --binary to profile it too")
-                    }
-                    None => format!("outside the binary, most in {object}"),
-                },
-                None => "outside the binary".to_owned(),
-            },
         };
         lines.push(format!(
             "note: left out {} ({}) {cause}",
@@ -62,11 +54,8 @@ pub fn shortage(binary: &BinaryReport, arguments: &Arguments) -> Vec<String> {
             )
         }));
     } else if binary.mode.is_some() && binary.density > 0.0 && binary.density < messages.profile_density_threshold {
-        let factor = messages.profile_density_threshold / binary.density;
-        lines.push(format!(
-            "warning: the profile is thin (density {:.1}); record about {factor:.1} times as many samples",
-            binary.density
-        ));
+        let more = times_as_many(messages.profile_density_threshold / binary.density);
+        lines.push(format!("warning: the profile is thin (density {:.1}); {more}", binary.density));
     }
     lines
 }
