@@ -54,6 +54,9 @@ pub struct Account {
     pub other_builds: BTreeSet<String>,
     /// Used samples whose call stack was cut short, because the branches or the code contradict it.
     pub broken_stacks: u64,
+    /// Many stacks are broken, and code that ran was compiled without frame pointers.
+    #[serde(default)]
+    pub omits_frame_pointers: bool,
     /// Used timer samples that lie on the instruction that caused their event, and not on a later one.
     #[serde(default)]
     pub precise: u64,
@@ -116,6 +119,7 @@ impl Account {
         self.event = self.event.or(other.event);
         self.quantity = self.quantity.take().or(other.quantity);
         self.matched_by_name |= other.matched_by_name;
+        self.omits_frame_pointers |= other.omits_frame_pointers;
         raise(&mut self.read, other.read);
         raise(&mut self.used, other.used);
         raise(&mut self.broken_stacks, other.broken_stacks);

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::account::{Account, Method, Reason};
 use super::dwarf_stack::StackWalker;
 use super::fit::{MISMATCH_TOLERANCE, fit_code, fit_timer_samples};
+use super::frame_pointers;
 use super::ledger::Ledger;
 use super::model::Part;
 use super::noise;
@@ -21,6 +22,9 @@ use crate::recording::{
 
 /// Bounds the cache of placements in a recording of very many processes.
 const MAX_CACHED_SPACES: usize = 4096;
+
+/// Up to one broken stack in so many, the cause is not looked for.
+const FEW_BROKEN_STACKS: u64 = 200;
 
 /// Windows, and the index of their ledger.
 type Placements = Vec<(Vec<Window>, usize)>;
@@ -232,6 +236,8 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview:
         // Files may differ in their periods, and the unit of the sum must divide the mean too.
         accepted.push(Part { scale: Some(all), ..Part::empty() });
     }
+    account.omits_frame_pointers =
+        account.broken_stacks > account.used / FEW_BROKEN_STACKS && frame_pointers::are_omitted(binary, &accepted);
     account.event = overview.kind.filter(|_| account.used > 0);
     account.quantity = account.event.and(overview.events.iter().find(|event| event.chosen)).map(EventInfo::quantity);
     // A clock takes any modifier, and still fires by an interrupt.

@@ -19,6 +19,7 @@ use crate::recording::{BranchEntry, Object, RuntimeAddress, Sample};
 
 pub(super) struct Ledger<'b, 'a> {
     pub unverified: Option<Arc<Object>>,
+    is_patched: bool,
     steps: Steps<'b, 'a>,
     unwinder: Unwinder<'b, 'a>,
     /// The steps of the current sample.
@@ -42,6 +43,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
         let binary = identity.binary;
         Self {
             unverified,
+            is_patched: binary.kind.is_patched(),
             steps: Steps::new(binary),
             unwinder: Unwinder::new(binary),
             history: Vec::new(),
@@ -85,7 +87,8 @@ impl<'b, 'a> Ledger<'b, 'a> {
             self.history.iter().for_each(|step| raise(&mut self.stackless[step.index()], events));
             return true;
         };
-        let recorded = Recorded { frames, position: translate(windows, entries[0].to.get()), windows };
+        let is_exact = sample.stack_copy.is_some() && !self.is_patched;
+        let recorded = Recorded { frames, position: translate(windows, entries[0].to.get()), windows, is_exact };
         let is_broken = self.unwinder.unwind(&self.history, &self.steps.links, recorded, |stack, step| {
             let key = pair(stack, step.0);
             match self.under_stacks.get_mut(key) {

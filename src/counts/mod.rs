@@ -7,8 +7,11 @@
 mod account;
 mod counter;
 mod data_access;
+mod distance;
 mod dwarf_stack;
 mod fit;
+mod frame_pointers;
+mod late_stack;
 mod ledger;
 mod model;
 mod noise;

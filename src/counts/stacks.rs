@@ -2,21 +2,13 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::frame_pointers::is_at_edge_of_frame;
 use super::reach::{Reach, TailJumps, only_call};
 use super::steps::{Link, StepId, call_before};
-use crate::binary::{Architecture, Binary, Code, CodeAddress, Flow};
+use crate::binary::{Binary, Code, CodeAddress, SpanId};
 use crate::collections::{ForestBuilder, NodeId, Table};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
-
-/// How far into a function the instruction that sets the frame pointer can be: after `endbr64; push rbp`, or after
-/// `paciasp; sub sp; stp x29, x30`.
-fn prologue_bytes(architecture: Architecture) -> u32 {
-    match architecture {
-        Architecture::X86_64 => 5,
-        Architecture::AArch64 => 12,
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(super) enum Innermost {
@@ -42,6 +34,8 @@ pub(super) struct Stacks<'b, 'a> {
     pushed: Table<u64, NodeId>,
     /// By return address and sampled instruction.
     innermost: HashMap<(CodeAddress, CodeAddress), Innermost>,
+    /// By return address and destination.
+    reaches: HashMap<(CodeAddress, Option<SpanId>), Reach>,
     /// The last stack interned, outermost first: return address, stack, and whether it was cut since the last
     /// outside frame. Neighbouring samples share most frames.
     latest: Vec<(CodeAddress, NodeId, bool)>,
@@ -58,6 +52,7 @@ impl<'b, 'a> Stacks<'b, 'a> {
             forest: ForestBuilder::default(),
             pushed: Table::default(),
             innermost: HashMap::default(),
+            reaches: HashMap::default(),
             latest: Vec::new(),
             false_frames: HashSet::default(),
         }
@@ -141,16 +136,11 @@ impl<'b, 'a> Stacks<'b, 'a> {
             return known;
         }
         let code = self.code;
-        let has_no_frame = || {
-            code.span_at(leaf)
-                .is_some_and(|span| leaf.0 - code.span_range(span).start.0 <= prologue_bytes(code.architecture))
-                || code.instruction_at(leaf).is_some_and(|instruction| instruction.flow == Flow::Return)
-        };
         let call = call_before(code, return_address, self.is_patched);
         let verdict = call.map_or(Innermost::Caller, |call| match self.reach(call.address, leaf) {
             Reach::Direct => Innermost::Caller,
             // Where the walk skips the true caller, only a direct call proves that this is the one.
-            Reach::Possible if !has_no_frame() => Innermost::Caller,
+            Reach::Possible if !is_at_edge_of_frame(code, leaf) => Innermost::Caller,
             _ if let Some(skipped) = only_call(code, call.target, leaf) => Innermost::CallersCaller(skipped.end()),
             _ => Innermost::Unrelated,
         });
@@ -158,12 +148,32 @@ impl<'b, 'a> Stacks<'b, 'a> {
         verdict
     }
 
+    /// Whether the call that returns to `return_address` can lead to `destination` with no further call.
+    pub fn reach_from(&mut self, return_address: CodeAddress, destination: CodeAddress) -> Reach {
+        let key = (return_address, self.code.span_at(destination));
+        if let Some(&known) = self.reaches.get(&key) {
+            return known;
+        }
+        let call = call_before(self.code, return_address, self.is_patched);
+        let reach = call.map_or(Reach::Possible, |call| self.reach(call.address, destination));
+        self.reaches.insert(key, reach);
+        reach
+    }
+
     fn reach(&mut self, site: CodeAddress, destination: CodeAddress) -> Reach {
         if self.is_patched { Reach::Possible } else { self.tail_jumps.reach(site, destination) }
     }
 
-    /// Whether a return address belongs to a call that a patch has shortened.
-    pub fn is_patched_return(&self, return_address: CodeAddress, site: CodeAddress) -> bool {
-        self.is_patched && call_before(self.code, return_address, true).is_some_and(|call| call.address == site)
+    /// Whether `address` is the start of the function around `inside`.
+    #[inline]
+    pub fn is_entry_of(&self, address: CodeAddress, inside: CodeAddress) -> bool {
+        self.code.span_at(inside).is_some_and(|span| self.code.span_range(span).start == address)
+    }
+
+    /// Whether two return addresses are of one call, which a patch may have shortened.
+    #[inline]
+    pub fn is_same_return(&self, first: CodeAddress, second: CodeAddress) -> bool {
+        let call = |return_address| call_before(self.code, return_address, true).map(|call| call.address);
+        first == second || (self.is_patched && call(first).is_some_and(|first| Some(first) == call(second)))
     }
 }

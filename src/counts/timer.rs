@@ -5,11 +5,12 @@
 
 use foldhash::HashMap;
 
+use super::frame_pointers::{FramePointers, FrameState};
 use super::model::{Edge, Part, Tally};
 use super::placement::{Identity, Window, translate, translate_frames};
 use super::scale::events_of;
 use super::stacks::{Innermost, Stacks};
-use crate::binary::{Architecture, CodeAddress};
+use crate::binary::CodeAddress;
 use crate::collections::{Groups, NodeId, raise};
 use crate::recording::{RuntimeAddress, Sample};
 
@@ -37,25 +38,13 @@ enum Stack {
 
 const UNKNOWN: Stack = Stack::AboveCaller(NodeId::ROOT);
 
-/// What the frame pointer holds before an instruction runs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum FrameState {
-    /// This function's frame, as far as the binary tells.
-    Framed,
-    /// What the caller left in it: in a prologue, an epilogue or a function without a frame.
-    Frameless,
-    /// Anything, for it serves as an ordinary register.
-    Repurposed,
-}
-
 /// One thread's tallies for one file.
 pub(super) struct TimerTallies<'b, 'a> {
-    identity: &'b Identity<'b, 'a>,
     pub stacks: Stacks<'b, 'a>,
     is_patched: bool,
     /// By sampled address: the instruction there, `OUTSIDE` for a mismatch, or `None` outside the binary's code.
     instructions: HashMap<CodeAddress, Option<CodeAddress>>,
-    frame_states: HashMap<CodeAddress, FrameState>,
+    frame_pointers: FramePointers<'b, 'a>,
     events: HashMap<(Stack, Edge), u64>,
     /// The return addresses of the current sample, innermost first.
     callers: Vec<CodeAddress>,
@@ -65,11 +54,10 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
     pub fn new(identity: &'b Identity<'b, 'a>) -> Self {
         let binary = identity.binary;
         Self {
-            identity,
             stacks: Stacks::new(binary),
             is_patched: binary.kind.is_patched(),
             instructions: HashMap::default(),
-            frame_states: HashMap::default(),
+            frame_pointers: FramePointers::new(binary),
             events: HashMap::default(),
             callers: Vec::new(),
         }
@@ -134,19 +122,23 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
             return (UNKNOWN, false);
         }
         translate_frames(windows, callers, &mut self.callers);
-        let Some(&innermost) = self.callers.first() else { return (UNKNOWN, true) };
+        let Some(&innermost) = self.callers.first() else {
+            return (UNKNOWN, is_exact || !self.frame_pointers.is_between_frames(walked_from));
+        };
         // Unwind tables, unlike frame pointers, never skip a caller.
-        match (!is_exact).then(|| self.frame_state(walked_from)) {
+        match (!is_exact).then(|| self.frame_pointers.state(walked_from)) {
             None => {}
             Some(FrameState::Repurposed) => return (UNKNOWN, true),
             // The walk began at the caller's frame, if that has one.
-            Some(FrameState::Frameless) if self.frame_state(innermost) != FrameState::Framed => return (UNKNOWN, true),
+            Some(FrameState::Frameless) if self.frame_pointers.state(innermost) != FrameState::Framed => {
+                return (UNKNOWN, true);
+            }
             Some(FrameState::Frameless) if innermost == OUTSIDE => return (Stack::AboveOutermost, false),
             Some(FrameState::Frameless) => {
                 let code = self.stacks.code;
                 let entry = code.span_at(leaf).map_or(leaf, |span| code.span_range(span).start);
                 match self.stacks.judge_innermost(innermost, entry) {
-                    Innermost::CallersCaller(skipped) if self.frame_state(skipped) == FrameState::Framed => {
+                    Innermost::CallersCaller(skipped) if self.frame_pointers.state(skipped) == FrameState::Framed => {
                         self.callers.insert(0, skipped)
                     }
                     _ => return (Stack::AboveCaller(self.stacks.of(&self.callers).0), false),
@@ -160,24 +152,6 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         }
         let (stack, was_cut) = self.stacks.of(&self.callers);
         (Stack::Whole(stack), was_cut)
-    }
-
-    fn frame_state(&mut self, address: CodeAddress) -> FrameState {
-        /// On x86-64: the return address and the saved frame pointer.
-        const FRAME_RECORD_BYTES: i64 = 16;
-        let code = self.stacks.code;
-        *self.frame_states.entry(address).or_insert_with(|| {
-            let link_address = (address != OUTSIDE && !self.is_patched).then(|| code.layout.link_address(address));
-            match link_address.and_then(|address| self.identity.binary.call_frames().rule_at(address)) {
-                None => FrameState::Framed,
-                Some(rule) if rule.uses_frame_pointer => FrameState::Framed,
-                Some(rule) if rule.frame_pointer.is_none() => FrameState::Frameless,
-                // Its rules may stay on the stack pointer although there is a frame.
-                Some(_) if code.architecture == Architecture::AArch64 => FrameState::Framed,
-                Some(rule) if rule.base <= FRAME_RECORD_BYTES => FrameState::Frameless,
-                Some(_) => FrameState::Repurposed,
-            }
-        })
     }
 
     pub fn into_part(self) -> Part {

@@ -11,10 +11,12 @@
 //! ```
 //!
 //! The recorded stack is not taken on trust. A frame-pointer walk skips the caller of a function that has no
-//! frame (yet), gives junk in code without frame pointers, and may be taken later than the branches. But the
-//! calls that the branches show to be still open are certain. They form the top of the stack, and the recorded
-//! frames go below them as far as the code allows each to have led to the next.
+//! frame (yet), gives junk in code without frame pointers, and is often [taken later](super::late_stack) than the
+//! branches. But the calls that the branches show to be still open are certain. They form the top of the stack, and
+//! the recorded frames go below them as far as the code allows each to have led to the next.
 
+use super::frame_pointers::FrameState;
+use super::late_stack::{LateStacks, Views};
 use super::placement::{Window, translate_frames};
 use super::stacks::{Innermost, Stacks};
 use super::steps::{Link, StepId};
@@ -32,10 +34,13 @@ pub(super) struct Recorded<'s> {
     /// The target of the newest branch.
     pub position: CodeAddress,
     pub windows: &'s [Window],
+    /// The walk followed unwind tables, which never skip a caller.
+    pub is_exact: bool,
 }
 
 pub(super) struct Unwinder<'b, 'a> {
     pub stacks: Stacks<'b, 'a>,
+    late: LateStacks<'b, 'a>,
     /// The steps that call, return or follow a gap.
     events: Vec<StepId>,
     /// The stack before the first event, then for each event its own and that of the older steps.
@@ -48,18 +53,22 @@ pub(super) struct Unwinder<'b, 'a> {
     frames: Vec<CodeAddress>,
     /// The return addresses that we believe, innermost first.
     callers: Vec<CodeAddress>,
+    /// Where each frame that the branches show goes on, innermost first.
+    known: Vec<CodeAddress>,
 }
 
 impl<'b, 'a> Unwinder<'b, 'a> {
     pub fn new(binary: &'b Binary<'a>) -> Self {
         Self {
             stacks: Stacks::new(binary),
+            late: LateStacks::new(binary),
             events: Vec::new(),
             stack_at: Vec::new(),
             returned: Vec::new(),
             open: Vec::new(),
             frames: Vec::new(),
             callers: Vec::new(),
+            known: Vec::new(),
         }
     }
 
@@ -84,7 +93,7 @@ impl<'b, 'a> Unwinder<'b, 'a> {
 
         self.stack_at.clear();
         let mut end = self.find_open_calls(0, links, true);
-        let is_broken = self.reconcile(recorded);
+        let is_broken = self.reconcile(recorded, steps, links);
         let (mut stack, was_cut) = self.stacks.of(&self.callers);
         self.stack_at.push(stack);
         for event in 0..count {
@@ -133,49 +142,89 @@ impl<'b, 'a> Unwinder<'b, 'a> {
     }
 
     /// Fills `callers` from the open calls and the recorded frames. Returns whether those lacked frames.
-    fn reconcile(&mut self, recorded: Recorded<'_>) -> bool {
+    fn reconcile(&mut self, recorded: Recorded<'_>, steps: &[StepId], links: &[Link]) -> bool {
         translate_frames(recorded.windows, recorded.frames, &mut self.frames);
-        let (&leaf, mut rest) = self.frames.split_first().unwrap_or((&recorded.position, &[]));
+        let leaf = self.frames.first().copied().unwrap_or(recorded.position);
+        let is_prompt = self.follow_prompt_walk(leaf, recorded);
+        if !is_prompt {
+            self.follow_late_walk(recorded, steps, links);
+        }
 
-        let code = self.stacks.code;
-        let (mut top, mut excused) = (leaf, 1);
-        if leaf != recorded.position && code.span_at(leaf) != code.span_at(recorded.position) {
-            // The program went on between the last branch record and the walk of the stack.
-            top = recorded.position;
-            let function = code.span_at(top);
-            let called_from =
-                rest.iter().position(|frame| code.span_at(CodeAddress(frame.0.wrapping_sub(1))) == function);
-            let returned_to = self.open.iter().position(|call| code.span_at(call.site) == code.span_at(leaf));
-            match (returned_to, called_from) {
-                (Some(call), _) => excused += call + 1,
-                (None, Some(frame)) => rest = &rest[frame + 1..],
-                (None, None) => (rest, excused) = (&[], usize::MAX),
-            }
+        let frame_pointers = &mut self.late.distances.frame_pointers;
+        if self.frames.len() < 2 && leaf != OUTSIDE {
+            return self.frames.is_empty() || !frame_pointers.is_between_frames(leaf);
+        }
+        // A walk through frames that all have their record is whole, however late it is.
+        !is_prompt
+            && !recorded.is_exact
+            && (frame_pointers.state(leaf) == FrameState::Repurposed
+                || self.open.iter().any(|call| frame_pointers.state(call.site) != FrameState::Framed))
+    }
+
+    /// Fills `callers` if the walk can have begun at `leaf` before another branch was taken.
+    fn follow_prompt_walk(&mut self, leaf: CodeAddress, recorded: Recorded<'_>) -> bool {
+        let (code, position) = (self.stacks.code, recorded.position);
+        let runs_into_leaf = || {
+            let mut run = code.instructions_from(position).unwrap_or_default().iter();
+            run.find(|it| it.end() > leaf || it.flow.always_branches()).is_some_and(|it| it.end() > leaf)
+        };
+        if leaf != position && !(position < leaf && runs_into_leaf()) {
+            return false;
         }
 
         self.callers.clear();
-        let mut missing = 0;
+        let mut rest = self.frames.get(1..).unwrap_or_default();
         for call in &self.open {
+            let is_innermost = self.callers.is_empty() && !recorded.is_exact;
+            // On entry to a function that calls itself, the skipped frame may look like the next one.
+            let is_skipped = || is_innermost && call.site != OUTSIDE && self.stacks.is_entry_of(leaf, call.site);
             match rest.split_first() {
-                Some((&frame, outer))
-                    if frame == call.return_address || self.stacks.is_patched_return(frame, call.site) =>
-                {
+                Some((&frame, outer)) if self.stacks.is_same_return(frame, call.return_address) && !is_skipped() => {
                     rest = outer
                 }
                 // Not a call from outside but a jump, as from the PLT.
                 Some(_) if call.site == OUTSIDE => continue,
-                _ => missing += usize::from(call.site != OUTSIDE),
+                None if call.site == OUTSIDE => {}
+                _ if is_innermost && leaf != OUTSIDE && self.late.distances.frame_pointers.may_skip_caller(leaf) => {}
+                _ => return false,
             }
             self.callers.push(call.return_address);
         }
         if let Some(&frame) = rest.first().filter(|_| self.callers.is_empty()) {
-            match self.stacks.judge_innermost(frame, top) {
+            match self.stacks.judge_innermost(frame, leaf) {
                 Innermost::Caller => {}
                 Innermost::CallersCaller(return_address) => self.callers.push(return_address),
                 Innermost::Unrelated => rest = &[],
             }
         }
         self.callers.extend_from_slice(rest);
-        missing > excused || (self.frames.len() < 2 && leaf != OUTSIDE)
+        true
+    }
+
+    /// Fills `callers` from a walk that began at some later time.
+    #[inline(never)]
+    fn follow_late_walk(&mut self, recorded: Recorded<'_>, steps: &[StepId], links: &[Link]) {
+        // The PLT jumps into the binary right after a call, and makes no frame.
+        let is_through_plt = |call: &Link| {
+            let is_call_at = |step: StepId, site| step.has(StepId::CALL) && links[step.index()].site == site;
+            call.site != OUTSIDE
+                && steps.windows(2).any(|pair| is_call_at(pair[0], OUTSIDE) && is_call_at(pair[1], call.site))
+        };
+        self.callers.clear();
+        for (index, call) in self.open.iter().enumerate() {
+            if call.site != OUTSIDE || !self.open.get(index + 1).is_some_and(is_through_plt) {
+                self.callers.push(call.return_address);
+            }
+        }
+        let position = self.stacks.code.span_at(recorded.position).map_or(OUTSIDE, |_| recorded.position);
+        if self.callers.last().unwrap_or(&position) == &OUTSIDE {
+            // No context reaches across another object's frame.
+            return;
+        }
+        self.known.clear();
+        self.known.push(position);
+        self.known.extend(self.callers.iter().filter(|&&caller| caller != OUTSIDE));
+        let views = Views { known: &self.known, frames: &self.frames, is_exact: recorded.is_exact };
+        self.late.add_callers(views, &mut self.stacks, &mut self.callers);
     }
 }

@@ -37,5 +37,6 @@ mod reports;
 mod safety;
 mod sizes;
 mod spe;
+mod stacks;
 mod stubs;
 mod timer;

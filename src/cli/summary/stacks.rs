@@ -13,10 +13,13 @@ pub fn warnings(binary: &BinaryReport, is_detailed: bool) -> Vec<String> {
             Some(Method::Timer) => "they tell nothing of callers and indirect calls",
             _ => "their counts are kept under shorter contexts",
         };
+        let remedy = match account.omits_frame_pointers {
+            true => format!("build with {}", binary.compilers.advise(Compiler::frame_pointer_flags)),
+            false => "record with `--call-graph dwarf`, which needs no frame pointers".to_owned(),
+        };
         lines.push(format!(
-            "warning: {} of the call stacks are broken, so {effect}; build with {}",
-            percent(account.broken_stacks, account.used),
-            binary.compilers.advise(Compiler::frame_pointer_flags)
+            "warning: {} of the call stacks are broken, so {effect}; {remedy}",
+            percent(account.broken_stacks, account.used)
         ));
     }
     lines

@@ -1,0 +1,141 @@
+//! What the frame pointer holds at each instruction, which decides what a walk of the stack from there is worth.
+
+use foldhash::HashMap;
+
+use super::model::{Edge, Part};
+use crate::binary::{Architecture, Binary, Code, CodeAddress, Detail, Flow, SpanId};
+use crate::compiler::Compiler;
+
+/// On x86-64: the return address and the saved frame pointer.
+const FRAME_RECORD_BYTES: i64 = 16;
+
+/// What the frame pointer holds before an instruction runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum FrameState {
+    /// This function's frame, as far as the binary tells.
+    Framed,
+    /// What the caller left in it: in a prologue, an epilogue or a function without a frame.
+    Frameless,
+    /// Anything, for it serves as an ordinary register.
+    Repurposed,
+}
+
+pub(super) struct FramePointers<'b, 'a> {
+    binary: &'b Binary<'a>,
+    states: HashMap<CodeAddress, FrameState>,
+    setters: HashMap<SpanId, Option<CodeAddress>>,
+}
+
+impl<'b, 'a> FramePointers<'b, 'a> {
+    pub fn new(binary: &'b Binary<'a>) -> Self {
+        Self { binary, states: HashMap::default(), setters: HashMap::default() }
+    }
+
+    pub fn state(&mut self, address: CodeAddress) -> FrameState {
+        if let Some(&known) = self.states.get(&address) {
+            return known;
+        }
+        let (binary, code) = (self.binary, &self.binary.code);
+        let is_described = address != CodeAddress::OUTSIDE && !binary.kind.is_patched();
+        let rule = is_described.then(|| binary.call_frames().rule_at(code.layout.link_address(address))).flatten();
+        let state = match rule {
+            None => FrameState::Framed,
+            Some(rule) if rule.uses_frame_pointer => FrameState::Framed,
+            // Go keeps frame pointers, and its tables do not mention them.
+            Some(rule) if rule.frame_pointer.is_none() => {
+                let has_room = rule.base >= FRAME_RECORD_BYTES;
+                let is_set = has_room && self.setter(address).is_some_and(|setter| setter < address);
+                if is_set { FrameState::Framed } else { FrameState::Frameless }
+            }
+            // Its rules may stay on the stack pointer although there is a frame.
+            Some(_) if code.architecture == Architecture::AArch64 => FrameState::Framed,
+            Some(rule) if rule.base <= FRAME_RECORD_BYTES => FrameState::Frameless,
+            Some(_) => FrameState::Repurposed,
+        };
+        self.states.insert(address, state);
+        state
+    }
+
+    /// Whether a walk that begins at `address` can miss the caller.
+    pub fn may_skip_caller(&mut self, address: CodeAddress) -> bool {
+        let code = &self.binary.code;
+        code.span_at(address).is_none()
+            || is_at_edge_of_frame(code, address)
+            || self.state(address) != FrameState::Framed
+    }
+
+    /// Whether `address` is where a function that keeps frame pointers has no frame, as in a loop that the compiler
+    /// moved ahead of the prologue. If the C library called it, the walk finds nothing, and nothing is amiss.
+    pub fn is_between_frames(&mut self, address: CodeAddress) -> bool {
+        self.state(address) == FrameState::Frameless && self.setter(address).is_some()
+    }
+
+    /// The first instruction in the function around `address` that points the frame pointer at the stack.
+    fn setter(&mut self, address: CodeAddress) -> Option<CodeAddress> {
+        let code = &self.binary.code;
+        let span = code.span_at(address)?;
+        *self.setters.entry(span).or_insert_with(|| {
+            let mut instructions = code.instructions(span).iter();
+            let setter =
+                instructions.find(|it| sets_frame_pointer(code.architecture, code.bytes(it.address..it.end())));
+            setter.map(|instruction| instruction.address)
+        })
+    }
+
+    /// Whether the function uses the frame pointer for something else, or calls without a frame record.
+    fn omits(&mut self, span: SpanId) -> bool {
+        let instructions = self.binary.code.instructions(span);
+        match instructions.iter().find(|instruction| instruction.flow.is_call()) {
+            Some(call) => self.state(call.address) != FrameState::Framed,
+            None => instructions
+                .get(instructions.len() / 2)
+                .is_some_and(|it| self.state(it.address) == FrameState::Repurposed),
+        }
+    }
+}
+
+fn sets_frame_pointer(architecture: Architecture, instruction: &[u8]) -> bool {
+    match architecture {
+        // `mov rbp, rsp` in both encodings, and `lea rbp, [rsp + N]`.
+        Architecture::X86_64 => {
+            matches!(instruction, [0x48, 0x89, 0xe5] | [0x48, 0x8b, 0xec] | [0x48, 0x8d, 0x2c | 0x6c | 0xac, 0x24, ..])
+        }
+        // `add x29, sp, #N` and `sub x29, sp, #N`.
+        Architecture::AArch64 => {
+            instruction.try_into().is_ok_and(|word| u32::from_le_bytes(word) & 0xbfc0_03ff == 0x9100_03fd)
+        }
+    }
+}
+
+/// Whether the walk of a stack from `address` can miss the caller, whatever the unwind tables say.
+pub(super) fn is_at_edge_of_frame(code: &Code<'_>, address: CodeAddress) -> bool {
+    // The instruction that sets the frame pointer follows `endbr64; push rbp`, or `paciasp; sub sp; stp x29, x30`.
+    let prologue_bytes = match code.architecture {
+        Architecture::X86_64 => 5,
+        Architecture::AArch64 => 12,
+    };
+    code.span_at(address).is_some_and(|span| address.0 - code.span_range(span).start.0 <= prologue_bytes)
+        || code.instruction_at(address).is_some_and(|instruction| instruction.flow == Flow::Return)
+}
+
+/// Whether a function that ran, and that the user can rebuild, was compiled without frame pointers.
+pub(super) fn are_omitted(binary: &Binary<'_>, parts: &[Part]) -> bool {
+    let code = &binary.code;
+    // It has run, though all the samples may lie in a function that it calls.
+    let main = binary.symbol_address(b"main").and_then(|main| code.span_at(code.layout.code_address(main)));
+    let mut spans = Vec::from_iter(main);
+    for part in parts {
+        let ranges = part.edges.iter().filter(|edge| matches!(edge, Edge::Range { .. }));
+        spans.extend(ranges.filter_map(|range| code.span_at(range.ends()[0])));
+    }
+    spans.sort_unstable();
+    spans.dedup();
+    let mut frame_pointers = FramePointers::new(binary);
+    spans.retain(|&span| frame_pointers.omits(span));
+    let starts: Vec<_> = spans.iter().map(|&span| code.span_range(span).start).collect();
+    // A static C library, assembly and a compiler's own library stay as they are, whatever the flags.
+    binary.functions_at(&starts, Detail::Ranges).is_ok_and(|found| {
+        let mut units = found.functions.iter().filter_map(|function| function.unit);
+        units.any(|unit| !unit.is_precompiled && unit.compiler != Compiler::Unknown)
+    })
+}

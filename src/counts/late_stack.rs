@@ -1,0 +1,300 @@
+//! Finds the callers of a branch history in a call stack that was taken later.
+//!
+//! The branch records freeze when the counter overflows, and the program runs on until the interrupt arrives. By then
+//! it may have left some frames and made others:
+//!
+//! ```text
+//! the branches show     parse > token > peek       these calls are certain
+//! the walk shows        main > parse > reduce      peek and token have returned, and reduce is new
+//! ```
+//!
+//! All that is wanted of the walk is the callers of the outermost function that the branches show, the *base*. So each
+//! known frame is paired with each walked one, as the innermost frame that lived through the delay. The frames around
+//! a pair must agree, and the code must have a way from one state to the other. The pair with the shortest way wins.
+//! If the base has returned too, its frame is made up for where one direct call explains it.
+//!
+//! Where another explanation is nearly as short, only the callers that both give are believed.
+
+use foldhash::HashMap;
+
+use super::distance::{Distance, Distances, FAR, HORIZON, PASSED_CALL};
+use super::reach::Reach;
+use super::stacks::Stacks;
+use super::steps::call_before;
+use crate::binary::{Binary, CodeAddress, Flow, Instruction, SpanId};
+
+const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
+/// In a walk: the caller that it missed, because the innermost function had no frame.
+const SKIPPED: CodeAddress = CodeAddress(u32::MAX - 1);
+
+/// Explanations that are longer than the shortest by no more than this are as good.
+const MARGIN: Distance = 2;
+/// What it costs to believe that a walk from a function's first instruction found the caller.
+const UNSKIPPED: Distance = 3;
+/// What it costs to believe that the base is the skipped frame, where no direct call says so.
+const UNPROVEN: Distance = 4;
+/// Frames that agree vouch for a pair even if no way is found, as after a jump that was patched in.
+const UNEXPLAINED: Distance = 3 * HORIZON;
+/// So many frames that have returned are made up for, at most.
+const MAX_RESTORED: usize = 4;
+/// Of more calls that could have made the base's frame, none is chosen.
+const MAX_CALLS: usize = 32;
+
+/// The base's callers: the return address in `restored`, if any, and the recorded frames from `first` on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Callers {
+    restored: Option<CodeAddress>,
+    first: usize,
+}
+
+impl Callers {
+    const UNKNOWN: Self = Self { restored: None, first: usize::MAX };
+
+    fn among(self, frames: &[CodeAddress]) -> impl Iterator<Item = CodeAddress> {
+        self.restored.into_iter().chain(frames.iter().skip(self.first).copied())
+    }
+}
+
+/// A frame of the walk.
+#[derive(Clone, Copy)]
+struct Walked {
+    /// Where it goes on.
+    at: CodeAddress,
+    /// The index of its caller among the recorded frames.
+    caller: usize,
+}
+
+/// One sample's two views of the stack, both innermost first.
+#[derive(Clone, Copy)]
+pub(super) struct Views<'s> {
+    /// The target of the newest branch, then the return address of each open call. The last is in the base.
+    pub known: &'s [CodeAddress],
+    /// Where the walk began, then return addresses.
+    pub frames: &'s [CodeAddress],
+    /// The walk followed unwind tables, which never skip a caller.
+    pub is_exact: bool,
+}
+
+pub(super) struct LateStacks<'b, 'a> {
+    binary: &'b Binary<'a>,
+    pub distances: Distances<'b, 'a>,
+    /// By caller and callee: the direct calls, and all indirect ones.
+    calls: HashMap<(SpanId, SpanId), Vec<Instruction>>,
+    /// By start and innermost instruction.
+    ways_into: HashMap<(CodeAddress, CodeAddress), Distance>,
+    known: Vec<CodeAddress>,
+    walk: Vec<Walked>,
+    explanations: Vec<(Distance, Callers)>,
+}
+
+impl<'b, 'a> LateStacks<'b, 'a> {
+    pub fn new(binary: &'b Binary<'a>) -> Self {
+        Self {
+            binary,
+            distances: Distances::new(binary),
+            calls: HashMap::default(),
+            ways_into: HashMap::default(),
+            known: Vec::new(),
+            walk: Vec::new(),
+            explanations: Vec::new(),
+        }
+    }
+
+    /// Appends the base's callers to `callers`, as far as they can be told.
+    pub fn add_callers(&mut self, views: Views<'_>, stacks: &mut Stacks<'_, '_>, callers: &mut Vec<CodeAddress>) {
+        let mut known = std::mem::take(&mut self.known);
+        known.clear();
+        known.extend(views.known);
+        for _ in 0..MAX_RESTORED {
+            let Some((best, believed)) = self.choose(Views { known: &known, ..views }, stacks) else { break };
+            let Some(restored) = best.restored.filter(|_| believed > 0) else {
+                callers.extend(best.among(views.frames).take(believed));
+                break;
+            };
+            // That caller is the base now, and may have returned as well.
+            callers.push(restored);
+            known.push(restored);
+        }
+        self.known = known;
+    }
+
+    /// The callers in the shortest explanation, and how many of them its rivals leave.
+    fn choose(&mut self, views: Views<'_>, stacks: &mut Stacks<'_, '_>) -> Option<(Callers, usize)> {
+        let (code, frames) = (&self.binary.code, views.frames);
+        let &leaf = frames.first()?;
+        let leaf_span = code.span_at(leaf);
+        let inside = (1..).zip(frames).skip(1).filter(|(_, frame)| **frame != OUTSIDE);
+        self.walk.clear();
+        self.walk.push(Walked { at: leaf_span.map_or(OUTSIDE, |_| leaf), caller: 1 });
+        self.walk.extend(inside.map(|(caller, &at)| Walked { at, caller }).take(views.known.len() + HORIZON as usize));
+
+        let may_skip = !views.is_exact && self.distances.frame_pointers.may_skip_caller(leaf);
+        let is_entry = leaf_span.is_some_and(|span| code.span_range(span).start == leaf);
+        self.explanations.clear();
+        self.explain(views, stacks, if may_skip && is_entry { UNSKIPPED } else { 0 });
+        if may_skip {
+            self.walk.insert(1, Walked { at: SKIPPED, caller: 1 });
+            self.explain(views, stacks, 0);
+        }
+
+        let shortest = self.explanations.iter().min_by_key(|explanation| explanation.0);
+        let &(shortest, best) = shortest?;
+        let rivals =
+            self.explanations.iter().filter(|&&(distance, other)| distance <= shortest + MARGIN && other != best);
+        let agreed =
+            rivals.map(|(_, rival)| rival.among(frames).zip(best.among(frames)).take_while(|(a, b)| a == b).count());
+        Some((best, agreed.min().unwrap_or(usize::MAX)))
+    }
+
+    /// Adds the explanations of `self.walk`, each longer by `handicap`.
+    fn explain(&mut self, views: Views<'_>, stacks: &mut Stacks<'_, '_>, handicap: Distance) {
+        let known = views.known;
+        let base = known[known.len() - 1];
+        // The way from the walked frame at `depth` down to where the walk began.
+        let mut descent = handicap;
+        for depth in 0..self.walk.len().min(HORIZON as usize) {
+            if depth > 0 {
+                descent += self.way_down(depth, stacks);
+            }
+            let shortest = self.explanations.iter().map(|explanation| explanation.0).min().unwrap_or(FAR);
+            if descent.min(UNEXPLAINED) > shortest + MARGIN {
+                return;
+            }
+            // The way out of the known frames that have returned.
+            let mut ascent = 0;
+            for (returned, &resumed) in known.iter().enumerate().take(HORIZON as usize) {
+                let outer = &known[returned + 1..];
+                let walked = self.walk.get(depth + 1..depth + 1 + outer.len());
+                let agrees = |(walked, &known): (&Walked, &CodeAddress)| {
+                    walked.at == SKIPPED || stacks.is_same_return(walked.at, known)
+                };
+                if let Some(walked) = walked.filter(|walked| walked.iter().zip(outer).all(agrees)) {
+                    let longest = if walked.iter().any(|frame| frame.at != SKIPPED) { UNEXPLAINED } else { FAR };
+                    let distance = (ascent + self.way_to(resumed, depth, stacks) + descent).min(longest);
+                    if distance < FAR
+                        && let Some((doubt, callers)) = self.callers_of(depth + outer.len(), base, views.frames, stacks)
+                    {
+                        self.explanations.push((distance + doubt, callers));
+                    }
+                }
+                ascent += self.distances.onward(resumed).exit;
+            }
+            if ascent + descent <= HORIZON {
+                self.explain_as_caller(depth, base, ascent + descent, stacks);
+            }
+        }
+    }
+
+    /// The callers of the base, if it is the walked frame at `depth`, and what it costs to believe that.
+    fn callers_of(
+        &mut self,
+        depth: usize,
+        base: CodeAddress,
+        frames: &[CodeAddress],
+        stacks: &mut Stacks<'_, '_>,
+    ) -> Option<(Distance, Callers)> {
+        let first = self.walk[depth].caller;
+        if self.walk.get(depth + 1).is_some_and(|caller| caller.at == SKIPPED) {
+            let callers = match self.calls_to(base, depth + 1) {
+                Some([only]) if only.flow == Flow::Call => Callers { restored: Some(only.end()), first },
+                _ => Callers::UNKNOWN,
+            };
+            return Some((0, callers));
+        }
+        let caller = frames.get(first).filter(|&&caller| caller != OUTSIDE);
+        let doubt = match caller.map(|&caller| stacks.reach_from(caller, base)) {
+            Some(Reach::Impossible) => return None,
+            Some(Reach::Possible) if self.walk[depth].at == SKIPPED => UNPROVEN,
+            _ => 0,
+        };
+        Some((doubt, Callers { restored: None, first }))
+    }
+
+    /// Adds the explanations in which the base has returned to the walked frame at `depth`.
+    fn explain_as_caller(&mut self, depth: usize, base: CodeAddress, so_far: Distance, stacks: &mut Stacks<'_, '_>) {
+        let Some(count) = self.calls_to(base, depth).map(<[_]>::len).filter(|&count| count <= MAX_CALLS) else {
+            return self.explanations.push((so_far + PASSED_CALL, Callers::UNKNOWN));
+        };
+        let is_caller_known = self.walk.get(depth + 1).is_none_or(|caller| caller.at != SKIPPED);
+        let first = if is_caller_known { self.walk[depth].caller } else { usize::MAX };
+        for index in 0..count {
+            let Some(call) = self.calls_to(base, depth).map(|calls| calls[index]) else { return };
+            // An indirect call may as well have led to a function in between, which has returned too.
+            let callers = match call.flow {
+                Flow::Call => Callers { restored: Some(call.end()), first },
+                _ => Callers::UNKNOWN,
+            };
+            let distance = so_far + self.way_to(call.end(), depth, stacks);
+            self.explanations.extend((distance < FAR).then_some((distance, callers)));
+        }
+    }
+
+    /// The calls that may lead to `callee` in the function of the walked frame at `depth`, if that is known.
+    fn calls_to(&mut self, callee: CodeAddress, depth: usize) -> Option<&[Instruction]> {
+        let code = &self.binary.code;
+        let caller = match self.walk[depth].at {
+            SKIPPED => self.call_of(depth + 1)?.target,
+            at => at,
+        };
+        let (caller, callee) = (code.span_at(caller)?, code.span_at(callee)?);
+        Some(self.calls.entry((caller, callee)).or_insert_with(|| {
+            let entry = code.span_range(callee).start;
+            let may_lead = |call: &&Instruction| {
+                call.flow == Flow::IndirectCall || (call.flow == Flow::Call && call.target == entry)
+            };
+            code.instructions(caller).iter().filter(may_lead).copied().collect()
+        }))
+    }
+
+    /// The call that the walked frame at `depth` waits for.
+    fn call_of(&self, depth: usize) -> Option<Instruction> {
+        let frame = self.walk.get(depth).filter(|frame| frame.at != SKIPPED)?;
+        call_before(&self.binary.code, frame.at, self.binary.kind.is_patched())
+    }
+
+    /// The way from the call of the walked frame at `depth` to where its callee is.
+    fn way_down(&mut self, depth: usize, stacks: &mut Stacks<'_, '_>) -> Distance {
+        if self.walk[depth].at == SKIPPED {
+            // It is part of each way to the skipped frame.
+            return 0;
+        }
+        let Some(call) = self.call_of(depth) else { return FAR };
+        1 + match (self.binary.code.span_at(call.target), self.walk[depth - 1].at) {
+            (Some(_), _) => self.way_to(call.target, depth - 1, stacks),
+            (None, SKIPPED) => 1 + self.distances.since_entry(self.walk[0].at),
+            (None, _) => self.distances.since_entry(self.position(depth - 1)),
+        }
+    }
+
+    /// The instruction that the walked frame at `depth` had come to.
+    fn position(&self, depth: usize) -> CodeAddress {
+        let at = self.walk[depth].at;
+        if depth == 0 { at } else { CodeAddress(at.0.wrapping_sub(1)) }
+    }
+
+    /// The way from `from` to the state of the walked frame at `depth`.
+    fn way_to(&mut self, from: CodeAddress, depth: usize, stacks: &mut Stacks<'_, '_>) -> Distance {
+        match self.walk[depth].at {
+            SKIPPED => self.way_into(from, self.walk[0].at, stacks),
+            _ => self.distances.between(from, self.position(depth)),
+        }
+    }
+
+    /// The way from `from` through one call to `leaf`.
+    fn way_into(&mut self, from: CodeAddress, leaf: CodeAddress, stacks: &mut Stacks<'_, '_>) -> Distance {
+        if let Some(&known) = self.ways_into.get(&(from, leaf)) {
+            return known;
+        }
+        let code = &self.binary.code;
+        let onward = self.distances.onward(from);
+        let may_lead = |call: &Instruction, stacks: &mut Stacks<'_, '_>| match code.span_at(call.target) {
+            Some(_) => leaf != OUTSIDE && stacks.reach_from(call.end(), leaf) != Reach::Impossible,
+            None => call.flow == Flow::IndirectCall || leaf == OUTSIDE,
+        };
+        let nearest = onward.calls.iter().find(|(call, _)| may_lead(call, stacks)).map_or(FAR, |call| call.1);
+        let to_call = nearest.min(onward.anywhere.map_or(FAR, |anywhere| anywhere.1));
+        let distance = to_call + 1 + self.distances.since_entry(leaf);
+        self.ways_into.insert((from, leaf), distance);
+        distance
+    }
+}
