@@ -66,7 +66,8 @@ impl Object {
 
 /// Ranks the objects that a user may have meant to profile. A library must far outweigh a program.
 pub fn prominence(path: &[u8], samples: u64) -> u64 {
-    samples.saturating_mul(if path.starts_with(b"/") && !is_library(path) { 10 } else { 1 })
+    let is_program = path.starts_with(b"/") && !is_anonymous(path) && !is_library(path);
+    samples.saturating_mul(if is_program { 10 } else { 1 })
 }
 
 fn is_library(path: &[u8]) -> bool {

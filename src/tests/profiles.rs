@@ -498,3 +498,28 @@ fn copies_stay_marked_in_a_profile_that_is_not_preinlined() {
     unmark_preinlined(&mut preinlined);
     assert_eq!(encode(&preinlined, &WriteOptions::default()).unwrap(), bytes);
 }
+
+#[test]
+fn later_versions_flags_and_sections_are_read_or_refused_by_name() {
+    const VERSION: usize = 9;
+    let file = encode(&parse("main:5:1\n 1: 5\n"), &WriteOptions::default()).unwrap();
+    // The table has names, offsets and the symbol list in its rows 1, 3 and 5.
+    let [kind, own_flags] = [0, 12].map(|field| move |row: usize| VERSION + 9 + 32 * row + field);
+    let with = |position: usize, byte: u8| {
+        let mut edited = file.clone();
+        edited[position] = byte;
+        decode(&edited).map(|(profile, _)| text(&profile)).unwrap_or_else(|error| error.to_string())
+    };
+    assert_eq!(with(VERSION, 104), with(VERSION, 103));
+    for (position, byte, words) in [
+        (VERSION, 105, "composite"),
+        (VERSION, 106, "version 106"),
+        (own_flags(1), 0x0b, "--md5-indexed-tables"),
+        (own_flags(3), 0x02, "--md5-indexed-tables"),
+        (own_flags(5), 0x01, "--md5-prof-sym-list"),
+        (own_flags(0), 0x40, "unknown flags 0x4000000000"),
+        (kind(4), 33, "unknown type 33"),
+    ] {
+        assert!(with(position, byte).contains(words), "{}", with(position, byte));
+    }
+}

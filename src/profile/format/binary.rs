@@ -10,6 +10,8 @@ use crate::profile::Location;
 pub const RAW_MAGIC: &[u8] = b"\xff\xe5\xd0\xb1\xf4\xc9\x94\xa8\x53";
 pub const EXTENSIBLE_MAGIC: &[u8] = b"\x84\xe4\xd0\xb1\xf4\xc9\x94\xa8\x53";
 pub const VERSION: u64 = 103;
+/// 104 only allows more flags.
+pub const READABLE_VERSIONS: std::ops::RangeInclusive<u64> = VERSION..=104;
 
 /// Section types.
 pub mod section {
@@ -27,6 +29,8 @@ pub mod section {
 /// Section flags. The meaning of the upper half depends on the section's type.
 pub mod flag {
     pub const COMPRESSED: u64 = 1;
+    /// Its functions have no inlinees.
+    pub const FLAT: u64 = 2;
 
     pub const SUMMARY_PARTIAL: u64 = 0x01 << 32;
     pub const SUMMARY_CONTEXTS: u64 = 0x02 << 32;
@@ -37,8 +41,12 @@ pub mod flag {
     pub const NAMES_MD5: u64 = 0x01 << 32;
     pub const NAMES_FIXED_LENGTH: u64 = 0x02 << 32;
     pub const NAMES_UNIQUE_SUFFIXES: u64 = 0x04 << 32;
+    pub const NAMES_EYTZINGER: u64 = 0x08 << 32;
+
+    pub const SYMBOL_LIST_MD5: u64 = 0x01 << 32;
 
     pub const OFFSETS_ORDERED: u64 = 0x01 << 32;
+    pub const OFFSETS_EYTZINGER: u64 = 0x02 << 32;
 
     pub const METADATA_CHECKSUMS: u64 = 0x01 << 32;
     pub const METADATA_ATTRIBUTES: u64 = 0x02 << 32;

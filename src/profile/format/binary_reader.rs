@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::Format;
 use super::allowance::{Allowance, Meter, cost};
-use super::binary::{Cursor, EXTENSIBLE_MAGIC, RAW_MAGIC, VERSION, flag, section};
+use super::binary::{Cursor, EXTENSIBLE_MAGIC, RAW_MAGIC, READABLE_VERSIONS, VERSION, flag, section};
 use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
 use crate::collections::raise;
 use crate::guid::Guid;
@@ -170,7 +170,7 @@ fn inflate(packed: &[u8], size: u64) -> Result<Vec<u8>> {
 
 fn check_version(input: &mut Cursor) -> Result<()> {
     let version = input.number()?;
-    ensure!(version == VERSION, "its version is {version}, not {VERSION}");
+    ensure!(READABLE_VERSIONS.contains(&version), "its version is {version}, not {VERSION}");
     Ok(())
 }
 

@@ -5,6 +5,7 @@ mod binary;
 mod binary_reader;
 mod binary_writer;
 mod draft;
+mod features;
 mod file;
 mod footprint;
 mod gcc;
@@ -126,7 +127,8 @@ fn parse<C: Contents>(bytes: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<Pa
     };
     if let Some(rest) = bytes.strip_prefix(binary::RAW_MAGIC) {
         binary_reader::read_raw(rest).map_err(remedy)
-    } else if bytes.starts_with(binary::EXTENSIBLE_MAGIC) {
+    } else if let Some(rest) = bytes.strip_prefix(binary::EXTENSIBLE_MAGIC) {
+        features::require_known(rest)?;
         binary_reader::read_extensible(bytes).map_err(remedy)
     } else if gcc::is_start_of_file(bytes) {
         bail!("it is in GCC's format, which profgen writes but does not read; give a profile made without --format=gcc")
