@@ -3,10 +3,16 @@
 import math
 import os
 import random
+import re
+import shutil
 import statistics
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from . import tools
+from .cache import cached, digest
 
 # Student's t for a 95% interval over the 16 link orders.
 T_95 = 2.131
@@ -39,6 +45,15 @@ def log_times(layouts: Mapping[str, Path], arguments: Sequence[str], rounds: int
     The machine's speed drifts, so the builds run briefly, back to back and in random order, and each time is taken
     relative to its group. The median over the rounds then drops the runs that something disturbed.
     """
+    with tempfile.TemporaryDirectory(dir=tools.CORPUS) as folder:
+        # All run from fresh copies, because how a file came into the page cache changes its speed by about 1%.
+        copies = {name: Path(folder) / str(index) for index, name in enumerate(layouts)}
+        for name, copy in copies.items():
+            shutil.copytree(layouts[name], copy)
+        return _log_times(copies, arguments, rounds)
+
+
+def _log_times(layouts: Mapping[str, Path], arguments: Sequence[str], rounds: int) -> dict[str, list[float]]:
     orders = sorted(path.name for path in next(iter(layouts.values())).iterdir())
     relative: dict[tuple[str, str], list[float]] = {(name, order): [] for name in layouts for order in orders}
     shuffler = random.Random(0)
@@ -56,3 +71,14 @@ def cpu_seconds(program: Path, arguments: Sequence[str]) -> float:
     if status != 0:
         raise SystemExit(f"{program} failed")
     return usage.ru_utime + usage.ru_stime
+
+
+def count_instructions(program: Path, arguments: Sequence[str]) -> int:
+    def fill(folder: Path) -> None:
+        # Valgrind cannot read every compiler's debug information.
+        tools.run(["strip", program, "-o", folder / "program"])
+        valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]
+        tools.run([*valgrind, "--log-file=log", "./program", *arguments], folder=folder)
+
+    log = (cached("instructions", (digest(program), arguments), fill) / "log").read_text()
+    return int(re.findall(r"refs:\s+([\d,]+)", log)[0].replace(",", ""))

@@ -15,7 +15,7 @@ from pathlib import Path
 SHORT_RUN_SECONDS = 0.2
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS_TOOLS = ROOT / "scripts" / "corpus"
-CORPUS = Path(os.environ.get("CORPUS", Path.home() / ".cache" / "profgen-corpus"))
+CORPUS = Path(os.environ.get("CORPUS", Path.home() / ".cache" / "profgen-corpus")).resolve()
 PEER = "llvm-profgen-22"
 BUILDS = ["sqlite-line", "sqlite-probe", "lua-line", "lua-probe", "rustparse-line", "wasmopt-line", "wasmopt-probe"]
 CASES = [f"{build}.{mode}" for build in BUILDS for mode in ("cs", "lbr")]
@@ -40,9 +40,13 @@ class Cost:
     mebibytes: float
 
 
-def run(command: Command, environment: Mapping[str, str] | None = None) -> str:
+def run(command: Command, environment: Mapping[str, str] | None = None, folder: Path | None = None) -> str:
     """Returns the command's output, or exits with its messages."""
-    result = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **(environment or {})})
+    variables = {**os.environ, **(environment or {})}
+    try:
+        result = subprocess.run(command, capture_output=True, text=True, env=variables, cwd=folder)
+    except FileNotFoundError:
+        sys.exit(f"{command[0]} was not found; check its path, or run scripts/install-tools")
     if result.returncode != 0:
         sys.exit(f"{' '.join(map(str, command[:12]))} failed with status {result.returncode}:\n{result.stderr}")
     return result.stdout
@@ -74,11 +78,14 @@ def case(name: str, times: int = 1, seed: int = 1) -> Case:
 
 
 def add_profgen_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--profgen", type=Path, metavar="PATH", help="use this profgen instead of a release build")
+    meaning = "use this profgen instead of a release build; default: $PROFGEN"
+    parser.add_argument("--profgen", type=Path, default=os.environ.get("PROFGEN"), metavar="PATH", help=meaning)
 
 
 def profgen(given: Path | None) -> Path:
     if given:
+        if not given.is_file():
+            sys.exit(f"{given} is not a file; build profgen first, or leave out --profgen and $PROFGEN")
         return given.resolve()
     manifest: Command = ["--manifest-path", ROOT / "Cargo.toml"]
     run(["cargo", "build", "--release", "--bins", "--examples", *manifest])

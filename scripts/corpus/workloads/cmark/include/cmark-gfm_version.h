@@ -1,0 +1,2 @@
+#define CMARK_GFM_VERSION 0
+#define CMARK_GFM_VERSION_STRING "corpus"
