@@ -156,13 +156,15 @@ impl<'b, 'a> LateStacks<'b, 'a> {
             if depth > 0 {
                 descent += self.way_down(depth, stacks);
             }
-            let shortest = self.explanations.iter().map(|explanation| explanation.0).min().unwrap_or(FAR);
-            if descent.min(UNEXPLAINED) > shortest + MARGIN {
+            if !self.can_matter(descent) {
                 return;
             }
             // The way out of the known frames that have returned.
             let mut ascent = 0;
             for (returned, &resumed) in known.iter().enumerate().take(HORIZON as usize) {
+                if !self.can_matter(ascent + descent) {
+                    break;
+                }
                 let outer = &known[returned + 1..];
                 let walked = self.walk.get(depth + 1..depth + 1 + outer.len());
                 let agrees = |(walked, &known): (&Walked, &CodeAddress)| {
@@ -179,10 +181,15 @@ impl<'b, 'a> LateStacks<'b, 'a> {
                 }
                 ascent += self.distances.onward(resumed).exit;
             }
-            if ascent + descent <= HORIZON {
+            if ascent + descent <= HORIZON && self.can_matter(ascent + descent) {
                 self.explain_as_caller(depth, base, ascent + descent, stacks);
             }
         }
+    }
+
+    /// Whether a way that is `distance` long so far can still win, or be a rival.
+    fn can_matter(&self, distance: Distance) -> bool {
+        self.explanations.iter().all(|&(other, _)| distance.min(UNEXPLAINED) <= other + MARGIN)
     }
 
     /// The callers of the base, if it is the walked frame at `depth`, and what it costs to believe that.

@@ -100,7 +100,10 @@ impl<'b, 'a> Stacks<'b, 'a> {
         for &caller in callers.iter().rev().skip(shared) {
             let outer = stack;
             stack = self.push(outer, caller);
-            was_cut = caller != OUTSIDE && (was_cut || stack == NodeId::ROOT || self.forest.parent(stack) != outer);
+            // Nothing is lost beyond the outermost frame, which a runtime such as Go's makes up without a call.
+            was_cut = caller != OUTSIDE
+                && !self.latest.is_empty()
+                && (was_cut || stack == NodeId::ROOT || self.forest.parent(stack) != outer);
             self.latest.push((caller, stack, was_cut));
         }
         (stack, was_cut)

@@ -92,7 +92,14 @@ fn frame_pointers_count_though_the_unwind_tables_do_not_mention_them() {
 sed -i '/cfi_offset %rbp/d; /cfi_def_cfa_register/d' calls.s
 clang-22 -fuse-ld=lld calls.s -o app",
     );
-    let messages = summary(&case, &timer_samples(&case, usize::MAX));
+    // Go also ends each stack with a return address that follows no call.
+    let code = case.code();
+    let samples = timer_samples(&case, usize::MAX).edit_samples(|sample| {
+        let inside = sample.stack[1..].iter().take_while(|&&frame| code.at(frame).is_some()).count();
+        sample.stack.truncate(1 + inside);
+        sample.stack.push(code.function("tiny")[3].address);
+    });
+    let messages = summary(&case, &samples);
     assert!(!messages.contains("broken"), "{messages}");
 }
 
