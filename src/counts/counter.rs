@@ -40,6 +40,8 @@ pub(super) struct Counter<'b, 'a> {
     ledgers: Vec<Ledger<'b, 'a>>,
     ledger_of: HashMap<Option<Arc<Object>>, usize>,
     pub samples: u64,
+    /// Those among them whose history is one branch, which the counter of histories has too.
+    pub lone_branches: u64,
     /// Samples outside the binary, by the address of the object that they hit.
     elsewhere: HashMap<usize, (Option<Arc<Object>>, u64)>,
     clean: Vec<BranchEntry>,
@@ -55,6 +57,13 @@ impl SampleSink for Vec<Counters<'_, '_>> {
     fn sample(&mut self, sample: &Sample<'_>, space: &AddressSpace) {
         let [method, period] = [sample.branches.is_empty(), sample.period == 0].map(usize::from);
         self.iter_mut().for_each(|counters| counters[method][period].count(sample, space));
+        // Only at the end is it known whether the recording has any longer history.
+        if let Some(operation) = sample.as_operation() {
+            for [_, without_branches] in self {
+                without_branches[period].count(&operation, space);
+                raise(&mut without_branches[period].lone_branches, operation.weight);
+            }
+        }
     }
 }
 
@@ -68,6 +77,7 @@ impl<'b, 'a> Counter<'b, 'a> {
             ledgers: Vec::new(),
             ledger_of: HashMap::default(),
             samples: 0,
+            lone_branches: 0,
             elsewhere: HashMap::default(),
             clean: Vec::new(),
             mapped: Vec::new(),

@@ -19,6 +19,7 @@ pub mod partial;
 mod placement;
 mod reach;
 mod recursive_calls;
+mod runs;
 mod scale;
 mod stacks;
 mod steps;
@@ -80,7 +81,10 @@ pub fn count(
     for batch in sources.chunks(4 * rayon::current_num_threads()) {
         for (source, result) in batch.iter().zip(batch.par_iter().map(read).collect::<Vec<_>>()) {
             let (results, overview) = result?;
-            if results.iter().any(|(_, account)| account.method == Some(Method::Timer)) {
+            let is_of_time = |account: &Account| {
+                account.method == Some(Method::Timer) && account.event != Some(EventKind::BranchOperations)
+            };
+            if results.iter().any(|(_, account)| is_of_time(account)) {
                 require_even_samples(source, &overview)?;
             }
             for (total, (parts, account)) in totals.iter_mut().zip(results) {
@@ -93,18 +97,24 @@ pub fn count(
     Ok(overviews)
 }
 
-/// Keeps the samples that have branches if there are any, and otherwise takes the others as timer samples.
+/// Keeps the samples that have branches if any history is long enough for a range. Otherwise counts are to be inferred,
+/// from the single branches or from the samples without any.
 fn conclude(counters: Vec<Counters<'_, '_>>, overview: &Overview) -> (Vec<Part>, Account) {
     let (with_branches, without): (Vec<_>, Vec<_>) =
         counters.into_iter().flat_map(|[with_branches, without]| with_branches.into_iter().zip(without)).unzip();
     let samples = |all: &[Counter<'_, '_>]| all.iter().map(|counter| counter.samples).fold(0, u64::saturating_add);
-    let (method, counters, left_out) = match samples(&with_branches) {
-        0 => (Method::Timer, without, 0),
-        _ => (Method::Branches, with_branches, samples(&without)),
+    let lone_branches = without.iter().map(|counter| counter.lone_branches).fold(0, u64::saturating_add);
+    let (method, counters, left_out) = match samples(&with_branches) > lone_branches {
+        false => (Method::Timer, without, 0),
+        true => (Method::Branches, with_branches, samples(&without) - lone_branches),
     };
     let (parts, mut account) = counter::conclude(counters, method, overview);
     account.leave_out(Reason::NoBranches, left_out);
     account.method = (account.used > 0).then_some(method);
+    if account.method == Some(Method::Timer) && lone_branches > 0 {
+        (account.event, account.precise) = (Some(EventKind::BranchOperations), 0);
+        account.quantity = Some(EventKind::SPE_BRANCHES.to_owned());
+    }
     (parts, account)
 }
 

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::frame_pointers::{FramePointers, FrameState};
 use super::model::{Edge, Part, Tally};
 use super::placement::{Identity, Window, translate, translate_frames};
+use super::runs::Runs;
 use super::scale::events_of;
 use super::stacks::{Innermost, Stacks};
 use crate::binary::CodeAddress;
@@ -46,6 +47,7 @@ pub(super) struct TimerTallies<'b, 'a> {
     instructions: HashMap<CodeAddress, Option<CodeAddress>>,
     frame_pointers: FramePointers<'b, 'a>,
     events: HashMap<(Stack, Edge), u64>,
+    runs: Runs,
     /// The return addresses of the current sample, innermost first.
     callers: Vec<CodeAddress>,
 }
@@ -59,6 +61,7 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
             instructions: HashMap::default(),
             frame_pointers: FramePointers::new(binary),
             events: HashMap::default(),
+            runs: Runs::default(),
             callers: Vec::new(),
         }
     }
@@ -99,7 +102,10 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         let (stack, has_broken_stack) =
             frames.map_or((UNKNOWN, false), |frames| self.stack_of(leaf, frames, windows, is_exact));
         let events = events_of(sample);
-        raise(self.events.entry((stack, Edge::Range { first: leaf, last: leaf })).or_default(), events);
+        let own_events = self.runs.note(code, sample, leaf, windows, events);
+        if own_events > 0 {
+            raise(self.events.entry((stack, Edge::Range { first: leaf, last: leaf })).or_default(), own_events);
+        }
         if let Some(branch) = sample.sampled_branch {
             let edge = Edge::Branch { from: leaf, to: translate(windows, branch.to.get()) };
             raise(self.events.entry((stack, edge)).or_default(), events);
@@ -154,7 +160,10 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         (Stack::Whole(stack), was_cut)
     }
 
-    pub fn into_part(self) -> Part {
+    pub fn into_part(mut self) -> Part {
+        for (branch, events) in self.runs.untaken_branches(self.stacks.code) {
+            raise(self.events.entry((UNKNOWN, Edge::Range { first: branch, last: branch })).or_default(), events);
+        }
         let mut part = Part::default();
         let contexts = self.stacks.contexts(&mut part.stacks);
         let mut numbers = HashMap::default();

@@ -5,6 +5,7 @@ use super::graph::{Exit, Graph, Graphs};
 use super::network::Network;
 use super::observation::{Clock, Observation, observe};
 use super::samples::Sampled;
+use super::taken_branches;
 use crate::binary::{Code, CodeAddress};
 
 /// The steps to a first estimate, and after each piece of news.
@@ -57,9 +58,9 @@ impl<'s> Function<'s> {
         if graph.blocks.is_empty() {
             return None;
         }
-        let network = Network::new(&graph, sampled, !sampled.branches.is_empty());
+        let mut network = Network::new(&graph, sampled, !sampled.branches.is_empty());
 
-        let (observations, mut sites) = (observe(code, &graph, sampled, clock), Vec::new());
+        let (mut observations, mut sites) = (observe(code, &graph, sampled, clock), Vec::new());
         for (number, block) in (0..).zip(&graph.blocks) {
             for instruction in code.instructions_in(block.first..block.end).filter(|it| it.flow.can_branch()) {
                 let is_tail_call = instruction.address == block.last && block.exit == Exit::TailCall;
@@ -74,6 +75,9 @@ impl<'s> Function<'s> {
         let mut blocks = vec![Evidence::default(); graph.blocks.len()];
         for &Observation { edge, samples, exposure, .. } in &observations {
             blocks[edge as usize] += Evidence { samples, exposure };
+        }
+        if clock == Clock::TakenBranches {
+            observations.extend(taken_branches::observe(code, &graph, sampled, &mut network, &mut blocks));
         }
 
         let mut initial: Vec<_> =

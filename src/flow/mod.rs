@@ -23,6 +23,7 @@ mod observation;
 mod output;
 mod samples;
 mod sufficiency;
+mod taken_branches;
 
 use rayon::prelude::*;
 
@@ -64,7 +65,7 @@ pub fn infer(binary: &Binary<'_>, tallies: &Counts, account: &Account, options: 
         Some(EventKind::Instructions) if is_precise => Clock::Operations,
         Some(EventKind::Instructions) => Clock::Instructions,
         Some(EventKind::Operations) => Clock::Operations,
-        Some(EventKind::BranchOperations) => Clock::Branches,
+        Some(EventKind::BranchOperations) => taken_branches::clock_of(&binary.code, &samples),
         _ => Clock::Time,
     };
     let build = |sampled| Function::new(&binary.code, &graphs, sampled, clock);

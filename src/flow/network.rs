@@ -27,6 +27,8 @@ pub(super) struct Network {
     pub choices: Vec<Range<usize>>,
     /// By block: the edge by which it leaves the function.
     pub exits: Vec<Option<u32>>,
+    /// By block: the edges that leave it.
+    departures: Vec<Range<usize>>,
 }
 
 /// What speaks for one edge of a choice.
@@ -88,6 +90,7 @@ impl Network {
                 let prior = if block.exit == Exit::None { UNLIKELY } else { 1.0 };
                 options.push((outside, Leaning { prior, votes: taken.map(|target| target.1).sum() }));
             }
+            network.departures.push(network.ends.len()..network.ends.len() + options.len());
             network.add_choice(departure(number), options.drain(..));
             network.exits.push(leaves.then_some(network.ends.len() as u32 - 1));
         }
@@ -96,6 +99,14 @@ impl Network {
 
     pub fn entry(&self) -> u32 {
         self.exits.len() as u32
+    }
+
+    /// Takes back the votes on the ways out of `block`, and returns the edge to the block `target`, or else its exit.
+    pub fn unvote(&mut self, block: u32, target: Option<u32>) -> Option<u32> {
+        let mut edges = self.departures[block as usize].clone();
+        self.leanings[edges.clone()].iter_mut().for_each(|leaning| leaning.votes = 0.0);
+        let edge = edges.find(|&edge| Some(self.ends[edge][1]) == target.map(|target| 2 * target));
+        edge.map(|edge| edge as u32).or(self.exits[block as usize])
     }
 
     fn add_choice(&mut self, from: u32, options: impl Iterator<Item = (u32, Leaning)>) {

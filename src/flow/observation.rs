@@ -3,7 +3,7 @@
 use super::circulation::Evidence;
 use super::graph::{ArcKind, Graph};
 use super::samples::Sampled;
-use crate::binary::{Code, Cost};
+use crate::binary::{Code, Cost, Flow};
 
 /// Samples beyond so many times the expected ones, and so many more, are a stall.
 const STALL_FACTOR: f64 = 4.0;
@@ -11,7 +11,7 @@ const STALL_MARGIN: f64 = 2.0;
 
 /// The trust in a sample without skid. It is finite because a core may sample micro-operations, or drop a sample
 /// while it follows a slow one.
-const PRECISE_TRUST: f64 = 100.0;
+pub(super) const PRECISE_TRUST: f64 = 100.0;
 
 /// What the samples are spread evenly over.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub(super) enum Clock {
     Operations,
     /// Likewise, but only branch instructions.
     Branches,
+    /// Likewise, but only when they are taken.
+    TakenBranches,
 }
 
 /// Samples whose number should be proportional to the flow of one edge.
@@ -70,7 +72,12 @@ pub(super) fn observe(code: &Code<'_>, graph: &Graph, sampled: &Sampled, clock: 
         let mut hits = sampled.hits[sampled.hits.partition_point(|hit| hit.0 < block.first)..].iter().peekable();
         let mut rest = Observation { edge, samples: 0.0, exposure: 0.0, trust: 0.0 };
         for (address, cost) in code.costs(block.first..block.end) {
-            let (exposure, trust) = expectation(previous, cost, clock);
+            let is_conditional = || code.instruction_at(address).is_some_and(|it| it.flow == Flow::Conditional);
+            let (exposure, trust) = match clock {
+                Clock::TakenBranches if address == block.last && is_conditional() => (0.0, 0.0),
+                Clock::TakenBranches => expectation(previous, cost, Clock::Branches),
+                _ => expectation(previous, cost, clock),
+            };
             match hits.next_if(|hit| hit.0 <= address) {
                 Some(&(_, samples)) if trust > 0.0 => all.push(Observation { edge, samples, exposure, trust }),
                 _ => (rest.exposure, rest.trust) = (rest.exposure + exposure, rest.trust + trust),

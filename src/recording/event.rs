@@ -92,7 +92,7 @@ impl EventInfo {
             EventKind::Branches if counts_taken_branches(&base) => "taken branches",
             EventKind::Branches if ALL_BRANCHES.contains(&first_term(&base)) => "branches",
             EventKind::Operations => "SPE operations",
-            EventKind::BranchOperations => "SPE branches",
+            EventKind::BranchOperations => EventKind::SPE_BRANCHES,
             _ => return raw_code(&base).map_or(base, |code| format!("r{code:x}")),
         };
         name.to_owned()
@@ -126,6 +126,9 @@ impl EventInfo {
 }
 
 impl EventKind {
+    /// The quantity that samples of single branches count.
+    pub(crate) const SPE_BRANCHES: &str = "SPE branches";
+
     /// Whether samples are spread so that they tell how often code ran, even without a branch history.
     pub fn is_even(self) -> bool {
         matches!(self, Self::Cycles | Self::Instructions | Self::Clock | Self::Operations | Self::BranchOperations)
@@ -141,6 +144,7 @@ impl EventKind {
         } else if is_any(&["cpu-clock", "task-clock"]) {
             Self::Clock
         } else if counts_taken_branches(&base)
+            || base == PRINTED_SPE_BRANCHES
             || (is_any(&["branches", "branch-instructions", "br_inst_retired", "br_retired", "ex_ret_brn"])
                 && !base.contains("misp"))
         {
@@ -150,6 +154,9 @@ impl EventKind {
         }
     }
 }
+
+/// What `perf script` calls the Arm SPE samples of branches.
+const PRINTED_SPE_BRANCHES: &str = "branch";
 
 /// The events for all retired branches.
 const ALL_BRANCHES: [&str; 6] = [

@@ -75,9 +75,32 @@ pub struct Sample<'a> {
     pub branches: &'a [BranchEntry],
     /// Where single operations are sampled (Arm SPE): the instruction at `ip`, if it was a taken branch.
     pub sampled_branch: Option<BranchEntry>,
+    /// Likewise: the target of the taken branch before `ip`, from which the code ran straight on.
+    pub run_start: Option<RuntimeAddress>,
 }
 
 impl Sample<'_> {
+    /// The sampled operation, if the history is too short to hold a range. perf prints Arm SPE samples so: the branch
+    /// if it was taken, and then, with the source 0, the previous branch's target if the core gives it.
+    #[inline]
+    pub fn as_operation(&self) -> Option<Self> {
+        let (branch, previous) = match *self.branches {
+            [previous] if previous.from.get() == 0 => (None, Some(previous)),
+            [branch] => (Some(branch), None),
+            [branch, previous] if previous.from.get() == 0 && branch.from.get() != 0 => (Some(branch), Some(previous)),
+            _ => return None,
+        };
+        Some(Self {
+            time: self.time,
+            ip: branch.map_or(self.ip, |branch| branch.from),
+            weight: self.weight,
+            period: self.period,
+            sampled_branch: branch,
+            run_start: previous.map(|previous| previous.to),
+            ..Self::default()
+        })
+    }
+
     /// Where the program was: at `ip` if that was recorded, or else at the newest branch's target.
     #[inline]
     pub fn address(&self) -> RuntimeAddress {

@@ -1,7 +1,7 @@
 //! Arm SPE recordings, made from the instructions that an emulated branch recording shows to have run.
 
 use crate::support::spe_builder::*;
-use crate::support::{Case, FLAT};
+use crate::support::{Case, FLAT, Profile, Record, Sample};
 
 const BY_LINE: &str = "$CC $ARM $LINE calls.c -o app";
 const BY_PROBE: &str = "$CC $ARM $PROBE calls.c -o app";
@@ -16,8 +16,17 @@ cases! { counts_match_those_of_branch_records:
 fn counts_match_those_of_branch_records(build: &str, settings: &'static [(usize, u64)]) {
     let case = Case::new(build);
     record(&case, settings);
-    let (found, expected) = (case.profile("--binary app --perf spe.data"), case.clean(FLAT));
-    let [found_shares, expected_shares] = [&found, &expected].map(|profile| {
+    assert_alike(case.profile("--binary app --perf spe.data"), case.clean(FLAT));
+}
+
+#[track_caller]
+fn assert_alike(found: Profile, expected: Profile) {
+    let overlap = overlap(&found, &expected);
+    assert!(overlap > 0.95, "{overlap}\n{}\n{}", found.text, expected.text);
+}
+
+fn overlap(found: &Profile, expected: &Profile) -> f64 {
+    let [found_shares, expected_shares] = [found, expected].map(|profile| {
         let counts = profile.by_function();
         let total: u64 = counts.values().sum();
         counts
@@ -25,9 +34,57 @@ fn counts_match_those_of_branch_records(build: &str, settings: &'static [(usize,
             .map(|(place, count)| (place, count as f64 / total as f64))
             .collect::<std::collections::BTreeMap<_, _>>()
     });
-    let overlap: f64 =
-        expected_shares.iter().map(|(place, share)| share.min(*found_shares.get(place).unwrap_or(&0.0))).sum();
-    assert!(overlap > 0.95, "{overlap}\n{}\n{}", found.text, expected.text);
+    expected_shares.iter().map(|(place, share)| share.min(*found_shares.get(place).unwrap_or(&0.0))).sum()
+}
+
+#[test]
+fn previous_targets_are_counted_and_agree_with_the_other_samples() {
+    let case = Case::new(BY_PROBE);
+    let mut operations = record(&case, &[BRANCH_FILTER]);
+    let with = case.profile("--binary app --perf spe.data");
+    operations.iter_mut().for_each(|operation| operation.previous_target = None);
+    save(&case, &[BRANCH_FILTER], &operations);
+    let without = case.profile("--binary app --perf spe.data");
+    assert_ne!(with.text, without.text);
+    assert!(overlap(&with, &without) > 0.98, "{}\n{}", with.text, without.text);
+}
+
+cases! { histories_of_one_branch:
+    taken_branches_by_line("$CC $LINE calls.c -o app");
+    taken_branches_by_probe("$CC $PROBE calls.c -o app");
+    taken_branches_on_aarch64(BY_LINE);
+}
+
+fn histories_of_one_branch(build: &str) {
+    let case = Case::new(build);
+    let each = case.recording.samples().flat_map(|sample| {
+        sample.branches.iter().map(|&branch| Record::Sample(Sample { branches: vec![branch], ..sample.clone() }))
+    });
+    assert_alike(case.ours(&case.recording.without_samples().with(each), ""), case.clean(FLAT));
+}
+
+cases! { as_perf_prints_them:
+    printed_branches(&[BRANCH_FILTER], "branch:u:", false);
+    printed_branches_with_previous_targets(&[BRANCH_FILTER], "branch:u:", true);
+    printed_operations(&[], "", false);
+    printed_operations_with_previous_targets(&[], "", true);
+}
+
+/// With `perf script --itrace=bl` or `il`, from perf 6.15 on.
+fn as_perf_prints_them(settings: &'static [(usize, u64)], event: &str, has_previous_targets: bool) {
+    let case = Case::new(BY_LINE);
+    let operations = record(&case, settings);
+    let mut text = case.run("perf script --show-mmap-events -F ip -i perf.data | grep MMAP");
+    for Operation { address, target, previous_target, events, .. } in operations {
+        let flags = if events & NOT_TAKEN != 0 { "PN" } else { "P" };
+        let own = target.map(|target| format!(" {address:#x}/{target:#x}/{flags}/-/-/9/COND/- "));
+        let previous = previous_target.filter(|_| has_previous_targets).map(|to| format!(" 0x0/{to:#x}/-/-/-/0//- "));
+        if events & RETIRED != 0 {
+            text += &format!("{event} {address:16x}{}{}\n", own.unwrap_or_default(), previous.unwrap_or_default());
+        }
+    }
+    case.write("spe.txt", text);
+    assert_alike(case.profile("--binary app --perfscript spe.txt"), case.clean(FLAT));
 }
 
 #[test]
@@ -82,7 +139,7 @@ fn record(case: &Case, settings: &'static [(usize, u64)]) -> Vec<Operation> {
     for pair in case.recording.samples().flat_map(|sample| sample.branches.windows(2)) {
         let [(last, target), (_, first)] = [pair[0], pair[1]];
         for instruction in (first..=last).step_by(4).map_while(|address| code.at(address)) {
-            let operation = Operation::at(instruction.address, 0);
+            let operation = Operation { previous_target: Some(first), ..Operation::at(instruction.address, 0) };
             ran.push(match ["b.", "cb", "tb"].iter().any(|start| instruction.text.starts_with(start)) {
                 _ if instruction.address == last => Operation { target: Some(target), ..operation },
                 true => Operation { target: Some(instruction.address + 4), events: RETIRED | NOT_TAKEN, ..operation },
@@ -98,12 +155,15 @@ fn record(case: &Case, settings: &'static [(usize, u64)]) -> Vec<Operation> {
     (1000..)
         .zip(&mut ran)
         .for_each(|(tick, operation)| (operation.time, operation.context) = (Some(40 * tick), Some(7)));
+    save(case, settings, &ran);
+    ran
+}
 
+fn save(case: &Case, settings: &'static [(usize, u64)], operations: &[Operation]) {
     let (mut recording, mapping) = (spe_recording(settings), case.recording.mapping("app"));
     recording.map(1, 7, [mapping.start, mapping.length, mapping.offset], &mapping.path);
-    for buffer in ran.chunks(5000) {
+    for buffer in operations.chunks(5000) {
         recording.trace(NOBODY, 0, &records(buffer.iter().copied())).round();
     }
     case.write("spe.data", recording.file());
-    ran
 }

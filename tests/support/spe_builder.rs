@@ -17,6 +17,7 @@ pub struct Operation {
     pub address: u64,
     /// `Some` for a branch, taken or not.
     pub target: Option<u64>,
+    pub previous_target: Option<u64>,
     pub events: u8,
     pub context: Option<u32>,
     /// On perf's clock, in multiples of 40.
@@ -25,7 +26,7 @@ pub struct Operation {
 
 impl Operation {
     pub fn at(address: u64, time: u64) -> Self {
-        Self { address, target: None, events: RETIRED, context: None, time: Some(time) }
+        Self { address, target: None, previous_target: None, events: RETIRED, context: None, time: Some(time) }
     }
 
     pub fn packets(&self) -> Vec<Vec<u8>> {
@@ -39,6 +40,7 @@ impl Operation {
             // A load from a tagged address.
             None => [packet(0x49, 0), packet(0xb2, 0x2a00_ffff_f000_0071)],
         });
+        packets.extend(self.previous_target.map(|target| packet(0xb4, code(target))));
         packets.push(self.time.map_or(vec![0x01], |time| packet(0x71, (time + COUNTER_LEAD) / NANOSECONDS_PER_TICK)));
         packets
     }

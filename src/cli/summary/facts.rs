@@ -15,7 +15,8 @@ pub fn lines(binary: &BinaryReport) -> Vec<String> {
         None => "counts",
     };
     let source = match (binary.samples.method, binary.samples.event) {
-        (_, Some(EventKind::Operations | EventKind::BranchOperations)) => ", from Arm SPE samples",
+        (_, Some(EventKind::Operations)) => ", from Arm SPE samples",
+        (_, Some(EventKind::BranchOperations)) => ", from samples of single branches",
         (Some(Method::Timer), _) => ", from timer samples",
         _ => "",
     };

@@ -48,8 +48,15 @@ pub(super) fn decode<S: SampleSink>(
         let view = viewer.view(task, time);
         if collector.wants_process(view.pid) {
             let (ip, sampled_branch) = (operation.address, operation.taken_branch());
-            let sample =
-                Sample { time, ip, weight: 1, period: event.fixed_period, sampled_branch, ..Sample::default() };
+            let sample = Sample {
+                time,
+                ip,
+                weight: 1,
+                period: event.fixed_period,
+                sampled_branch,
+                run_start: operation.previous_target,
+                ..Sample::default()
+            };
             collector.deliver(origin.event, &sample, &view.space);
         } else {
             collector.count_other_process(origin.event, 1);

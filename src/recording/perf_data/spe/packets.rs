@@ -10,6 +10,7 @@ const END: u8 = 0x01;
 const TIMESTAMP: u8 = 0x71;
 const INSTRUCTION_ADDRESS: u8 = 0xb0;
 const TARGET_ADDRESS: u8 = 0xb1;
+const PREVIOUS_TARGET_ADDRESS: u8 = 0xb4;
 const CONTEXT_EL1: u8 = 0x64;
 const CONTEXT_EL2: u8 = 0x65;
 const BRANCH_OPERATION: u8 = 0x4a;
@@ -31,6 +32,8 @@ pub(super) struct Operation {
     pub context: Option<u32>,
     /// In ticks of the system counter.
     pub timestamp: Option<u64>,
+    /// Where the taken branch before this operation led.
+    pub previous_target: Option<RuntimeAddress>,
     target: Option<RuntimeAddress>,
     events: Option<u64>,
 }
@@ -76,6 +79,9 @@ impl Iterator for Records<'_> {
                 }
                 INSTRUCTION_ADDRESS => (operation.address, has_address) = (code_address(payload), true),
                 TARGET_ADDRESS => operation.target = Some(code_address(payload)),
+                PREVIOUS_TARGET_ADDRESS => {
+                    operation.previous_target = Some(code_address(payload)).filter(|target| target.get() != 0)
+                }
                 CONTEXT_EL1 | CONTEXT_EL2 => operation.context = Some(payload as u32),
                 BRANCH_OPERATION => operation.is_branch = true,
                 // The events, in each of the four sizes.
@@ -112,7 +118,8 @@ impl<'a> Records<'a> {
             }
             0x20..=0x3f => {
                 self.position += 2;
-                let is_used = first == EXTENDED && matches!(second, INSTRUCTION_ADDRESS | TARGET_ADDRESS);
+                let is_used = first == EXTENDED
+                    && matches!(second, INSTRUCTION_ADDRESS | TARGET_ADDRESS | PREVIOUS_TARGET_ADDRESS);
                 (if is_used { second } else { UNUSED }, self.payload(second))
             }
             _ => {
