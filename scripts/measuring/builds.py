@@ -150,7 +150,8 @@ class Build:
         flags = self._flags(Path())
         if not self.lto:
             return flags
-        options = [f"-Wl,-mllvm,{option}" for flag, option in pairwise(flags) if flag == "-mllvm"]
+        for_llvm = [option for flag, option in pairwise(flags) if flag == "-mllvm"]
+        options = [word for option in for_llvm for word in ("-Xlinker", f"-mllvm={option}")]
         return flags + options + ["-Wl,--lto-basic-block-address-map"] * self.has_map
 
     def _build(self, folder: Path) -> None:
