@@ -1,5 +1,7 @@
 //! What a profile for rustc needs that one for clang does not.
 
+use foldhash::HashSet;
+
 use crate::binary::{Binary, suffix};
 use crate::collections::NodeId;
 use crate::compiler::rustc;
@@ -16,10 +18,12 @@ pub(super) fn has_legacy_names(profile: &Profile) -> bool {
 pub(super) fn unsampled_destructors(binary: &Binary<'_>, profile: &Profile) -> Vec<Vec<u8>> {
     let is_sampled = profile.labelled_names();
     let symbols = &binary.code.symbols;
-    let glue = symbols
-        .all()
-        .iter()
-        .map(|symbol| suffix::canonical(symbols.name(symbol)))
-        .filter(|name| rustc::is_destructor(name));
-    glue.filter(|name| profile.names.find(name).is_none_or(|name| !is_sampled[name.index()])).map(Vec::from).collect()
+    let has_run = |name: &[u8]| profile.names.find(suffix::stem(name)).is_some_and(|name| is_sampled[name.index()]);
+    // A destructor that shares its code with one that ran may have run too.
+    let glue = symbols.all().iter().filter(|symbol| rustc::is_destructor(suffix::canonical(symbols.name(symbol))));
+    let (run, unsampled): (Vec<_>, Vec<_>) = glue.partition(|symbol| symbols.names_at(symbol.address).any(has_run));
+    // One name may have several copies.
+    let run: HashSet<_> = run.into_iter().map(|symbol| suffix::canonical(symbols.name(symbol))).collect();
+    let names = unsampled.into_iter().map(|symbol| suffix::canonical(symbols.name(symbol)));
+    names.filter(|name| !run.contains(name)).map(Vec::from).collect()
 }

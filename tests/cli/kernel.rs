@@ -37,6 +37,23 @@ fn same_counts(flags: &str, file: &str, path: &str, start: u64, options: &str) {
     assert_eq!(contexts.by_function(), case.clean(RAW).by_function());
 }
 
+cases! { indirect_calls:
+    a_kernels_retpolines("", "vmlinux", "[kernel.kallsyms]_text", RANDOMIZED);
+    a_kernels_calls_that_were_patched_back("1", "vmlinux", "[kernel.kallsyms]_text", RANDOMIZED);
+    a_modules_retpolines("", "work.ko", MODULE, MODULE_TEXT);
+    a_modules_calls_that_were_patched_back("1", "work.ko", MODULE, MODULE_TEXT);
+}
+
+fn indirect_calls(patch: &str, file: &str, path: &str, start: u64) {
+    let case = Case::new(&format!("PATCH_THUNKS={patch} ./build-kernel $LINE -DINDIRECT -mretpoline-external-thunk"));
+    case.save("kernel.data", &in_kernel(&case, file, path, start));
+    let flat = case.profile(&format!("--binary {file} --perf kernel.data {FLAT}"));
+    let [indirect, direct] = ["alternative", "key_turned_off"].map(|name| flat.calls_to(name) as f64);
+    assert!((indirect / direct - 1.0).abs() < 0.15, "{}", flat.text);
+    let contexts = case.profile(&format!("--binary {file} --perf kernel.data {RAW}"));
+    assert!(contexts.call_paths().contains("kernel_main alternative"), "{}", contexts.text);
+}
+
 cases! { another_build:
     another_kernel_is_refused("vmlinux", "[kernel.kallsyms]_text", RANDOMIZED);
     another_module_is_refused("work.ko", MODULE, MODULE_TEXT);

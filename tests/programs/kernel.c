@@ -33,10 +33,16 @@ __attribute__((noinline)) void alternative(unsigned n) {
   sink -= n;
 }
 
+void (*volatile hook)(unsigned) = alternative;
+
 void kernel_main(void) {
   for (unsigned round = 0; round < 20000; round++) {
     key_turned_on(round);
     key_turned_off(round);
+#ifdef INDIRECT
+    hook(round);
+#else
     alternative(round);
+#endif
   }
 }

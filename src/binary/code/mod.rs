@@ -39,6 +39,7 @@ pub struct Code<'a> {
     own_slots: HashMap<u64, CodeAddress>,
     /// In a module, the sorted fields of instructions that the loader fills in.
     relocations: Vec<CodeRelocation>,
+    imported_stubs: Vec<(u64, stubs::Stub)>,
     spans: Spans,
 }
 
@@ -130,7 +131,17 @@ impl<'a> Code<'a> {
         let spans = Spans::cut(&sections, symbols.all().iter().map(|symbol| symbol.address));
         let own_slots =
             image::own_slots(elf, architecture).map(|(slot, own)| (slot, layout.code_address(own))).collect();
-        Ok(Self { architecture, layout, symbols, sections, plt, own_slots, relocations: elf.code_relocations(), spans })
+        Ok(Self {
+            architecture,
+            layout,
+            symbols,
+            sections,
+            plt,
+            own_slots,
+            relocations: elf.code_relocations(),
+            imported_stubs: stubs::imported(elf),
+            spans,
+        })
     }
 
     /// Whether some code follows a function's end with no symbol of its own, as after `ld -x`.
@@ -229,6 +240,9 @@ impl<'a> Code<'a> {
         };
         let target = value.map(|value| origin.wrapping_add(value.wrapping_sub(place)));
         branch.target = target.map_or(CodeAddress::OUTSIDE, |target| self.layout.code_address(target));
+        if let Ok(import) = self.imported_stubs.binary_search_by_key(&place, |&(place, _)| place) {
+            self.imported_stubs[import].1.apply_to(branch);
+        }
     }
 
     /// The instructions that start in `range`.

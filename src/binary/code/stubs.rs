@@ -5,8 +5,10 @@
 //! and a call to a veneer is a call to the function behind it.
 
 use bstr::ByteSlice;
+use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, Relocation, RelocationTarget};
 
 use super::Code;
+use crate::binary::elf::Elf;
 use crate::binary::{Architecture, CodeAddress, Flow, Instruction, Operand, Operation, Operator};
 
 /// No stub has more before its first branch.
@@ -20,6 +22,22 @@ pub(super) enum Stub {
     To(CodeAddress),
     Indirect,
     Return,
+}
+
+/// In a module, the sorted fields of branches that the loader points at one of the kernel's stubs.
+pub(super) fn imported(elf: &Elf<'_>) -> Vec<(u64, Stub)> {
+    let stub_of = |relocation: Relocation| {
+        let RelocationTarget::Symbol(index) = relocation.target() else { return None };
+        let name = elf.file.symbol_by_index(index).ok().filter(ObjectSymbol::is_undefined)?.name_bytes().ok()?;
+        is_stub_name(name).then(|| if name.ends_with(b"return_thunk") { Stub::Return } else { Stub::Indirect })
+    };
+    let mut all = Vec::new();
+    for (address, section) in elf.code_sections().filter(|_| elf.file.kind() == ObjectKind::Relocatable) {
+        let relocations = section.relocations();
+        all.extend(relocations.filter_map(|(offset, it)| Some((address.wrapping_add(offset), stub_of(it)?))));
+    }
+    all.sort_by_key(|&(place, _)| place);
+    all
 }
 
 impl Stub {
