@@ -6,6 +6,9 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Once};
 
+use object::elf::{FileHeader64, SectionHeader64};
+use object::read::elf::{ElfFile64, FileHeader};
+use object::{LittleEndian, Object, ObjectSection};
 use profgen::job::{self, Job, Observer, Source};
 use profgen::profile::{self, Format, Profile, WriteOptions};
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -82,13 +85,24 @@ pub fn run_on_profile(bytes: &[u8]) {
     run(&Job { sample_profile: Some(input.path()), ..by_line_or_probe(bytes).job() });
 }
 
+/// Appends `contents` to an ELF file, and points the header of the section `name` at them.
+pub fn replace_section(binary: &mut Vec<u8>, name: &str, contents: &[u8]) {
+    type Header = SectionHeader64<LittleEndian>;
+    let index = ElfFile64::<LittleEndian>::parse(&binary[..]).unwrap().section_by_name(name).unwrap().index().0;
+    let table = FileHeader64::<LittleEndian>::parse(&binary[..]).unwrap().e_shoff(LittleEndian) as usize;
+    let place = table + index * size_of::<Header>() + std::mem::offset_of!(Header, sh_offset);
+    let offset_and_size = [binary.len() as u64, contents.len() as u64].map(u64::to_le_bytes);
+    binary[place..][..16].copy_from_slice(offset_and_size.as_flattened());
+    binary.extend(contents);
+}
+
 fn write_in_each_format(profile: &Profile) {
     for format in [Format::Text, Format::Binary, Format::ExtBinary] {
         _ = profile::encode(profile, &WriteOptions { format, vtables: true, ..WriteOptions::default() });
     }
 }
 
-fn use_one_thread() {
+pub fn use_one_thread() {
     static START: Once = Once::new();
     START.call_once(|| rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap());
 }

@@ -1,6 +1,7 @@
 //! The profiled ELF file: its instructions, inline frames and pseudo probes, each decoded only where asked.
 
 mod arch;
+mod block_map;
 mod call_frames;
 mod code;
 mod debug_file;
@@ -23,9 +24,10 @@ use object::{Object, ObjectSection};
 
 pub use arch::effect::{Effect, Operand, Operation, Operator, Register, Relation, Scaled};
 pub use arch::{Architecture, Cost, Flow, Instruction, Syntax};
+pub use block_map::{BlockFlags, MappedBlock, MappedFunction};
 pub use call_frames::{CallFrames, FrameRule};
 pub use code::{Code, SpanId};
-pub use dwarf::{CompileUnit, Detail, Found, Function, MissingFile, Scope, SourceInstruction};
+pub use dwarf::{CompileUnit, Detail, Found, Function, Language, MissingFile, Scope, SourceFrame, SourceInstruction};
 pub use image::{Image, Pointee};
 pub use layout::{CodeAddress, Layout, Segment};
 pub use probes::{Anchor, Descriptor, Probe, ProbeKind, ProbeRecord, ProbeSection, RecordId};

@@ -37,6 +37,19 @@ impl Compiler {
         }
     }
 
+    /// What a build needs to write down its blocks and what it believed of them, for a sentence that starts "build with".
+    pub fn block_map_advice(self) -> String {
+        let analysis = "-pgo-analysis-map=func-entry-count,bb-freq,br-prob";
+        match self {
+            Self::Rustc(_) => format!("`-Cllvm-args=-basic-block-address-map -Cllvm-args={analysis}`"),
+            // With LTO the linker makes the code, and the compiler's flags are dropped without a word. -Wl cuts at commas.
+            Self::Clang(_) | Self::Gcc(_) | Self::Unknown => format!(
+                "`-fbasic-block-address-map -mllvm {analysis}` (clang 19 or later; with LTO or ThinLTO, also link with \
+                 `-fuse-ld=lld -Wl,--lto-basic-block-address-map -Xlinker -mllvm={analysis}`)"
+            ),
+        }
+    }
+
     /// The start of the command that compiles with a profile.
     pub fn rebuild_command(self, Rebuild { profile, by_probe, has_legacy_rust_names }: Rebuild<'_>) -> String {
         match self {
@@ -57,6 +70,17 @@ impl Compiler {
 }
 
 impl Compilers {
+    /// [`Compiler::block_map_advice`] for each notable compiler that can write a map.
+    pub fn block_map_advice(&self) -> String {
+        let able: Vec<_> = self.notable().filter(|compiler| compiler.gcc_release().is_none()).collect();
+        let named = |compiler: &Compiler| format!("{} for {}", compiler.block_map_advice(), compiler.name());
+        match able[..] {
+            [] => Compiler::Unknown.block_map_advice(),
+            [only] => only.block_map_advice(),
+            _ => able.iter().map(named).collect::<Vec<_>>().join(", and "),
+        }
+    }
+
     /// The `flags` of each notable compiler, for a sentence that starts "build with".
     pub fn advise(&self, flags: impl Fn(Compiler) -> &'static str) -> String {
         let mut compilers: Vec<_> = self.notable().collect();

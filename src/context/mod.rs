@@ -25,8 +25,8 @@ use anyhow::Result;
 
 pub use facts::{Facts, Instance, Views};
 pub use map::{
-    Bound, Bounds, CodeMap, Coverage, Gap, WantedFacts, bounds_in_code, call_sites, facts_of_counts,
-    facts_of_flat_profile, facts_of_profile, facts_of_symbols, function_names,
+    Bound, Bounds, CodeMap, CodeMark, Coverage, FunctionMarks, Gap, MarkedScope, WantedFacts, bounds_in_code,
+    call_sites, facts_of_counts, facts_of_flat_profile, facts_of_profile, facts_of_symbols, function_names, marks_of,
 };
 
 use crate::binary::{Binary, CodeAddress};

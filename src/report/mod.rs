@@ -2,6 +2,7 @@
 //!
 //! Each module is one subcommand's work. Its result serializes to that subcommand's `--json`.
 
+pub mod audit;
 mod build;
 pub mod check;
 mod code;

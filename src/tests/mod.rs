@@ -5,9 +5,11 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod block_map;
 mod control_flow;
 mod debug_info;
 mod dwarf_stacks;
+mod inline_stacks;
 mod jobs;
 mod layers;
 mod profiles;

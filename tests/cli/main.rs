@@ -7,6 +7,7 @@
 mod support;
 
 mod against_llvm;
+mod audit;
 mod binaries;
 mod budget;
 mod comparing;

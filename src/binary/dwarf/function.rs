@@ -118,7 +118,6 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
             declaration_line,
             parent: None,
             foreign_unit: None,
-            call_file: 0,
             call_line: 0,
             call_discriminator: 0,
         }];
@@ -183,7 +182,6 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
                 declaration_line,
                 parent: Some(parent),
                 foreign_unit,
-                call_file: number(gimli::DW_AT_call_file),
                 call_line: number(gimli::DW_AT_call_line),
                 call_discriminator: number(DW_AT_GNU_DISCRIMINATOR),
             });

@@ -24,7 +24,8 @@ use super::elf::Elf;
 use super::{Binary, Code, CodeAddress, debug_file};
 use function::FunctionReader;
 use lines::LineTable;
-pub use producer::CompileUnit;
+pub use places::SourceFrame;
+pub use producer::{CompileUnit, Language};
 use skim::Skimmer;
 use split::SplitFiles;
 use units::{UnitIn, Units};
@@ -76,8 +77,6 @@ pub struct Scope<'a> {
     pub parent: Option<u32>,
     /// A number for the unit that describes it, if that is not its host's.
     pub foreign_unit: Option<NonZeroU32>,
-    /// An index into the files of the unit.
-    pub call_file: u32,
     pub call_line: u32,
     pub call_discriminator: u32,
 }

@@ -1,88 +1,145 @@
-//! The source file and line of a few addresses, for reports. Profiles name no files, so the line tables keep none.
+//! Files, lines and inline frames for people to read, from `addr2line`. Profiles name no files, so our tables keep none.
 
-use std::hash::Hash;
-use std::path::PathBuf;
+use std::path::Path;
+use std::sync::Arc;
 
+use addr2line::{LookupContinuation, LookupResult};
 use anyhow::{Context, Result};
-use bstr::ByteSlice;
 use foldhash::HashMap;
-use gimli::{FileEntry, LineProgramHeader};
-use rayon::prelude::*;
+use serde::Serialize;
 
-use super::units::{UnitIn, Units};
-use super::{Reader, Wanted, code_range, collect_ranges};
-use crate::binary::{Binary, CodeAddress};
+use super::split::SplitFiles;
+use super::units::{self, UnitIn, Units};
+use super::{Detail, Reader, Wanted};
+use crate::binary::{Binary, Code, CodeAddress, debug_file};
+use crate::demangle::demangle;
 
-impl Binary<'_> {
-    /// `FILE:LINE` for those of the sorted `addresses` that have a line.
+/// `addr2line` recurses on inlined calls, so a function that nests them deeper gets no inline frames.
+const MAX_INLINE_DEPTH: u32 = 200;
+
+/// A function, and the line in it that is running or that has the next frame inlined.
+#[derive(Clone, Debug, Serialize)]
+pub struct SourceFrame {
+    /// Its readable name.
+    pub function: String,
+    /// Relative to the folder that the compiler ran in, if it lies there.
+    pub file: Option<String>,
+    /// Code that several lines share has none.
+    pub line: Option<u32>,
+}
+
+impl SourceFrame {
+    /// `FILE:LINE`.
+    pub fn place(&self) -> Option<String> {
+        Some(format!("{}:{}", self.file.as_ref()?, self.line?))
+    }
+}
+
+impl<'a> Binary<'a> {
+    /// `FILE:LINE` for those of the `addresses` that have a line.
     pub fn source_places(&self, addresses: &[CodeAddress]) -> Result<HashMap<CodeAddress, String>> {
-        self.in_units(addresses, places_in)
+        let frames = self.symbolize(addresses, |_| false)?;
+        Ok(addresses
+            .iter()
+            .zip(frames)
+            .filter_map(|(&address, frames)| Some((address, frames.first()?.place()?)))
+            .collect())
     }
 
-    /// The paths of the sorted `files`, each given as an address of its unit and its index there.
-    pub fn source_files(&self, files: &[(CodeAddress, u32)]) -> Result<HashMap<(CodeAddress, u32), String>> {
-        let addresses: Vec<_> = files.iter().map(|&(address, _)| address).collect();
-        self.in_units(&addresses, |unit, wanted| {
-            let Some(header) = unit.unit.line_program.as_ref().map(|program| program.header()) else {
-                return Ok(Vec::new());
-            };
-            let mut ranges = Vec::new();
-            collect_ranges(wanted.code, unit.file.dwarf.unit_ranges(unit.unit)?, &mut ranges)?;
-            let position = |bound| files.partition_point(|&(address, _)| address < bound);
-            let own = ranges.iter().flat_map(|range| &files[position(range.start)..position(range.end)]);
-            let known = own.filter_map(|&key| Some((key, header.file(key.1.into())?)));
-            known.map(|(key, file)| Ok((key, path_of(unit, header, file)?))).collect()
-        })
+    /// For each of the `addresses`, its frames from the innermost. Code without debug info has none.
+    pub fn source_frames(&self, addresses: &[CodeAddress]) -> Result<Vec<Vec<SourceFrame>>> {
+        let mut sorted = addresses.to_vec();
+        sorted.sort_unstable();
+        let mut too_deep = Vec::new();
+        for function in self.functions_at(&sorted, Detail::Scopes)?.functions {
+            let mut depths: Vec<u32> = Vec::with_capacity(function.scopes.len());
+            function.scopes.iter().for_each(|it| depths.push(it.parent.map_or(0, |at| depths[at as usize] + 1)));
+            too_deep.extend(function.ranges.into_iter().filter(|_| depths.iter().any(|&it| it > MAX_INLINE_DEPTH)));
+        }
+        self.symbolize(addresses, |address| !too_deep.iter().any(|range| range.contains(&address)))
     }
 
-    fn in_units<Key: Eq + Hash + Send>(
+    /// An address that does not want all its frames gets one without a function.
+    fn symbolize(
         &self,
         addresses: &[CodeAddress],
-        find: impl Fn(UnitIn<'_, '_>, Wanted<'_, '_>) -> Result<Vec<(Key, String)>> + Sync,
-    ) -> Result<HashMap<Key, String>> {
-        let (elf, wanted) = (self.debug_elf.as_ref().unwrap_or(&self.elf), Wanted { code: &self.code, addresses });
+        wants_frames: impl Fn(CodeAddress) -> bool,
+    ) -> Result<Vec<Vec<SourceFrame>>> {
+        let elf = self.debug_elf.as_ref().unwrap_or(&self.elf);
         let read = || {
-            let units = Units::of_file(elf, None)?;
-            let by_unit = units.covering(wanted)?.into_par_iter().map(|(unit, _)| find(units.get(unit)?, wanted));
-            by_unit.collect::<Result<Vec<_>>>()
+            // Lines can do without a dwz file, and reading functions has already asked for it.
+            let supplement = debug_file::find_supplement(elf, &self.options).ok().flatten();
+            let units = Units::of_file(elf, supplement.as_ref())?;
+            let mut dwarf = units::load(elf, |section| Some(section.name()))?;
+            dwarf.sup =
+                supplement.map(|it| units::load(&it, |section| Some(section.name()))).transpose()?.map(Arc::new);
+            let symbolizer = Symbolizer {
+                context: addr2line::Context::from_dwarf(dwarf)?,
+                split_files: SplitFiles::open(self, elf)?,
+            };
+            let skeletons = units.at(&self.code, addresses)?;
+            let frames_at = |(&address, unit): (&CodeAddress, Option<usize>)| {
+                let Some(unit) = unit else { return Ok(Vec::new()) };
+                symbolizer.frames(self.code.layout.link_address(address), units.get(unit)?, wants_frames(address))
+            };
+            addresses.iter().zip(skeletons).map(frames_at).collect::<Result<_>>()
         };
-        let found = read().with_context(|| format!("cannot read the line tables of {}", elf.path.display()))?;
-        Ok(found.into_iter().flatten().collect())
+        read().with_context(|| format!("cannot read the line tables of {}", elf.path.display()))
     }
 }
 
-fn places_in(unit: UnitIn<'_, '_>, wanted: Wanted<'_, '_>) -> Result<Vec<(CodeAddress, String)>> {
-    let Some(program) = unit.unit.line_program.clone() else { return Ok(Vec::new()) };
-    let (mut places, mut rows, mut previous) = (Vec::new(), program.rows(), None::<gimli::LineRow>);
-    let mut is_discarded = false;
-    while let Some((header, &next)) = rows.next_row()? {
-        let Some(row) = std::mem::replace(&mut previous, Some(next).filter(|next| !next.end_sequence())) else {
-            let first_byte = gimli::Range { begin: next.address(), end: next.address().wrapping_add(1) };
-            is_discarded = code_range(wanted.code, first_byte).is_none();
-            continue;
+struct Symbolizer<'b, 'a> {
+    context: addr2line::Context<Reader<'a>>,
+    split_files: SplitFiles<'b, 'a>,
+}
+
+impl<'a> Symbolizer<'_, 'a> {
+    /// `unit` is the one that covers the link-time `address`, or its skeleton.
+    fn frames(&self, address: u64, unit: UnitIn<'_, 'a>, wants_all: bool) -> Result<Vec<SourceFrame>> {
+        let folder = unit.unit.comp_dir.map(|folder| folder.to_string_lossy()).unwrap_or_default();
+        let frame = |function, location: Option<addr2line::Location<'_>>| {
+            let relative =
+                |file| Path::new(file).strip_prefix(&*folder).unwrap_or(Path::new(file)).display().to_string();
+            let (file, line) = location.map_or((None, None), |it| (it.file.map(relative), it.line));
+            SourceFrame { function, file, line: line.filter(|&line| line != 0) }
         };
-        let range = code_range(wanted.code, gimli::Range { begin: row.address(), end: next.address() });
-        let (Some(range), Some(line), Some(file), false) = (range, row.line(), row.file(header), is_discarded) else {
-            continue;
-        };
-        let rest = &wanted.addresses[wanted.addresses.partition_point(|&address| address < range.start)..];
-        for &address in rest.iter().take_while(|&&address| address < range.end) {
-            places.push((address, format!("{}:{line}", path_of(unit, header, file)?)));
+        if !wants_all {
+            return Ok(vec![frame(String::new(), self.context.find_location(address)?)]);
         }
+        let mut lookup = self.context.find_frames(address);
+        let mut found = loop {
+            match lookup {
+                LookupResult::Output(found) => break found?,
+                LookupResult::Load { continuation, .. } => {
+                    let split = self.split_files.find(unit)?.map(|(units, _)| Arc::new(units.dwarf));
+                    lookup = continuation.resume(split);
+                }
+            }
+        };
+        let mut frames = Vec::new();
+        while let Some(addr2line::Frame { function, location, .. }) = found.next()? {
+            let name = function.as_ref().map(|it| demangle(it.name.slice()).into_owned()).unwrap_or_default();
+            frames.push(frame(name, location));
+        }
+        Ok(frames)
     }
-    Ok(places)
 }
 
-fn path_of<'a>(
-    unit: UnitIn<'_, 'a>,
-    header: &LineProgramHeader<Reader<'a>>,
-    file: &FileEntry<Reader<'a>>,
-) -> Result<String> {
-    // Directory 0 is the one that the compiler ran in.
-    let folder = file.directory(header).filter(|_| file.directory_index() != 0);
-    let mut path = PathBuf::new();
-    for part in folder.into_iter().chain([file.path_name()]) {
-        path.push(unit.file.dwarf.attr_string(unit.unit, part)?.slice().to_os_str_lossy());
+impl<'a> Units<'a> {
+    /// For each of the `addresses`, the unit that covers it.
+    fn at(&self, code: &Code<'a>, addresses: &[CodeAddress]) -> Result<Vec<Option<usize>>> {
+        let mut sorted = addresses.to_vec();
+        sorted.sort_unstable();
+        let mut units = HashMap::default();
+        // A unit of DWARF 2 may state no ranges. Nothing is then known of its folder, and any unit will do.
+        let covering = self.covering(Wanted { code, addresses: &sorted })?;
+        let unstated = covering.iter().find(|(_, ranges)| ranges.is_empty()).map(|&(unit, _)| unit);
+        for (unit, ranges) in &covering {
+            let position = |bound| sorted.partition_point(|&address| address < bound);
+            for &address in ranges.iter().flat_map(|range| &sorted[position(range.start)..position(range.end)]) {
+                units.entry(address).or_insert(*unit);
+            }
+        }
+        Ok(addresses.iter().map(|address| units.get(address).copied().or(unstated)).collect())
     }
-    Ok(path.display().to_string())
 }

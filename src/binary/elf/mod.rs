@@ -152,6 +152,13 @@ impl<'a> Elf<'a> {
         self.contents(&section).with_context(|| format!("cannot read section {name} of {}", self.path.display()))
     }
 
+    /// The contents of each section of a type, except the empty ones.
+    pub fn sections_of_type(&self, wanted: u32) -> Result<Vec<&'a [u8]>> {
+        let is_wanted = |section: &Section<'a, '_>| section.elf_section_header().sh_type(LittleEndian).0 == wanted;
+        let contents = self.file.sections().filter(|it| is_wanted(it) && it.size() > 0).map(|it| self.contents(&it));
+        contents.collect::<Result<_>>().with_context(|| format!("cannot read a section of {}", self.path.display()))
+    }
+
     /// GCC gives each type unit a section of the same name as the main one. Those are in groups, and when objcopy
     /// dissolves the groups to make a `.dwo` file, they still lack the flag that excludes the main one from links.
     fn find(&self, name: &str) -> Option<Section<'a, '_>> {

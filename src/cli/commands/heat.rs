@@ -1,4 +1,4 @@
-//! The arguments by which `graph` and `outline` learn how often code ran.
+//! The arguments by which `graph`, `outline` and `audit` learn how often code ran.
 
 use std::path::{Path, PathBuf};
 
@@ -7,34 +7,52 @@ use profgen::job::{Job, Source};
 use crate::cli::arguments::DebugArguments;
 use crate::cli::numbers::unsigned;
 
-const SAMPLES: [&str; 3] = ["perf", "perfscript", "counts"];
+pub const SAMPLES: [&str; 3] = ["perf", "perfscript", "counts"];
 
+/// A profile, or recordings in its place.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct HeatArguments {
-    /// An LLVM sample profile, in any format, or -
-    #[arg(required_unless_present_any = SAMPLES, conflicts_with_all = SAMPLES)]
+    /// An LLVM sample profile, in any format, or -; or give recordings in its place
+    #[arg(required_unless_present_any = SAMPLES, conflicts_with_all = SAMPLES, conflicts_with_all = ["event", "pid"])]
     profile: Option<PathBuf>,
-    /// A recording from `perf record`, in place of a profile; can be repeated
+    #[command(flatten)]
+    recordings: RecordingArguments,
+}
+
+impl HeatArguments {
+    pub fn job(&self, binary: Option<&Path>) -> Job {
+        Job { sample_profile: self.profile.clone(), ..self.recordings.job(binary) }
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct RecordingArguments {
+    /// A recording from `perf record`; can be repeated
     #[arg(long, value_name = "FILE", requires = "binary")]
     perf: Vec<PathBuf>,
-    /// Text from `perf script`, in place of a profile; can be repeated
+    /// Text from `perf script`; can be repeated
     #[arg(long, value_name = "FILE", requires = "binary")]
     perfscript: Vec<PathBuf>,
     /// Use this event instead of the most suitable one
-    #[arg(long, value_name = "NAME", conflicts_with = "profile")]
+    #[arg(long, value_name = "NAME")]
     event: Option<String>,
     /// Use only this process
-    #[arg(long, value_parser = unsigned, conflicts_with = "profile")]
+    #[arg(long, value_parser = unsigned)]
     pid: Option<u32>,
-    /// Partial counts from --save-counts, in place of a profile; can be repeated
+    /// Partial counts from --save-counts; can be repeated
     #[arg(long, value_name = "FILE", requires = "binary")]
     counts: Vec<PathBuf>,
     #[command(flatten)]
     debug: DebugArguments,
 }
 
-impl HeatArguments {
+impl RecordingArguments {
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.perf.iter().chain(&self.perfscript).chain(&self.counts)
+    }
+
     pub fn job(&self, binary: Option<&Path>) -> Job {
         let scripts = self.perfscript.iter().cloned().map(Source::PerfScript);
         Job {
@@ -42,7 +60,6 @@ impl HeatArguments {
             recordings: self.perf.iter().cloned().map(Source::PerfData).chain(scripts).collect(),
             event: self.event.clone(),
             pid: self.pid,
-            sample_profile: self.profile.clone(),
             partial_counts: self.counts.clone(),
             debug: self.debug.options(),
             ..Job::default()

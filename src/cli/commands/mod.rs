@@ -1,5 +1,6 @@
 //! The subcommands. Each file holds one's arguments and what it prints.
 
+mod audit;
 mod check;
 mod completions;
 mod diff;
@@ -29,6 +30,8 @@ pub enum Command {
     Report(report::Arguments),
     /// Check that a profile is well-formed, dense enough and not stale
     Check(check::Arguments),
+    /// Show what the compiler made of a profile, by a recording of the rebuilt program
+    Audit(audit::Arguments),
     /// Show what changed between two profiles
     Diff(diff::Arguments),
     /// Add up profiles, convert them, or fit them into a size
@@ -53,6 +56,7 @@ impl Command {
             Self::Outline(arguments) => outline::run(arguments),
             Self::Report(arguments) => report::run(arguments, argument_files),
             Self::Check(arguments) => check::run(arguments),
+            Self::Audit(arguments) => audit::run(arguments),
             Self::Diff(arguments) => diff::run(arguments),
             Self::Merge(arguments) => merge::run(arguments, argument_files),
             Self::Completions(arguments) => completions::run(arguments, definition()),

@@ -20,9 +20,19 @@ pub fn call_sites(
     let selection = Selection::of_names(binary, |stem| named.contains(&Guid::of(stem)), Detail::Lines)?;
     let keying = Keying::of(binary, false);
     let mut guids = HashMap::default();
-    // A real call has a row of the line table. An inlined one has a file of the unit that its host is in.
-    let (mut real, mut inlined) = (HashMap::<_, CodeAddress>::default(), HashMap::default());
+    // By site: its line, an instruction that has its caller among its frames, and the frames outside that caller.
+    let mut found = HashMap::default();
     for function in &selection.functions {
+        let mut depths: Vec<usize> = Vec::with_capacity(function.scopes.len());
+        function.scopes.iter().for_each(|it| depths.push(it.parent.map_or(0, |parent| depths[parent as usize] + 1)));
+        let mut inside = vec![None::<CodeAddress>; function.scopes.len()];
+        function.instructions.iter().for_each(|it| inside[it.scope as usize] = Some(it.address));
+        for (at, scope) in function.scopes.iter().enumerate().rev() {
+            scope
+                .parent
+                .into_iter()
+                .for_each(|parent| inside[parent as usize] = inside[parent as usize].or(inside[at]));
+        }
         let mut site_in = |scope: u32, line, discriminator| {
             let caller = &function.scopes[scope as usize];
             if by_probe && !is_probe(discriminator) {
@@ -32,27 +42,26 @@ pub fn call_sites(
             let site = (*guids.entry(caller.name).or_insert_with(|| Guid::of(caller.name)), location);
             wanted.contains(&site).then_some(site)
         };
-        for scope in &function.scopes {
-            let site = scope.parent.and_then(|caller| site_in(caller, scope.call_line, scope.call_discriminator));
-            inlined.extend(site.map(|site| (site, ((function.ranges[0].start, scope.call_file), scope.call_line))));
-        }
         for source in &function.instructions {
             let flow = binary.code.instruction_at(source.address).map(|instruction| instruction.flow);
-            if flow.is_some_and(Flow::can_branch) {
-                real.extend(
-                    site_in(source.scope, source.line, source.discriminator).map(|site| (site, source.address)),
-                );
+            if flow.is_some_and(Flow::can_branch) && source.line != 0 {
+                let site = site_in(source.scope, source.line, source.discriminator);
+                found.extend(site.map(|site| (site, (source.line, source.address, depths[source.scope as usize]))));
             }
+        }
+        for (scope, &address) in function.scopes.iter().zip(&inside) {
+            let Some(caller) = scope.parent else { continue };
+            let site = site_in(caller, scope.call_line, scope.call_discriminator);
+            let address = address.or(inside[caller as usize]);
+            found.extend(site.zip(address).map(|(site, at)| (site, (scope.call_line, at, depths[caller as usize]))));
         }
     }
 
-    let mut addresses: Vec<_> = real.values().copied().collect();
-    addresses.sort_unstable();
-    let mut files: Vec<_> = inlined.values().map(|&(file, _)| file).collect();
-    files.sort_unstable();
-    let (places, files) = (binary.source_places(&addresses)?, binary.source_files(&files)?);
-    let real = real.iter().filter_map(|(&site, address)| Some((site, places.get(address)?.clone())));
-    let inlined =
-        inlined.iter().filter_map(|(&site, (file, line))| Some((site, format!("{}:{line}", files.get(file)?))));
-    Ok(real.chain(inlined).collect())
+    let found: Vec<_> = found.into_iter().collect();
+    let addresses: Vec<_> = found.iter().map(|&(_, (_, address, _))| address).collect();
+    let places =
+        found.iter().zip(binary.source_frames(&addresses)?).filter_map(|(&(site, (line, _, depth)), frames)| {
+            Some((site, format!("{}:{line}", frames.iter().nth_back(depth)?.file.as_ref()?)))
+        });
+    Ok(places.collect())
 }

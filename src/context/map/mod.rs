@@ -13,6 +13,7 @@ mod coverage;
 mod facts;
 mod inlinable;
 mod leading;
+mod marks;
 mod selection;
 mod sizes;
 
@@ -26,6 +27,7 @@ pub use call_sites::call_sites;
 pub use calls::CallSite;
 pub use coverage::{Coverage, Gap};
 pub use facts::{WantedFacts, facts_of_counts, facts_of_flat_profile, facts_of_profile, facts_of_symbols};
+pub use marks::{CodeMark, FunctionMarks, MarkedScope, marks_of};
 pub use selection::function_names;
 
 use super::discriminator::Keying;

@@ -180,7 +180,6 @@ fn function_from_symbol<'a>(code: &Code<'a>, address: CodeAddress) -> Option<Fun
             declaration_line: 0,
             parent: None,
             foreign_unit: None,
-            call_file: 0,
             call_line: 0,
             call_discriminator: 0,
         }],
