@@ -60,8 +60,9 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn refine_existing(&mut self, path: &Path) -> Result<Generated> {
-        let ProfileFile { profile: raw, losses, symbol_list, partial, .. } =
-            self.phases.time("read profile", || ProfileFile::read_legal(path))?;
+        let file = self.phases.time("read profile", || ProfileFile::read_legal(path))?;
+        let uncut_summary = file.uncut_summary();
+        let ProfileFile { profile: raw, losses, symbol_list, partial, .. } = file;
         ensure!(raw.has_counts(), "the profile {} has no counts; make it again from a recording", path.display());
         self.report.binaries[0].losses += losses;
         let options = self.job.preinliner.as_ref().filter(|_| raw.layout == Layout::Contexts);
@@ -80,7 +81,12 @@ impl<'a> Run<'a> {
             checks::require_sizes(binary, path, &raw, &facts.instances)?;
         }
         let vtables = raw.has_vtables();
-        self.refine(0, raw, facts, WriteOptions { symbol_list, partial, vtables, ..WriteOptions::default() })
+        self.refine(
+            0,
+            raw,
+            facts,
+            WriteOptions { symbol_list, partial, vtables, uncut_summary, ..WriteOptions::default() },
+        )
     }
 
     /// Pre-inlines, trims and nests. `kept` has what the input held besides its counts.
@@ -102,7 +108,10 @@ impl<'a> Run<'a> {
         report.stages.extend(measure("as sampled", &profile)?);
         let thresholds = self.phases.time("thresholds", || {
             report.contexts_before = has_contexts.then(|| profile.context_count());
-            Thresholds::of(&profile, &job.thresholds)
+            match &kept.uncut_summary {
+                Some(summary) => Thresholds::from_summary(summary, &job.thresholds),
+                None => Thresholds::of(&profile, &job.thresholds),
+            }
         });
         if let Some(options) = job.preinliner.as_ref().filter(|_| has_contexts) {
             let preinline = || preinline::preinline(profile, &facts, thresholds, options, request);
@@ -130,6 +139,8 @@ impl<'a> Run<'a> {
             report.density = profile::density(&profile, job.density_cutoff);
             kept.symbol_list.extend(match job.symbol_list {
                 SymbolList::AllFunctions => context::function_names(binary, profile.traits.probes, &job.context)?,
+                // What a budget has cut did run.
+                SymbolList::RustDestructors if kept.uncut_summary.is_some() => Vec::new(),
                 SymbolList::RustDestructors if is_for_rustc => rust::unsampled_destructors(binary, &profile),
                 SymbolList::RustDestructors | SymbolList::Nothing => Vec::new(),
             });

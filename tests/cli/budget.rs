@@ -108,6 +108,8 @@ fn cut_profiles_keep_their_thresholds_through_later_steps() {
         assert_eq!(thresholds(&case, "ours"), thresholds(&case, "expected"), "{cut}");
         assert!(case.run("profgen check ours").contains("  cut  "), "{cut}");
     }
+    case.run("profgen --binary app --llvm-sample-profile cut -o refined");
+    assert_eq!(thresholds(&case, "refined"), thresholds(&case, "whole"));
     assert!(!case.run("profgen check expected").contains("  cut  "));
 }
 
