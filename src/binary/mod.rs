@@ -14,6 +14,7 @@ mod leb128;
 mod probes;
 pub mod suffix;
 mod symbols;
+mod twins;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -30,8 +31,9 @@ pub use code::{Code, SpanId};
 pub use dwarf::{CompileUnit, Detail, Found, Function, Language, MissingFile, Scope, SourceFrame, SourceInstruction};
 pub use image::{Image, Pointee};
 pub use layout::{CodeAddress, Layout, Segment};
-pub use probes::{Anchor, Descriptor, Probe, ProbeKind, ProbeRecord, ProbeSection, RecordId};
+pub use probes::{Anchor, Descriptor, Probe, ProbeInstance, ProbeKind, ProbeRecord, ProbeSection, RecordId};
 pub use symbols::Symbols;
+pub use twins::{RenamedInlinees, Twins, Unfolded};
 
 use crate::compiler::{Compiler, Compilers};
 use crate::storage::Storage;
@@ -72,6 +74,9 @@ pub struct Binary<'a> {
     pub kind: Kind,
     pub build_id: Option<&'a [u8]>,
     pub code: Code<'a>,
+    pub renamed_inlinees: RenamedInlinees<'a>,
+    /// The debug info of the [twins] that have a copy of their code, in address order.
+    copies: Vec<Function<'a>>,
     elf: Elf<'a>,
     /// The separate file with the debug info, if there is one.
     debug_elf: Option<Elf<'a>>,
@@ -103,6 +108,8 @@ impl<'a> Binary<'a> {
             kind,
             build_id: elf.build_id(),
             code,
+            renamed_inlinees: RenamedInlinees::default(),
+            copies: Vec::new(),
             elf,
             debug_elf,
             options: options.clone(),
@@ -122,8 +129,18 @@ impl<'a> Binary<'a> {
 
     /// The functions whose debug info covers one of the sorted `addresses`, in address order.
     pub fn functions_at(&self, addresses: &[CodeAddress], detail: Detail) -> Result<Found<'a>> {
+        let mut found = self.read_dwarf(|elf| dwarf::functions_at(self, elf, addresses, detail))?;
+        let is_wanted = |copy: &&Function<'_>| {
+            let next = addresses.get(addresses.partition_point(|&address| address < copy.ranges[0].start));
+            next.is_some_and(|address| copy.ranges[0].contains(address))
+        };
+        found.functions.extend(self.copies.iter().filter(is_wanted).cloned());
+        Ok(found)
+    }
+
+    fn read_dwarf<T>(&self, read: impl FnOnce(&Elf<'a>) -> Result<T>) -> Result<T> {
         let elf = self.debug_elf.as_ref().unwrap_or(&self.elf);
-        dwarf::functions_at(self, elf, addresses, detail).map_err(|error| {
+        read(elf).map_err(|error| {
             let remedy =
                 if error.is::<gimli::Error>() { "; it is damaged, so copy or build the file again" } else { "" };
             anyhow!("cannot read the debug info of {}: {error:#}{remedy}", elf.path.display())

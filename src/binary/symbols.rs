@@ -54,6 +54,17 @@ impl<'a> Symbols<'a> {
         Self { symbols, strings }
     }
 
+    /// Moves each symbol to the address and size, if any, that `place` gives for its address and name.
+    pub(super) fn move_functions(&mut self, place: impl Fn(CodeAddress, &[u8]) -> Option<(CodeAddress, u32)> + Sync) {
+        let strings = self.strings;
+        self.symbols.par_iter_mut().with_min_len(4096).for_each(|symbol| {
+            if let Some(moved) = place(symbol.address, strings.get(symbol.name_offset).unwrap_or_default()) {
+                (symbol.address, symbol.function_size) = moved;
+            }
+        });
+        self.symbols.sort_by_key(|symbol| symbol.address);
+    }
+
     pub fn all(&self) -> &[Symbol] {
         &self.symbols
     }

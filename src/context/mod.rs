@@ -18,6 +18,7 @@ mod records;
 mod recursion;
 mod routes;
 mod tail_calls;
+mod twins;
 pub mod unsymbolized;
 mod walk;
 
@@ -28,6 +29,7 @@ pub use map::{
     Bound, Bounds, CodeMap, CodeMark, Coverage, FunctionMarks, Gap, MarkedScope, WantedFacts, bounds_in_code,
     call_sites, facts_of_counts, facts_of_flat_profile, facts_of_profile, facts_of_symbols, function_names, marks_of,
 };
+pub use twins::unfold;
 
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::Forest;

@@ -18,12 +18,16 @@ impl<'a> Run<'a> {
     pub(super) fn profile(&mut self, index: usize, mut input: Input<'a>) -> Result<Generated> {
         let job = self.job;
         let policy = job.preinliner.as_ref().map(|options| &*options.policy);
+        self.phases.time("symbolize", || context::unfold(&mut self.binaries[index], &mut input))?;
         let has_contexts = input.layout(&job.context) == Layout::Contexts;
         let mut purpose = Purpose::AsSampled;
         if let (Some(policy), Stacks::Calls { cut }) = (policy.filter(|_| has_contexts), &mut input.stacks) {
             purpose = if policy.follows_compiler() { Purpose::FollowsCompiler } else { Purpose::Preinliner };
-            (input.counts, *cut) = self.phases.time("merge counts", || counts::cut_recursion(input.counts));
-            self.report.binaries[index].cut_calls = cut.len();
+            let recursive;
+            (input.counts, recursive) = self.phases.time("merge counts", || counts::cut_recursion(input.counts));
+            self.report.binaries[index].cut_calls = recursive.len();
+            cut.extend(recursive);
+            cut.sort_unstable();
         }
         let mut map = self.symbolize(index, &input, purpose)?;
         let binary = &self.binaries[index];

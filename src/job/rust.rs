@@ -17,11 +17,13 @@ pub(super) fn has_legacy_names(profile: &Profile) -> bool {
 /// inlines, so other profiles get none.
 pub(super) fn unsampled_destructors(binary: &Binary<'_>, profile: &Profile) -> Vec<Vec<u8>> {
     let is_sampled = profile.labelled_names();
-    let symbols = &binary.code.symbols;
+    let (code, symbols) = (&binary.code, &binary.code.symbols);
     let has_run = |name: &[u8]| profile.names.find(suffix::stem(name)).is_some_and(|name| is_sampled[name.index()]);
-    // A destructor that shares its code with one that ran may have run too.
+    // Twins are separated only where their code ran, which any of them may have done.
+    let shared: HashSet<_> = code.copies().iter().flat_map(|&(copy, original)| [copy, original]).collect();
     let glue = symbols.all().iter().filter(|symbol| rustc::is_destructor(suffix::canonical(symbols.name(symbol))));
-    let (run, unsampled): (Vec<_>, Vec<_>) = glue.partition(|symbol| symbols.names_at(symbol.address).any(has_run));
+    let (run, unsampled): (Vec<_>, Vec<_>) =
+        glue.partition(|symbol| shared.contains(&symbol.address) || symbols.names_at(symbol.address).any(has_run));
     // One name may have several copies.
     let run: HashSet<_> = run.into_iter().map(|symbol| suffix::canonical(symbols.name(symbol))).collect();
     let names = unsampled.into_iter().map(|symbol| suffix::canonical(symbols.name(symbol)));

@@ -135,8 +135,7 @@ cases! { folded:
 fn folded(flags: &str) {
     let case = Case::new(&format!("$CC {flags} -ffunction-sections -Wl,--icf=all twins.c -o app"));
     assert_eq!(case.run("nm app | grep twin_ | cut -d ' ' -f 1 | uniq | wc -l"), "1\n");
-    // The samples cannot tell the twins apart, so either may get them.
-    check(&case, &format!("{flags} twins.c"), "twin_b", &["both", "twin_"]);
+    check(&case, &format!("{flags} twins.c"), "twin_b", &["both", "twin_a", "twin_b"]);
 }
 
 /// `symbol` shows that the build has the shape under test. `functions` are parts of names.

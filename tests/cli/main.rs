@@ -41,3 +41,4 @@ mod spe;
 mod stacks;
 mod stubs;
 mod timer;
+mod twins;

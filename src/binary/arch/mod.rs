@@ -146,6 +146,19 @@ impl Architecture {
         }
     }
 
+    /// `bytes` after a landing pad for indirect branches, and after a frame that is made and left at once.
+    pub(super) fn without_empty_frame(self, bytes: &[u8]) -> &[u8] {
+        let idle: &[&[u8]] = match self {
+            // endbr64, and push %rbp; mov %rsp, %rbp; pop %rbp
+            Self::X86_64 => &[&[0xf3, 0x0f, 0x1e, 0xfa], &[0x55, 0x48, 0x89, 0xe5, 0x5d]],
+            // bti c, and stp x29, x30, [sp, #-16]!; mov x29, sp; ldp x29, x30, [sp], #16
+            Self::AArch64 => {
+                &[&[0x5f, 0x24, 0x03, 0xd5], &[0xfd, 0x7b, 0xbf, 0xa9, 0xfd, 0x03, 0x00, 0x91, 0xfd, 0x7b, 0xc1, 0xa8]]
+            }
+        };
+        idle.iter().fold(bytes, |rest, code| rest.strip_prefix(*code).unwrap_or(rest))
+    }
+
     pub fn effects(self) -> EffectDecoder {
         EffectDecoder { architecture: self, factory: iced_x86::InstructionInfoFactory::new() }
     }

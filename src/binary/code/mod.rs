@@ -1,5 +1,6 @@
 //! The binary's instructions, decoded one symbol at a time on first use.
 
+mod copies;
 mod stubs;
 
 use std::ops::Range;
@@ -22,6 +23,13 @@ const MAX_ALIGNMENT: u32 = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SpanId(u32);
 
+impl SpanId {
+    /// Its position in [`Code::span_starts`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 pub struct CodeSection<'a> {
     pub name: &'a [u8],
     pub range: Range<CodeAddress>,
@@ -41,6 +49,8 @@ pub struct Code<'a> {
     relocations: Vec<CodeRelocation>,
     imported_stubs: Vec<(u64, stubs::Stub)>,
     spans: Spans,
+    /// In address order, the start of each [copy](copies) and of its original.
+    copies: Vec<(CodeAddress, CodeAddress)>,
 }
 
 struct Spans {
@@ -66,11 +76,17 @@ impl Spans {
                 start = end;
             }
         }
-        let mut before = vec![0; ends.last().map_or(0, |end| end.0 as usize / BUCKET_BYTES) + 2];
-        starts.iter().for_each(|start| before[start.0 as usize / BUCKET_BYTES + 1] += 1);
-        (1..before.len()).for_each(|bucket| before[bucket] += before[bucket - 1]);
         let decoded = starts.iter().map(|_| OnceLock::new()).collect();
-        Self { starts, ends, before, decoded }
+        let mut spans = Self { starts, ends, before: Vec::new(), decoded };
+        spans.index();
+        spans
+    }
+
+    fn index(&mut self) {
+        let mut before = vec![0; self.ends.last().map_or(0, |end| end.0 as usize / BUCKET_BYTES) + 2];
+        self.starts.iter().for_each(|start| before[start.0 as usize / BUCKET_BYTES + 1] += 1);
+        (1..before.len()).for_each(|bucket| before[bucket] += before[bucket - 1]);
+        self.before = before;
     }
 }
 
@@ -141,6 +157,7 @@ impl<'a> Code<'a> {
             relocations: elf.code_relocations(),
             imported_stubs: stubs::imported(elf),
             spans,
+            copies: Vec::new(),
         })
     }
 

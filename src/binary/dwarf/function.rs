@@ -18,8 +18,8 @@ use crate::binary::{Code, CodeAddress, suffix};
 const DW_AT_GNU_DISCRIMINATOR: gimli::DwAt = gimli::DwAt(0x2136);
 
 pub(super) struct Subprogram {
-    offset: UnitOffset,
-    ranges: Vec<Range<CodeAddress>>,
+    pub offset: UnitOffset,
+    pub ranges: Vec<Range<CodeAddress>>,
 }
 
 pub(super) fn find_subprograms<'a>(
@@ -52,7 +52,7 @@ fn names_an_entry(symbol: &[u8]) -> bool {
     !suffix::is_split_part(symbol)
 }
 
-fn read_entry<'a>(
+pub(super) fn read_entry<'a>(
     unit: UnitIn<'_, 'a>,
     offset: UnitOffset,
     code: &Code<'_>,

@@ -10,6 +10,7 @@ mod places;
 mod producer;
 mod skim;
 mod split;
+pub(super) mod twins;
 mod units;
 
 use std::num::NonZeroU32;
@@ -44,7 +45,7 @@ pub enum Detail {
 }
 
 /// One out-of-line copy of a function.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Function<'a> {
     /// The first is where calls enter; the others are parts placed elsewhere.
     pub ranges: Vec<Range<CodeAddress>>,
@@ -126,10 +127,7 @@ pub(super) fn functions_at<'a>(
     addresses: &[CodeAddress],
     detail: Detail,
 ) -> Result<Found<'a>> {
-    let supplement = debug_file::find_supplement(elf, &binary.options).map_err(|path| {
-        anyhow!("its dwz file {} is missing; put it beside the debug file or in a --debug-dir", path.display())
-    })?;
-    let units = Units::of_file(elf, supplement.as_ref())?;
+    let units = units_of(binary, elf)?;
     let split_files = SplitFiles::open(binary, elf)?;
     let wanted = Wanted { code: &binary.code, addresses };
 
@@ -158,6 +156,13 @@ pub(super) fn functions_at<'a>(
     all.functions.sort_by_key(|function| function.ranges[0].start);
     all.functions.dedup_by_key(|function| function.ranges[0].start);
     Ok(all)
+}
+
+fn units_of<'a>(binary: &Binary<'a>, elf: &Elf<'a>) -> Result<Units<'a>> {
+    let supplement = debug_file::find_supplement(elf, &binary.options).map_err(|path| {
+        anyhow!("its dwz file {} is missing; put it beside the debug file or in a --debug-dir", path.display())
+    })?;
+    Units::of_file(elf, supplement.as_ref())
 }
 
 /// The wanted functions of `unit`. With split DWARF their lines are those of the `skeleton`.

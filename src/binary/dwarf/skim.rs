@@ -12,6 +12,7 @@ pub(super) enum Role {
     /// An out-of-line function that has addresses.
     Subprogram,
     InlinedCall,
+    CallSite,
 }
 
 #[derive(Clone, Copy)]
@@ -107,6 +108,7 @@ fn shape_of(abbreviation: &Abbreviation, unit: &Unit<Reader<'_>>) -> Shape {
     let role = match abbreviation.tag() {
         gimli::DW_TAG_subprogram if has_addresses() => Role::Subprogram,
         gimli::DW_TAG_inlined_subroutine => Role::InlinedCall,
+        gimli::DW_TAG_call_site | gimli::DW_TAG_GNU_call_site => Role::CallSite,
         _ => Role::Other,
     };
     let size: Option<usize> = attributes.iter().map(|spec| spec.size(&unit.header)).sum();

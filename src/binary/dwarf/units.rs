@@ -53,6 +53,12 @@ impl<'a> Units<'a> {
         Ok(UnitIn { file: self, unit: parsed.as_ref().map_err(|error| *error)? })
     }
 
+    /// Reads each unit that may describe code, and keeps none in memory.
+    pub fn map_all<T: Send>(&self, read: impl Fn(UnitIn<'_, 'a>) -> Result<T> + Sync) -> Vec<Result<T>> {
+        let headers = self.headers.par_iter().with_max_len(1).filter(|header| !holds_types(header));
+        headers.map(|&header| read(UnitIn { file: self, unit: &self.dwarf.unit(header)? })).collect()
+    }
+
     /// The unit that holds an offset into `.debug_info`, and the offset within it.
     pub fn locate(&self, offset: usize) -> Result<(UnitIn<'_, 'a>, UnitOffset)> {
         let following = self.headers.partition_point(|header| header.offset().0 <= offset);

@@ -1,5 +1,7 @@
 //! Marks from pseudo probes.
 
+mod twins;
+
 use std::sync::OnceLock;
 
 use anyhow::Result;
@@ -107,11 +109,14 @@ pub(super) fn portions<'a>(
     }
 
     let functions = selection.functions.par_iter().zip(&hashes).enumerate();
-    let (decoded, descriptors) = rayon::join(
+    let (mut decoded, descriptors) = rayon::join(
         || functions.map(|(number, (function, hashes))| index.records_of(number, function, hashes)).collect::<Vec<_>>(),
         || section.descriptors(),
     );
     let descriptors = Descriptors { code, by_hash: descriptors?, renamed: OnceLock::new() };
+    if !code.copies().is_empty() {
+        twins::lend(code, selection, &mut decoded, |function| Some(descriptors.get(function)?.checksum));
+    }
     let functions = selection.functions.par_iter().zip(decoded);
     Ok(functions.map(|(function, records)| portion(code, function, &records, &descriptors)).collect())
 }
@@ -138,7 +143,11 @@ impl Index<'_, '_> {
         let is_wanted =
             |record: &&RecordId| hashes.own.contains(&record.function) || self.counted.contains(&record.function);
         let decode = |record: &RecordId, address| {
-            self.section.decode(*record, self.code.layout.link_address(address), &self.code.layout)
+            let original = self.code.original(address);
+            let mut record = self.section.decode(*record, self.code.layout.link_address(original), &self.code.layout);
+            let probes = record.probes.iter_mut().filter(|probe| probe.address != CodeAddress::OUTSIDE);
+            probes.for_each(|probe| probe.address.0 = probe.address.0.wrapping_add(address.0 - original.0));
+            record
         };
         let absolute = self.by_function.get(&number).into_iter().flatten().filter(is_wanted);
         let mut decoded: Vec<_> = absolute.map(|record| decode(record, function.ranges[0].start)).collect();

@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use crate::binary::{Binary, Code, CodeAddress, Detail, Found, Function, MissingFile, Scope, suffix};
+use crate::binary::{Binary, Code, CodeAddress, Detail, Found, Function, MissingFile, RenamedInlinees, Scope, suffix};
 use crate::context::{Input, Options, Stacks};
 use crate::counts::Edge;
 use crate::profile::Layout;
@@ -31,6 +31,7 @@ pub(super) struct Selection<'a> {
     /// Every function's ranges, in address order and not overlapping, each with its function.
     pub ranges: Vec<(Range<CodeAddress>, usize)>,
     pub missing: Vec<MissingFile>,
+    pub renamed_inlinees: RenamedInlinees<'a>,
     /// See [`Found::discarded`](crate::binary::Found::discarded).
     pub discarded: Vec<&'a [u8]>,
 }
@@ -87,12 +88,21 @@ impl<'a> Selection<'a> {
             touched.iter().map(|&(address, _)| address).filter(|&address| address != CodeAddress::OUTSIDE).collect();
         addresses.dedup();
         addresses.extend(namesakes(code, &addresses));
-        // Two sorted runs, which the stable sort merges.
+        // A twin may need the probes of another.
+        addresses.extend(code.copies().iter().flat_map(|&(copy, original)| [copy, original]));
+        // Mostly two sorted runs, which the stable sort merges.
         addresses.sort();
 
         let Found { functions, missing } = binary.functions_at(&addresses, detail)?;
         let discarded = Vec::new();
-        let mut selection = Self { functions, touches: Vec::new(), ranges: Vec::new(), missing, discarded };
+        let mut selection = Self {
+            functions,
+            touches: Vec::new(),
+            ranges: Vec::new(),
+            missing,
+            renamed_inlinees: binary.renamed_inlinees.clone(),
+            discarded,
+        };
         selection.index_ranges();
         if from_symbols {
             addresses.retain(|&address| selection.function_at(address).is_none());

@@ -1,0 +1,292 @@
+//! Shares out the counts of code that several functions have in common, among those that may have run it.
+//!
+//! A call belongs to the twin that its debug info names, and so does all that ran under it. Counts without such a call on
+//! their stack are shared as the sampled calls are. Where a call may be for several twins, each gets its counts, at top
+//! level: too much for one that never ran does less harm than too little for one that did.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use super::{Input, Stacks};
+use crate::binary::{Binary, Code, CodeAddress, Twins, Unfolded};
+use crate::collections::{Groups, NodeId};
+use crate::counts::{Counts, Edge, Part, Tally};
+
+/// Counts are given so many times at most, and else divided. More would raise the compiler's threshold for hot code.
+const MAX_COPIES: f64 = 4.0;
+/// LLVM promotes no more targets of one call.
+const MAX_TARGETS: usize = 3;
+/// A twin that is seldom called may run long, so it gets at least this share.
+const MIN_SHARE: f64 = 0.05;
+/// Shares travel one call further among twins each round.
+const ROUNDS: usize = 8;
+
+/// Members of one set of twins, each with the share of the counts that it gets.
+type Shares = Vec<(usize, f64)>;
+
+/// Gives each twin in the counted code its own addresses, in `binary` and in `input`.
+pub fn unfold(binary: &mut Binary<'_>, input: &mut Input<'_>) -> Result<()> {
+    let (Stacks::Calls { cut }, counts) = (&mut input.stacks, &input.counts) else { return Ok(()) };
+    let code = &binary.code;
+    let mut is_touched = vec![false; code.span_starts().len()];
+    let calls = counts.stacks.nodes().map(|stack| counts.stacks.label(stack));
+    let spans = counts.edges.iter().flat_map(|edge| edge.ends()).chain(calls).filter_map(|at| code.span_at(at));
+    spans.for_each(|span| is_touched[span.index()] = true);
+    let entries: Vec<_> = code.span_starts().iter().zip(is_touched).filter(|it| it.1).map(|it| *it.0).collect();
+    let unfolded = binary.unfold(&entries)?;
+    if !unfolded.twins.is_empty() {
+        let callers = Callers::new(&binary.code, &unfolded, counts);
+        *cut = callers.unclear_calls();
+        input.counts = Counts::unite(vec![callers.rewrite(counts, cut)]);
+    }
+    Ok(())
+}
+
+/// Where a branch enters a set of twins.
+#[derive(Clone, Copy)]
+struct Way {
+    set: usize,
+    /// The one whose forwarder it leads to.
+    member: Option<usize>,
+}
+
+/// Who calls the twins.
+struct Callers<'c, 'a> {
+    code: &'c Code<'a>,
+    unfolded: &'c Unfolded<'a>,
+    ways: HashMap<CodeAddress, Way>,
+    /// By source, the counted branches that enter twins.
+    calls: BTreeMap<CodeAddress, Vec<(Way, u64)>>,
+    /// By set, over all calls.
+    shares: Vec<Shares>,
+}
+
+impl<'c, 'a> Callers<'c, 'a> {
+    fn new(code: &'c Code<'a>, unfolded: &'c Unfolded<'a>, counts: &Counts) -> Self {
+        let mut ways = HashMap::default();
+        for (set, twins) in unfolded.twins.iter().enumerate() {
+            ways.insert(twins.range.start, Way { set, member: None });
+            for (member, twin) in twins.members.iter().enumerate() {
+                ways.extend(twin.forwarder.iter().map(|code| (code.start, Way { set, member: Some(member) })));
+            }
+        }
+        let to_all = |twins: &Twins<'_>| evenly((0..twins.members.len()).collect());
+        let shares = unfolded.twins.iter().map(to_all).collect();
+        let mut callers = Self { code, unfolded, ways, calls: BTreeMap::new(), shares };
+        for (&edge, &count) in counts.edges.iter().zip(counts.flat()) {
+            if let Some(way) = callers.way_of(edge).filter(|_| !callers.is_in_forwarder(edge.ends()[0])) {
+                callers.calls.entry(edge.ends()[0]).or_default().push((way, count.max(1)));
+            }
+        }
+        (0..ROUNDS).for_each(|_| callers.update_shares());
+        callers
+    }
+
+    fn update_shares(&mut self) {
+        let mut sums = vec![(0.0, BTreeMap::<usize, f64>::new()); self.shares.len()];
+        for (&from, ways) in &self.calls {
+            for &(way, count) in ways.iter().filter(|(way, _)| self.set_at(from) != Some(way.set)) {
+                let (all, by_member) = &mut sums[way.set];
+                *all += count as f64;
+                for (call, part) in self.copies_of_call(from) {
+                    for (member, share) in self.callees(call, way) {
+                        *by_member.entry(member).or_default() += count as f64 * part * share;
+                    }
+                }
+            }
+        }
+        for (shares, (all, by_member)) in self.shares.iter_mut().zip(sums).filter(|(_, sum)| sum.0 > 0.0) {
+            let least = MIN_SHARE * (MAX_COPIES / by_member.len() as f64).min(1.0);
+            *shares = by_member.into_iter().map(|(member, sum)| (member, (sum / all).max(least))).collect();
+        }
+    }
+
+    /// The calls, in address order, below which the stack does not tell which twin runs.
+    fn unclear_calls(&self) -> Vec<CodeAddress> {
+        let mut unclear = Vec::new();
+        for (&from, ways) in self.calls.iter().filter(|(from, _)| **from != CodeAddress::OUTSIDE) {
+            let is_on_stack = self.code.instruction_at(from).is_some_and(|branch| branch.flow.is_call());
+            let is_unclear =
+                |call, way: Way| self.callees(call, way).len() > 1 || (!is_on_stack && self.shares[way.set].len() > 1);
+            let calls = self.copies_of_call(from).into_iter().map(|(call, _)| call);
+            unclear.extend(calls.filter(|&call| ways.iter().any(|&(way, _)| is_unclear(call, way))));
+        }
+        unclear.sort_unstable();
+        unclear
+    }
+
+    fn set_at(&self, address: CodeAddress) -> Option<usize> {
+        let sets = &self.unfolded.twins;
+        let set = sets.partition_point(|twins| twins.range.start <= address).checked_sub(1)?;
+        sets[set].range.contains(&address).then_some(set)
+    }
+
+    fn is_in_forwarder(&self, address: CodeAddress) -> bool {
+        let start = self.code.span_at(address).map(|span| self.code.span_range(span).start);
+        start.and_then(|start| self.ways.get(&start)).is_some_and(|way| way.member.is_some())
+    }
+
+    fn way_of(&self, edge: Edge) -> Option<Way> {
+        let Edge::Branch { from, to } = edge else { return None };
+        // A loop may go back to the first instruction.
+        let is_call = || self.code.instruction_at(from).is_some_and(|branch| branch.flow.is_call());
+        self.ways.get(&to).copied().filter(|way| self.set_at(from) != Some(way.set) || is_call())
+    }
+
+    /// Where a member has what lies at `address`, if that is in its set's code.
+    fn moved(&self, address: CodeAddress, set: usize, member: usize) -> CodeAddress {
+        let Twins { range, members } = &self.unfolded.twins[set];
+        if range.contains(&address) {
+            CodeAddress(address.0 - range.start.0 + members[member].entry.0)
+        } else {
+            address
+        }
+    }
+
+    /// A call in each twin that may have made it, with its part of the count.
+    fn copies_of_call(&self, call: CodeAddress) -> Vec<(CodeAddress, f64)> {
+        let Some(set) = self.set_at(call) else { return vec![(call, 1.0)] };
+        let all: f64 = self.shares[set].iter().map(|(_, share)| share).sum();
+        self.shares[set].iter().map(|&(member, share)| (self.moved(call, set, member), share / all)).collect()
+    }
+
+    /// The twins that a call, in its own twin's code, may be for.
+    fn callees(&self, call: CodeAddress, way: Way) -> Shares {
+        let Twins { range, members } = &self.unfolded.twins[way.set];
+        let named = self.unfolded.callees.get(&call).and_then(|name| members.iter().position(|it| it.answers_to(name)));
+        let recursive = || members.iter().position(|it| call.0.wrapping_sub(it.entry.0) < range.end.0 - range.start.0);
+        let may_be_meant = |&member: &usize| named.is_none_or(|named| member == named || members[member].is_merged);
+        match way.member.or_else(|| recursive().filter(may_be_meant)) {
+            Some(member) => vec![(member, 1.0)],
+            None => evenly((0..members.len()).filter(may_be_meant).collect()),
+        }
+    }
+
+    /// The twins of a set that may run directly under a frame.
+    fn running_under(&self, frame: Frame, set: usize) -> Shares {
+        let direct = self.code.instruction_at(frame.sampled).and_then(|call| self.ways.get(&call.target)).copied();
+        let counted = self.calls.get(&frame.sampled).into_iter().flatten().map(|&(way, _)| way);
+        let mut ways = direct.into_iter().chain(counted).filter(|way| way.set == set);
+        match (frame.call, ways.next()) {
+            (Some(call), Some(way)) if ways.all(|other| other.member == way.member) => self.callees(call, way),
+            _ => self.shares[set].clone(),
+        }
+    }
+
+    fn rewrite(&self, counts: &Counts, cut: &[CodeAddress]) -> Part {
+        let mut out = Output::default();
+        let mut known = HashMap::default();
+        let top = Frame { sampled: CodeAddress::OUTSIDE, call: None };
+        let mut stacks = vec![(NodeId::ROOT, top)];
+        for stack in counts.stacks.nodes() {
+            let ((parent, outer), sampled) = (stacks[counts.stacks.parent(stack).index()], counts.stacks.label(stack));
+            let call = self.set_at(sampled).map_or(Some(sampled), |set| {
+                match known.entry((outer, set)).or_insert_with(|| self.running_under(outer, set))[..] {
+                    [(member, _)] => Some(self.moved(sampled, set, member)),
+                    _ => None,
+                }
+            });
+            let kept = call.filter(|call| cut.binary_search(call).is_err());
+            let node = kept.map_or(NodeId::ROOT, |call| out.part.stacks.child(parent, call));
+            stacks.push((node, if sampled == Part::NO_STACK { top } else { Frame { sampled, call } }));
+        }
+
+        let classify =
+            |&edge: &Edge| (self.set_at(edge.ends()[0]), self.way_of(edge), self.is_in_forwarder(edge.ends()[0]));
+        let classes: Vec<_> = counts.edges.iter().map(classify).collect();
+        let mut numbers = vec![None; counts.edges.len()];
+        for (stack, &(node, frame)) in stacks.iter().enumerate() {
+            for Tally { edge: number, count } in counts.tallies(NodeId::new(stack)) {
+                let edge = counts.edges[number as usize];
+                match classes[number as usize] {
+                    (.., true) => {}
+                    (None, None, _) => {
+                        let edge = *numbers[number as usize].get_or_insert_with(|| out.number(edge));
+                        out.tallies.push((node.index(), Tally { edge, count }));
+                    }
+                    (None, way, _) => self.add(&mut out, Some(node), edge, way, count as f64),
+                    (Some(set), way, _) => {
+                        let shares = known.entry((frame, set)).or_insert_with(|| self.running_under(frame, set));
+                        let all: f64 = shares.iter().map(|(_, share)| share).sum();
+                        for &(member, share) in shares.iter() {
+                            let [start, end] = edge.ends().map(|address| self.moved(address, set, member));
+                            let (edge, share) = match edge {
+                                Edge::Range { .. } => (Edge::Range { first: start, last: end.max(start) }, share),
+                                // The callee is entered no more often for having several callers.
+                                Edge::Branch { .. } => (Edge::Branch { from: start, to: end }, share / all),
+                            };
+                            self.add(&mut out, (shares.len() == 1).then_some(node), edge, way, count as f64 * share);
+                        }
+                    }
+                }
+            }
+        }
+        out.finish()
+    }
+
+    fn add(&self, out: &mut Output, stack: Option<NodeId>, edge: Edge, way: Option<Way>, count: f64) {
+        let Some(way) = way else { return out.add(stack, edge, count) };
+        let (from, members) = (edge.ends()[0], &self.unfolded.twins[way.set].members);
+        let callees = self.callees(from, way);
+        let targets = callees.len().min(MAX_TARGETS);
+        for (rank, (member, share)) in callees.into_iter().enumerate() {
+            let (to, as_target) = (members[member].entry, if rank < targets { 1.0 / targets as f64 } else { 0.0 });
+            if as_target > 0.0 {
+                out.add(stack, Edge::Branch { from, to }, count * as_target);
+            }
+            // The rest of its entries, so that its head agrees with its body.
+            if share > as_target {
+                out.add(None, Edge::Branch { from: CodeAddress::OUTSIDE, to }, count * (share - as_target));
+            }
+        }
+    }
+}
+
+fn evenly(members: Vec<usize>) -> Shares {
+    let share = (MAX_COPIES / members.len() as f64).min(1.0);
+    members.into_iter().map(|member| (member, share)).collect()
+}
+
+/// The innermost call of a stack.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Frame {
+    sampled: CodeAddress,
+    /// In the code of the twin that made it, if that is known.
+    call: Option<CodeAddress>,
+}
+
+#[derive(Default)]
+struct Output {
+    part: Part,
+    tallies: Vec<(usize, Tally)>,
+    /// The counts that concern twins, by stack if they keep one. They are rounded once they are added up.
+    shared: BTreeMap<(Edge, Option<NodeId>), f64>,
+}
+
+impl Output {
+    fn number(&mut self, edge: Edge) -> u32 {
+        self.part.edges.push(edge);
+        self.part.edges.len() as u32 - 1
+    }
+
+    fn add(&mut self, stack: Option<NodeId>, edge: Edge, count: f64) {
+        *self.shared.entry((edge, stack)).or_default() += count;
+    }
+
+    fn finish(mut self) -> Part {
+        // An edge's remainder is carried from one stack to the next. Its total is rounded up, for 0 means "did not run".
+        let mut last: Option<(Edge, u32, f64)> = None;
+        for ((edge, stack), count) in std::mem::take(&mut self.shared) {
+            let (_, number, before) =
+                last.filter(|&(known, ..)| known == edge).unwrap_or_else(|| (edge, self.number(edge), 0.0));
+            last = Some((edge, number, before + count));
+            let count = ((before + count).ceil() - before.ceil()) as u64;
+            let stack = stack.unwrap_or_else(|| self.part.stacks.child(NodeId::ROOT, Part::NO_STACK));
+            self.tallies.push((stack.index(), Tally { edge: number, count }));
+        }
+        self.part.tallies = Groups::collect(self.part.stacks.node_count(), self.tallies.iter().copied());
+        self.part
+    }
+}
