@@ -56,7 +56,11 @@ impl Storage {
     fn read_stream(&self, mut stream: impl io::Read) -> io::Result<&[u8]> {
         let mut bytes = Vec::new();
         stream.read_to_end(&mut bytes)?;
-        Ok(self.buffers.push_get(bytes))
+        Ok(self.keep(bytes))
+    }
+
+    pub(crate) fn keep(&self, bytes: Vec<u8>) -> &[u8] {
+        self.buffers.push_get(bytes)
     }
 
     /// Fails if a file was written to after it was mapped. One that shrinks can also raise `SIGBUS`.

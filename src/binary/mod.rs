@@ -28,7 +28,9 @@ pub use arch::{Architecture, Cost, Flow, Instruction, Syntax};
 pub use block_map::{BlockFlags, MappedBlock, MappedFunction};
 pub use call_frames::{CallFrames, FrameRule};
 pub use code::{Code, SpanId};
-pub use dwarf::{CompileUnit, Detail, Found, Function, Language, MissingFile, Scope, SourceFrame, SourceInstruction};
+pub use dwarf::{
+    CompileUnit, Declaration, Detail, Found, Function, Language, MissingFile, Scope, SourceFrame, SourceInstruction,
+};
 pub use image::{Image, Pointee};
 pub use layout::{CodeAddress, Layout, Segment};
 pub use probes::{Anchor, Descriptor, Probe, ProbeInstance, ProbeKind, ProbeRecord, ProbeSection, RecordId};
@@ -188,6 +190,11 @@ impl<'a> Binary<'a> {
     /// Gives back the pages of the files. They are read again if they are needed again.
     pub fn release(&self) {
         self.files().for_each(|elf| elf.storage.release(elf.file.data()));
+    }
+
+    /// Keeps a name that the files do not spell out, for as long as those that they do.
+    pub fn keep(&self, name: Vec<u8>) -> &'a [u8] {
+        self.elf.storage.keep(name)
     }
 
     /// Indexed on first use.

@@ -72,7 +72,7 @@ pub fn run(arguments: &Arguments, ignored: &[String], argument_files: &[PathBuf]
 
 /// Refuses, before any work is done, options that cannot be met.
 fn check_options(arguments: &Arguments, profiles: usize) -> Result<()> {
-    let is_for_gcc = arguments.format == FormatName::Gcc;
+    let is_for_gcc = arguments.format() == Some(FormatName::Gcc);
     if !arguments.report.is_empty() {
         ensure!(profiles == 1, "a report is of one profile; give -o a file, or run `profgen report` on each profile");
         ensure!(!is_for_gcc, "--report reads only LLVM's formats; with --format=gcc use --stats");

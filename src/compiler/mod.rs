@@ -4,6 +4,7 @@
 //! applied unit by unit. Only what holds for a whole file is decided from all of them, as [`Compilers`].
 
 mod flags;
+pub mod gcc;
 pub mod loader;
 pub mod rustc;
 

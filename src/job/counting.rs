@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{RecordingReport, Run, checks};
-use crate::context::{self, Input, Stacks, unsymbolized};
-use crate::counts::{self, CountOptions, Method, Total, partial};
+use super::{BinaryReport, Reader, RecordingReport, Run, checks};
+use crate::context::{Input, Stacks, unsymbolized};
+use crate::counts::{self, CountOptions, Counts, Method, Total, partial};
 use crate::flow;
 use crate::profile::Layout;
 use crate::recording::ReadOptions;
@@ -69,28 +69,35 @@ impl<'a> Run<'a> {
     /// How often the code of each binary ran.
     pub(super) fn count(&mut self) -> Result<Vec<Input<'a>>> {
         let (totals, mut stacks) = self.read()?;
-        let inputs = totals.into_iter().enumerate();
-        inputs.map(|(index, total)| self.input(index, total, std::mem::take(&mut stacks))).collect()
+        let finish = |(total, report): (Total, &BinaryReport)| {
+            let sum = total.counts.finish();
+            if is_inferred(report) { sum } else { sum.in_samples() }
+        };
+        let sums: Vec<_> =
+            self.phases.time("merge counts", || totals.into_iter().zip(&self.report.binaries).map(finish).collect());
+        self.choose_readers(&sums)?;
+        let inputs = sums.into_iter().enumerate();
+        inputs.map(|(index, counts)| self.input(index, counts, std::mem::take(&mut stacks))).collect()
     }
 
-    fn input(&mut self, index: usize, total: Total, stacks: Stacks<'a>) -> Result<Input<'a>> {
+    fn input(&mut self, index: usize, mut counts: Counts, stacks: Stacks<'a>) -> Result<Input<'a>> {
+        let context = self.context_options(index);
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
-        // The tallies of branch records are execution counts already.
-        let is_inferred = report.samples.method == Some(Method::Timer) && !report.is_skipped;
-        let (mut counts, vtable_loads) = self.phases.time("merge counts", || {
-            let loads = job.data_access_trace.as_ref().map(|trace| counts::vtable_loads(binary, trace, job.pid));
-            let sum = total.counts.finish();
-            (if is_inferred { sum } else { sum.in_samples() }, loads)
-        });
-        let vtable_loads = vtable_loads.transpose()?.unwrap_or_default();
+        let read_loads = |trace| self.phases.time("merge counts", || counts::vtable_loads(binary, trace, job.pid));
+        let vtable_loads = job.data_access_trace.as_deref().map(read_loads).transpose()?.unwrap_or_default();
+        let is_inferred = is_inferred(report);
         if is_inferred {
-            let has_stacks = job.context.layout(&counts) == Layout::Contexts;
+            let has_stacks = context.layout(&counts) == Layout::Contexts;
             let keep_contexts = if has_stacks { job.timer_contexts } else { Some(false) };
-            let options =
-                flow::Options { keep_contexts, estimate_unknown: job.context.reader != context::Reader::Llvm };
+            let options = flow::Options { keep_contexts, estimate_unknown: context.reader != Reader::Llvm };
             let inferred = self.phases.time("infer counts", || flow::infer(binary, &counts, &report.samples, options));
             (counts, report.shortfall) = (inferred.counts, inferred.shortfall);
         }
         Ok(Input { counts, has_unknown_code: is_inferred, stacks, vtable_loads })
     }
+}
+
+/// The tallies of branch records are execution counts already.
+fn is_inferred(binary: &BinaryReport) -> bool {
+    binary.samples.method == Some(Method::Timer) && !binary.is_skipped
 }

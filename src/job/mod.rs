@@ -7,6 +7,7 @@ mod counting;
 mod options;
 mod phases;
 mod profiling;
+mod readers;
 mod report;
 mod rust;
 mod stages;
@@ -101,6 +102,8 @@ struct Run<'a> {
     job: &'a Job,
     storage: &'a Storage,
     binaries: Vec<Binary<'a>>,
+    /// By binary.
+    readers: Vec<Reader>,
     phases: Phases<'a>,
     report: Report,
 }
@@ -113,7 +116,8 @@ impl<'a> Run<'a> {
         let binaries: Vec<_> = phases.time("open binary", || job.binaries.iter().map(open).collect::<Result<_>>())?;
         checks::require_distinct(&binaries)?;
         let report = Report { binaries: binaries.iter().map(BinaryReport::new).collect(), ..Report::default() };
-        Ok(Self { job, storage, binaries, phases, report })
+        let readers = vec![job.context.reader; binaries.len()];
+        Ok(Self { job, storage, binaries, readers, phases, report })
     }
 
     fn finish(self) -> Result<Report> {

@@ -6,7 +6,7 @@ use super::{AddressBase, ContextOptions, DebugOptions, Source};
 use crate::preinline;
 use crate::profile::{DENSITY_CUTOFF, FinishOptions, ThresholdOptions, WriteOptions};
 
-/// Inputs and options. The defaults are those of the command line.
+/// Inputs and options. The defaults are those of the command line with `--format=extbinary`.
 #[derive(Clone, Debug)]
 pub struct Job {
     /// The recorded executables, libraries, kernels or modules.
@@ -37,6 +37,8 @@ pub struct Job {
     pub address_base: AddressBase,
     /// How counts become contexts.
     pub context: ContextOptions,
+    /// Replace the reader in `context`: it is GCC if that built most of a profile's sampled code, and else LLVM.
+    pub chooses_reader: bool,
     /// What is hot and what is cold.
     pub thresholds: ThresholdOptions,
     /// `None` turns the pre-inliner off.
@@ -84,6 +86,7 @@ impl Default for Job {
             debug: DebugOptions::default(),
             address_base: AddressBase::default(),
             context: ContextOptions::default(),
+            chooses_reader: false,
             thresholds: ThresholdOptions::default(),
             preinliner: Some(preinline::Options::default()),
             finish: FinishOptions::default(),

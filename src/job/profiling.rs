@@ -16,10 +16,10 @@ use crate::profile::{
 impl<'a> Run<'a> {
     /// The profile of the binary at `index`, whose execution counts are `input`.
     pub(super) fn profile(&mut self, index: usize, mut input: Input<'a>) -> Result<Generated> {
-        let job = self.job;
+        let (job, options) = (self.job, self.context_options(index));
         let policy = job.preinliner.as_ref().map(|options| &*options.policy);
         self.phases.time("symbolize", || context::unfold(&mut self.binaries[index], &mut input))?;
-        let has_contexts = input.layout(&job.context) == Layout::Contexts;
+        let has_contexts = input.layout(&options) == Layout::Contexts;
         let mut purpose = Purpose::AsSampled;
         if let (Some(policy), Stacks::Calls { cut }) = (policy.filter(|_| has_contexts), &mut input.stacks) {
             purpose = if policy.follows_compiler() { Purpose::FollowsCompiler } else { Purpose::Preinliner };
@@ -43,16 +43,17 @@ impl<'a> Run<'a> {
             _ => context::facts_of_flat_profile(&map),
         };
         let kept = WriteOptions { vtables: !input.vtable_loads.is_empty(), ..WriteOptions::default() };
-        let raw = self.phases.time("build contexts", || context::build(binary, map, input, &job.context));
+        let raw = self.phases.time("build contexts", || context::build(binary, map, input, &options));
         self.refine(index, raw, facts, kept)
     }
 
     fn symbolize(&mut self, index: usize, input: &Input<'a>, purpose: Purpose) -> Result<context::CodeMap> {
+        let options = self.context_options(index);
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
-        let map = self.phases.time("symbolize", || context::symbolize(binary, input, &job.context, purpose))?;
+        let map = self.phases.time("symbolize", || context::symbolize(binary, input, &options, purpose))?;
         checks::require_debug_info(binary, &map.coverage)?;
         ensure!(
-            job.data_access_trace.is_none() || (!map.by_probe && input.layout(&job.context) == Layout::Nested),
+            job.data_access_trace.is_none() || (!map.by_probe && input.layout(&options) == Layout::Nested),
             "vtable counts need a flat profile by line; add --ignore-stack-samples and --use-dwarf-correlation"
         );
         report.coverage = map.coverage.clone();
@@ -148,7 +149,7 @@ impl<'a> Run<'a> {
                 SymbolList::RustDestructors if is_for_rustc => rust::unsampled_destructors(binary, &profile),
                 SymbolList::RustDestructors | SymbolList::Nothing => Vec::new(),
             });
-            report.gcov_version = gcov_version(job, report)?;
+            report.gcov_version = gcov_version(self.readers[index], report)?;
             let format = report.gcov_version.map_or(Format::ExtBinary, Format::Gcc);
             Ok(Generated { profile, write_options: WriteOptions { format, ..kept }, binaries: vec![index] })
         })
@@ -184,8 +185,8 @@ impl<'a> Run<'a> {
 }
 
 /// For GCC, the version of its format: the chosen one, or what the GCC that built the sampled code reads.
-fn gcov_version(job: &Job, binary: &BinaryReport) -> Result<Option<GcovVersion>> {
-    let Reader::Gcc(chosen) = job.context.reader else { return Ok(None) };
+fn gcov_version(reader: Reader, binary: &BinaryReport) -> Result<Option<GcovVersion>> {
+    let Reader::Gcc(chosen) = reader else { return Ok(None) };
     chosen.or(binary.compilers.main_gcc().map(GcovVersion::of_release)).map(Some).with_context(|| {
         format!(
             "GCC did not build most of the sampled code in {}, so the version of its format is unknown; \

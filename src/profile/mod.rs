@@ -30,7 +30,7 @@ pub use summary::{DENSITY_CUTOFF, MIN_DENSITY, ThresholdOptions, Thresholds};
 
 // For the other stages.
 pub(crate) use finish::{finish, unmark_preinlined};
-pub(crate) use format::{Footprint, GccDiscriminator, is_gcc_part, measure};
+pub(crate) use format::{Footprint, GccDiscriminator, measure};
 pub(crate) use merge::merge;
 pub(crate) use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Traits, settle};
 pub(crate) use names::{Hashed, NameId, Names};

@@ -68,6 +68,69 @@ fn other_builds(build: &str) {
     assert_per_round(&dump(&Case::new(build), "clones.c", ""), "cloned", 101, 2.0);
 }
 
+/// The largest count of a block that holds `STEP(step)`.
+fn count_of(dump: &str, step: u32) -> f64 {
+    let holds_step = |block: &&str| block.contains(&format!("\n  sink ={{v}} {step};"));
+    let blocks = dump.split(";;   basic block").filter(holds_step);
+    let counts =
+        blocks.filter_map(|block| block.lines().next()?.split_once("count ")?.1.split_once(" (auto")?.0.parse().ok());
+    counts.fold(0.0, f64::max)
+}
+
+/// Requires each of `steps` to run a third as often as the next.
+#[track_caller]
+fn assert_one_to_three(dump: &str, steps: &[u32]) {
+    for &step in steps {
+        let [rare, usual] = [step, step + 1].map(|step| count_of(dump, step));
+        assert!(rare > 20.0 && (usual / rare - 3.0).abs() < 0.6, "step {step}: {rare} and {usual}");
+    }
+}
+
+cases! { first_lines:
+    functions_that_gcc_made("");
+    functions_that_gcc_made_with_dwarf_4("-gdwarf-4");
+    functions_that_gcc_made_with_split_dwarf("-gsplit-dwarf");
+    functions_that_gcc_made_with_lto("-flto");
+    lambdas_whose_entry_is_not_marked("-gno-inline-points");
+}
+
+fn first_lines(flags: &str) {
+    let case = Case::new(&format!("$GCC -std=c++20 -fopenmp {flags} gcc_made.cpp -lstdc++ -o app"));
+    let dump = dump(&case, "gcc_made.cpp", "-std=c++20 -fopenmp");
+    assert_one_to_three(&dump, &[100, 110, 120, 130, 140, 160]);
+    // GCC 12 has one instance for a function and its OpenMP bodies, so their counts are only roughly right.
+    assert!(count_of(&dump, 151) > 20.0);
+}
+
+const NAMES: &str = "cp gcc_names.c second.c; $GCC -DSECOND -c second.c; $GCC gcc_names.c second.o -o app";
+
+cases! { names:
+    labels_aliases_and_target_clones(NAMES);
+    labels_with_lto(&NAMES.replace("$GCC", "$GCC -flto"));
+    symbols_that_were_renamed_later(&format!("{NAMES}; objcopy --redefine-sym aliased=later --redefine-sym label=other app"));
+}
+
+fn names(build: &str) {
+    assert_one_to_three(&dump(&Case::new(build), "gcc_names.c", ""), &[110, 120, 130, 140, 150]);
+}
+
+#[test]
+fn version_3_tells_local_namesakes_apart_by_file() {
+    let case = Case::new(NAMES);
+    case.run(&format!("{PROFGEN} --gcov-version=3"));
+    let file = case.read("app.prof");
+    let string = |text: &str| [&(text.len() as u32 + 1).to_le_bytes(), text.as_bytes(), b"\0"].concat();
+    let name = |text, file: u32| [string(text), file.to_le_bytes().to_vec()].concat();
+    for part in [
+        [2u32.to_le_bytes().to_vec(), string("gcc_names.c"), string("second.c")].concat(),
+        [name("namesake.lto_priv.0", 0), name("namesake.lto_priv.1", 1)].concat(),
+        name("aliased", !0),
+        name("label", !0),
+    ] {
+        assert!(file.windows(part.len()).any(|bytes| bytes == part), "{}", part.escape_ascii());
+    }
+}
+
 #[test]
 fn direct_calls_on_its_line_are_no_targets_of_an_indirect_call() {
     let dump = dump(&Case::new(CLONES), "clones.c", "");
@@ -123,13 +186,13 @@ fn the_version_can_be_chosen() {
 #[test]
 fn the_summary_follows_the_compiler_of_the_sampled_code() {
     let case = Case::new(CLONES);
-    let messages = case.messages(PROFGEN);
+    let messages = case.messages(&format!("{PROFGEN} --format=extbinary"));
     assert!(
         messages.contains("warning: GCC") && messages.contains("--format=gcc") && !messages.contains("clang"),
         "{messages}"
     );
-    let messages = case.messages(&format!("{PROFGEN} --format=gcc"));
-    assert!(messages.contains("gcc -g -fauto-profile=app.prof"), "{messages}");
+    let messages = case.messages(PROFGEN);
+    assert!(messages.contains("gcc -g -fauto-profile=app.prof") && !messages.contains("warning"), "{messages}");
 
     let case = Case::new(BY_LINE);
     assert!(case.run("readelf -p .comment app").contains("GCC"));
@@ -151,9 +214,53 @@ fn code_from_another_compiler_needs_a_version() {
 #[test]
 fn an_llvm_profile_is_not_converted() {
     let case = Case::new(CLONES);
-    case.run(PROFGEN);
+    case.run(&format!("{PROFGEN} --format=extbinary"));
     case.assert_error(
         "profgen --binary app --llvm-sample-profile app.prof --format=gcc -o app.afdo",
         &["--llvm-sample-profile", "--format=gcc"],
     );
+}
+
+cases! { default_format:
+    gcc_gets_its_format_by_default(CLONES, "gcc");
+    with_split_dwarf_too(&format!("{CLONES} -gsplit-dwarf"), "gcc");
+    without_a_signature_too(&format!("{CLONES}; objcopy -R .comment app"), "gcc");
+    cold_code_from_clang_does_not_count("$CC -c cold.c; $GCC clones.c cold.o -o app", "gcc");
+    cold_code_from_gcc_does_not_count("$GCC -c cold.c; $CC $LINE clones.c cold.o -o app", "extbinary");
+}
+
+fn default_format(build: &str, format: &str) {
+    let case = Case::new(&format!("echo 'int cold(int n) {{ return n; }}' > cold.c; {build}"));
+    case.run(&format!(
+        "{PROFGEN}; {PROFGEN} --format={format} -o chosen; cmp app.prof chosen
+         {PROFGEN} --save-counts counts; profgen --binary app --counts counts -o summed; cmp app.prof summed"
+    ));
+}
+
+#[test]
+fn options_for_llvms_formats_do_not_give_gcc_a_file_that_it_cannot_read() {
+    let case = Case::new(CLONES);
+    let messages = case.messages(&format!("{PROFGEN} --use-md5; $GCC -Werror -fauto-profile=app.prof -c clones.c"));
+    assert!(messages.contains("--use-md5 has no effect"), "{messages}");
+    case.assert_error(&format!("{PROFGEN} --max-size 1M"), &["GCC", "--trim-cold-profile"]);
+    case.assert_error(&format!("{PROFGEN} --report report.txt"), &["GCC", "--stats"]);
+    case.run(&format!("{PROFGEN} --report report.txt --max-size 1M --format=extbinary"));
+}
+
+#[test]
+fn each_compiler_of_a_program_is_told_how_to_get_its_profile() {
+    let second = "cp gcc_names.c second.c; $CC $LINE -DSECOND -fPIC -c second.c";
+    let case = Case::new(&format!("{second}; $GCC gcc_names.c second.o -o app"));
+    let messages = case.messages(PROFGEN);
+    assert!(messages.contains("clang built some") && messages.contains("--format=extbinary"), "{messages}");
+
+    let case = Case::new(&format!("{second}; $CC -shared second.o -o second.so; $GCC gcc_names.c ./second.so -o app"));
+    let messages = case.messages(&format!("{PROFGEN} --binary second.so"));
+    assert!(messages.contains("clang built this code") && messages.contains("-o a directory"), "{messages}");
+    let dump = case.run(&format!(
+        "{PROFGEN} --binary second.so -o each/
+         $CC $LINE -Werror -Wno-unknown-attributes -DSECOND -c second.c -fprofile-sample-use=each/second.so.prof
+         $GCC -c gcc_names.c -fauto-profile=each/app.prof -fdump-ipa-afdo-details-blocks=stdout"
+    ));
+    assert_one_to_three(&dump, &[100, 110]);
 }

@@ -1,5 +1,6 @@
 //! Decodes one function: its inlined calls, and the scope and line of each instruction.
 
+use std::collections::hash_map::Entry;
 use std::num::NonZeroU32;
 use std::ops::Range;
 
@@ -7,6 +8,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 use gimli::{DebuggingInformationEntry, UnitOffset};
 
+use super::declaration::{self, Declaration};
 use super::lines::{LineTable, Row};
 use super::origin::{self, Origin};
 use super::skim::{Role, Skimmer};
@@ -16,6 +18,8 @@ use crate::binary::{Code, CodeAddress, suffix};
 
 /// gimli has no name for it.
 const DW_AT_GNU_DISCRIMINATOR: gimli::DwAt = gimli::DwAt(0x2136);
+/// The most lines that a lambda's captures are taken to span.
+const MAX_CAPTURE_LINES: u32 = 64;
 
 pub(super) struct Subprogram {
     pub offset: UnitOffset,
@@ -83,23 +87,36 @@ fn remove_overlaps(ranges: &mut Vec<Range<CodeAddress>>) {
 
 pub(super) struct FunctionReader<'r, 'a> {
     unit: UnitIn<'r, 'a>,
+    skeleton: UnitIn<'r, 'a>,
     skimmer: &'r Skimmer<'r, 'a>,
     lines: &'r LineTable,
     code: &'r Code<'a>,
     detail: Detail,
     /// By the address of the unit and the offset in it. Most inlined calls repeat an origin.
     origins: HashMap<(usize, UnitOffset), (Origin<'a>, Option<NonZeroU32>)>,
+    /// By the same key.
+    declarations: HashMap<(usize, UnitOffset), Declaration<'a>>,
 }
 
 impl<'r, 'a> FunctionReader<'r, 'a> {
     pub fn new(
         unit: UnitIn<'r, 'a>,
+        skeleton: UnitIn<'r, 'a>,
         skimmer: &'r Skimmer<'r, 'a>,
         lines: &'r LineTable,
         code: &'r Code<'a>,
         detail: Detail,
     ) -> Self {
-        Self { unit, skimmer, lines, code, detail, origins: HashMap::default() }
+        Self {
+            unit,
+            skeleton,
+            skimmer,
+            lines,
+            code,
+            detail,
+            origins: HashMap::default(),
+            declarations: HashMap::default(),
+        }
     }
 
     /// `None` if the function has no name, or lacks the first line that the others would count from.
@@ -121,12 +138,67 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
             call_line: 0,
             call_discriminator: 0,
         }];
-        let mut function = Function { ranges, is_coroutine_part, unit: Some(unit), scopes, instructions: Vec::new() };
+        let mut function = Function {
+            ranges,
+            is_coroutine_part,
+            unit: Some(unit),
+            scopes,
+            declarations: Vec::new(),
+            instructions: Vec::new(),
+        };
+        if self.detail == Detail::Lines && function.gcc().is_some() {
+            let entered = (function.ranges[0].start, 0);
+            self.declare(&mut function, declaration::read(self.unit, offset, self.skeleton)?, Some(entered));
+        }
         if self.detail >= Detail::Scopes {
-            function.instructions = self.instructions(&function.ranges, declaration_line);
+            function.instructions = self.instructions(&function.ranges, function.scopes[0].declaration_line);
             self.read_inlined_calls(offset, &mut function)?;
         }
+        guess_first_lines(&mut function);
         Ok(Some(function))
+    }
+
+    /// Adds the declaration of the newest scope, which is `entered` at an address and a view.
+    ///
+    /// GCC counts lines from the first of a function that it made itself, such as a lambda or the body of an OpenMP
+    /// construct, but does not state that line. It is that of the row that marks the entry. With LTO an inlined entry
+    /// has no such row: then a lambda's class tells, and the other functions have the line of the one they serve.
+    fn declare(
+        &self,
+        function: &mut Function<'a>,
+        declaration: Declaration<'a>,
+        entered: Option<(CodeAddress, usize)>,
+    ) {
+        function.declarations.push(declaration);
+        let newest = function.scopes.last().filter(|scope| !scope.name.starts_with(b"operator"));
+        let callers_line = newest.and_then(|scope| Some(function.scopes[scope.parent? as usize].declaration_line));
+        if let Some(scope) = function.scopes.last_mut().filter(|scope| scope.declaration_line == 0) {
+            let fits =
+                |&line: &u32| declaration.class_line.is_none_or(|class| class.wrapping_sub(line) < MAX_CAPTURE_LINES);
+            let at_entry = entered.and_then(|(address, view)| self.lines.statement_at(address, view)).filter(fits);
+            scope.declaration_line = at_entry.or(declaration.class_line).or(callers_line).unwrap_or(0);
+        }
+    }
+
+    fn declare_inlined(
+        &mut self,
+        function: &mut Function<'a>,
+        call: &DebuggingInformationEntry<Reader<'a>>,
+    ) -> Result<()> {
+        let reference = call.attr_value(gimli::DW_AT_abstract_origin);
+        let origin = reference.map(|reference| origin::follow(self.unit, reference)).transpose()?.flatten();
+        let (unit, offset) = origin.unwrap_or((self.unit, call.offset));
+        let declaration = match self.declarations.entry((std::ptr::from_ref(unit.unit).addr(), offset)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(declaration::read(unit, offset, self.skeleton)?),
+        };
+        let entered = || {
+            let address = self.unit.file.dwarf.attr_address(self.unit.unit, call.attr_value(gimli::DW_AT_entry_pc)?);
+            let view = call.attr(gimli::DW_AT_GNU_entry_view)?.udata_value()?;
+            Some((self.code.layout.code_address(address.ok()??), view as usize))
+        };
+        self.declare(function, declaration, entered());
+        Ok(())
     }
 
     fn instructions(&self, ranges: &[Range<CodeAddress>], declaration_line: u32) -> Vec<SourceInstruction> {
@@ -185,6 +257,9 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
                 call_line: number(gimli::DW_AT_call_line),
                 call_discriminator: number(DW_AT_GNU_DISCRIMINATOR),
             });
+            if !function.declarations.is_empty() {
+                self.declare_inlined(function, &entry)?;
+            }
             for range in &ranges {
                 let first = function.instructions.partition_point(|instruction| instruction.address < range.start);
                 let covered = function.instructions[first..].iter_mut();
@@ -220,6 +295,22 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         self.origins.insert(key, found);
         Ok(found)
     }
+}
+
+/// Where nothing tells a first line, as with `-g1`, it is most often the first that has code.
+fn guess_first_lines(function: &mut Function<'_>) {
+    if function.declarations.is_empty() || function.scopes.iter().all(|scope| scope.declaration_line != 0) {
+        return;
+    }
+    let mut first = vec![None; function.scopes.len()];
+    let own = function.instructions.iter().map(|instruction| (instruction.scope, instruction.line));
+    let calls = function.scopes.iter().filter_map(|scope| Some((scope.parent?, scope.call_line)));
+    for (scope, line) in own.chain(calls).filter(|&(_, line)| line != 0) {
+        let first = first[scope as usize].get_or_insert(line);
+        *first = line.min(*first);
+    }
+    let unknown = function.scopes.iter_mut().zip(first).filter(|(scope, _)| scope.declaration_line == 0);
+    unknown.for_each(|(scope, first)| scope.declaration_line = first.unwrap_or(0));
 }
 
 #[cfg(test)]

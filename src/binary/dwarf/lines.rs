@@ -18,6 +18,8 @@ pub(super) struct Row {
 #[derive(Default)]
 pub(super) struct LineTable {
     rows: Vec<Row>,
+    /// By row: whether it starts a statement.
+    is_statement: Vec<bool>,
     /// Contiguous code and its rows, by start address.
     sequences: Vec<(Range<CodeAddress>, Range<usize>)>,
 }
@@ -35,17 +37,30 @@ impl LineTable {
             if row.end_sequence() {
                 match code_range(code, gimli::Range { begin, end: row.address() }) {
                     Some(range) => table.sequences.push((range, first_row..table.rows.len())),
-                    None => table.rows.truncate(first_row),
+                    None => {
+                        table.rows.truncate(first_row);
+                        table.is_statement.truncate(first_row);
+                    }
                 }
                 first_row = table.rows.len();
             } else {
                 let address = code.layout.code_address(row.address());
                 let line = row.line().map_or(0, |line| line.get() as u32);
                 table.rows.push(Row { address, line, discriminator: row.discriminator() as u32 });
+                table.is_statement.push(row.is_stmt());
             }
         }
         table.sequences.sort_by_key(|(range, _)| range.start);
         Ok(table)
+    }
+
+    /// The line of the first statement at `address`, after `view` earlier rows there.
+    pub fn statement_at(&self, address: CodeAddress, view: usize) -> Option<u32> {
+        let started = &self.sequences[..self.sequences.partition_point(|(range, _)| range.start <= address)];
+        let (_, rows) = started.last()?;
+        let first = rows.start + self.rows[rows.clone()].partition_point(|row| row.address < address);
+        let here = (first..rows.end).take_while(|&row| self.rows[row].address == address);
+        here.skip(view).find(|&row| self.is_statement[row]).map(|row| self.rows[row].line)
     }
 
     /// The rows from the one that covers the start of `code`, or else from the first within it, to the end of their
@@ -78,7 +93,7 @@ mod tests {
     fn code_may_start_before_its_first_row() {
         let range = |start, end| CodeAddress(start)..CodeAddress(end);
         let rows = vec![Row { address: CodeAddress(20), line: 7, discriminator: 0 }];
-        let table = LineTable { rows, sequences: vec![(range(20, 30), 0..1)] };
+        let table = LineTable { rows, is_statement: vec![true], sequences: vec![(range(20, 30), 0..1)] };
         let counts =
             [range(10, 30), range(25, 30), range(10, 20), range(30, 40)].map(|code| table.rows_from(&code, 1).len());
         assert_eq!(counts, [1, 1, 0, 0]);

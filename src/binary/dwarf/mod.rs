@@ -3,6 +3,7 @@
 //! Only units that cover a wanted address are read. Each is skimmed for its functions while its line table is
 //! run, and then the wanted functions are decoded in parallel, so that one huge unit does not serialize the job.
 
+mod declaration;
 mod function;
 mod lines;
 mod origin;
@@ -23,6 +24,7 @@ use rayon::prelude::*;
 
 use super::elf::Elf;
 use super::{Binary, Code, CodeAddress, debug_file};
+pub use declaration::Declaration;
 use function::FunctionReader;
 use lines::LineTable;
 pub use places::SourceFrame;
@@ -55,6 +57,8 @@ pub struct Function<'a> {
     pub unit: Option<CompileUnit>,
     /// The function itself, then what was inlined into it, in preorder.
     pub scopes: Vec<Scope<'a>>,
+    /// By scope. Only functions that GCC built have them, at [`Detail::Lines`].
+    pub declarations: Vec<Declaration<'a>>,
     /// In address order.
     pub instructions: Vec<SourceInstruction>,
 }
@@ -179,7 +183,7 @@ fn read_functions<'a>(
     );
     let (lines, compile_unit) = (lines?, CompileUnit::of(unit, skeleton)?);
     let functions = subprograms?.into_par_iter().with_min_len(8).map_init(
-        || FunctionReader::new(unit, &skimmer, &lines, wanted.code, detail),
+        || FunctionReader::new(unit, skeleton, &skimmer, &lines, wanted.code, detail),
         |reader, subprogram| reader.read(subprogram, compile_unit),
     );
     functions.collect::<Vec<_>>().into_iter().filter_map(Result::transpose).collect()

@@ -7,7 +7,7 @@ use super::Reader;
 use super::units::UnitIn;
 
 /// Real chains are a concrete copy, an abstract one and a declaration. The limit ends cycles.
-const MAX_REFERENCES: usize = 16;
+pub(super) const MAX_REFERENCES: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Origin<'a> {

@@ -1,11 +1,17 @@
 //! Which compiler made a unit, and from which language.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use gimli::AttributeValue;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Reader;
-use super::units::UnitIn;
+use super::Wanted;
+use super::split::SplitFiles;
+use super::units::{UnitIn, Units};
+use crate::binary::{Binary, CodeAddress, debug_file};
 use crate::compiler::{Compiler, rustc};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +63,7 @@ impl Language {
         }
     }
 
-    fn of(attribute: Option<AttributeValue<Reader<'_>>>) -> Self {
+    pub(super) fn of(attribute: Option<AttributeValue<Reader<'_>>>) -> Self {
         let Some(AttributeValue::Language(language)) = attribute else { return Self::Unknown };
         match language.static_string().and_then(|name| name.strip_prefix("DW_LANG_")) {
             Some("Rust") => Self::Rust,
@@ -65,5 +71,33 @@ impl Language {
             Some(name) if name.trim_end_matches(|it: char| it.is_ascii_digit()) == "C" => Self::C,
             _ => Self::Unknown,
         }
+    }
+}
+
+impl Binary<'_> {
+    /// The compilers of the code at the sorted `addresses`, each with some of the `weights`, if GCC may be among them.
+    /// It reads only the first entry of each unit.
+    pub fn compilers_if_gcc(&self, addresses: &[CodeAddress], weights: &[f64]) -> Result<Option<Vec<(Compiler, f64)>>> {
+        let elf = self.debug_elf.as_ref().unwrap_or(&self.elf);
+        let supplement = debug_file::find_supplement(elf, &self.options).ok().flatten();
+        let (units, split_files) = (Units::of_file(elf, supplement.as_ref())?, SplitFiles::open(self, elf)?);
+        let wanted = Wanted { code: &self.code, addresses };
+        let weigh = |(index, ranges): (usize, Vec<Range<CodeAddress>>)| -> Result<_> {
+            let skeleton = units.get(index)?;
+            let split = if skeleton.unit.dwo_id.is_some() { split_files.find(skeleton)? } else { None };
+            let unit = match &split {
+                Some((split_units, index)) => CompileUnit::of(split_units.get(*index)?, skeleton)?,
+                None => CompileUnit::of(skeleton, skeleton)?,
+            };
+            let position = |bound| addresses.partition_point(|&address| address < bound);
+            let inside = ranges.iter().flat_map(|range| &weights[position(range.start)..position(range.end)]);
+            Ok((unit.compiler, if unit.is_precompiled { 0.0 } else { inside.sum() }))
+        };
+        let weigh_all = |found: Vec<_>| found.into_par_iter().map(weigh).collect::<Result<Vec<_>>>();
+        // GCC lists all its units in the index, so most other programs are spared a pass over theirs.
+        let is_gcc = |compiler: Compiler| compiler.gcc_release().is_some();
+        let may_be_gcc = self.signed_compilers().notable().any(is_gcc)
+            || weigh_all(units.indexed(wanted)?)?.into_iter().any(|(compiler, _)| is_gcc(compiler));
+        may_be_gcc.then(|| weigh_all(units.covering(wanted)?)).transpose()
     }
 }

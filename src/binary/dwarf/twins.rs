@@ -95,7 +95,7 @@ fn describe_in<'a>(
     }
     if !twins.is_empty() {
         let (lines, compile_unit) = (LineTable::read(skeleton.unit, code)?, CompileUnit::of(unit, skeleton)?);
-        let mut reader = FunctionReader::new(unit, &skimmer, &lines, code, Detail::Lines);
+        let mut reader = FunctionReader::new(unit, skeleton, &skimmer, &lines, code, Detail::Lines);
         for twin in twins {
             let calls = calls_in(unit, &skimmer, twin.offset, code)?;
             found.twins.extend(reader.read(twin, compile_unit)?.map(|function| (function, calls)));

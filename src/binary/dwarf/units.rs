@@ -103,6 +103,17 @@ impl<'a> Units<'a> {
         headers.map(check).collect::<Vec<_>>().into_iter().filter_map(Result::transpose).collect()
     }
 
+    /// Those of them that `.debug_aranges` lists.
+    pub fn indexed(&self, wanted: Wanted<'_, 'a>) -> Result<Vec<(usize, Vec<Range<CodeAddress>>)>> {
+        let mut index = self.address_index(wanted)?;
+        let listed = self
+            .headers
+            .iter()
+            .enumerate()
+            .filter_map(|(unit, header)| Some((unit, index.remove(&header.offset().0)?)));
+        Ok(listed.filter(|(_, ranges)| wanted.overlaps(ranges)).collect())
+    }
+
     /// `.debug_aranges`, by unit offset. GCC and rustc write it; clang does not.
     fn address_index(&self, wanted: Wanted<'_, 'a>) -> Result<HashMap<usize, Vec<Range<CodeAddress>>>> {
         let mut index: HashMap<usize, Vec<_>> = HashMap::default();

@@ -25,13 +25,13 @@ pub struct Arguments {
     /// The profile, a directory for one profile per binary, or - [default: NAME.prof, after the first binary]
     #[arg(short, long, alias = "o", value_name = "PATH")]
     pub output: Option<PathBuf>,
-    /// The format of the profile
-    #[arg(long, value_enum, default_value_t = FormatName::Extbinary)]
-    pub format: FormatName,
+    /// The format of the profile [default: gcc if GCC built most of the sampled code, else extbinary]
+    #[arg(long, value_enum)]
+    format: Option<FormatName>,
     /// Keep the most useful profile that fits in this size, such as 200K or 2M
     #[arg(long, value_name = "BYTES", value_parser = size, conflicts_with_all = ["save_counts", "skip_symbolization"])]
     pub max_size: Option<u64>,
-    /// With --format=gcc: 1 up to GCC 11, 2 for 12 to 15, 3 from 16 [default: that of the GCC that built the binary]
+    /// The version of GCC's format: 1 up to GCC 11, 2 for 12 to 15, 3 from 16 [default: that of the GCC that built the binary]
     #[arg(long, alias = "gcov_version", value_name = "N", value_parser = gcov_version)]
     pub gcov_version: Option<GcovVersion>,
     /// Write where the samples went, and the time of each phase, as JSON

@@ -25,6 +25,11 @@ impl Arguments {
         self.stages.preinliner.is_policy_named
     }
 
+    /// The format that the arguments ask for. `None` leaves it to the compiler of the sampled code.
+    pub fn format(&self) -> Option<FormatName> {
+        self.format.or(self.gcov_version.map(|_| FormatName::Gcc))
+    }
+
     pub fn job(&self) -> Job {
         let (job, output) = (self.sources.job(&self.stages), &self.output_options);
         Job {
@@ -34,18 +39,23 @@ impl Arguments {
                 (true, true) => AddressBase::FirstLoaded,
             },
             context: ContextOptions {
-                reader: if self.format == FormatName::Gcc { Reader::Gcc(self.gcov_version) } else { Reader::Llvm },
+                reader: if self.format() == Some(FormatName::Gcc) {
+                    Reader::Gcc(self.gcov_version)
+                } else {
+                    Reader::Llvm
+                },
                 duplication_factors: !output.enable_fs_discriminator,
                 zero_all_functions: output.fill_zero_for_all_funcs,
                 totals_from_records: output.update_total_samples,
                 ..job.context
             },
+            chooses_reader: self.format().is_none() && !output.skip_symbolization,
             finish: FinishOptions { mark_all_preinlined: output.mark_all_context_preinlined, ..job.finish },
             explain: self.report.iter().any(|path| shows_decisions(path)),
             measure_stages: (!self.report.is_empty()).then(|| self.write_options(WriteOptions::default())),
             density_cutoff: self.messages.profile_density_cutoff_hot,
             merge: !self.output.as_deref().is_some_and(names_folder),
-            symbol_list: match (self.format, output.populate_profile_symbol_list) {
+            symbol_list: match (self.format().unwrap_or(FormatName::Extbinary), output.populate_profile_symbol_list) {
                 (FormatName::Extbinary, true) => SymbolList::AllFunctions,
                 (FormatName::Extbinary, false) => SymbolList::RustDestructors,
                 _ => SymbolList::Nothing,
@@ -59,9 +69,9 @@ impl Arguments {
         let output = &self.output_options;
         WriteOptions {
             format: match self.format {
-                FormatName::Extbinary | FormatName::Gcc => generated.format,
-                FormatName::Text => Format::Text,
-                FormatName::Binary => Format::Binary,
+                None | Some(FormatName::Extbinary | FormatName::Gcc) => generated.format,
+                Some(FormatName::Text) => Format::Text,
+                Some(FormatName::Binary) => Format::Binary,
             },
             md5_names: output.use_md5 == Some(true),
             compress: output.compress_all_sections,

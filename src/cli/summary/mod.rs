@@ -50,7 +50,7 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], igno
             lines.extend(stacks::warnings(binary, is_detailed));
         }
         lines.extend(debug_info::warnings(binary, report, is_detailed || arguments.messages.warn_not_symbolized));
-        lines.extend(compilers::warnings(binary, arguments));
+        lines.extend(compilers::warnings(binary, report, arguments));
         if matters {
             lines.extend(samples::shortage(binary, arguments));
         }
@@ -74,10 +74,14 @@ fn about_file(file: &Written<'_>, report: &Report, arguments: &Arguments) -> Vec
     let mut lines: Vec<_> = file.caveats.iter().map(|caveat| format!("warning: {caveat}")).collect();
     lines.extend(file.fit.iter().flat_map(budget::describe));
     let has_rust = || binaries.clone().any(|binary| binary.compilers.include_rustc());
-    lines.extend(budget::warnings(file.fit, arguments.format == FormatName::Extbinary, has_rust));
+    lines.extend(budget::warnings(
+        file.fit,
+        matches!(arguments.format(), None | Some(FormatName::Extbinary)),
+        has_rust,
+    ));
     lines.push(field("wrote", &format!("{} ({})", output_name(file.path), counted(file.bytes.len() as u64, "byte"))));
     let profiled = binaries.filter(|_| file.path != "-").filter_map(|binary| Some((binary.mode?, binary)));
-    for line in profiled.flat_map(|(mode, binary)| compilers::next_steps(mode, binary, arguments, file.path)) {
+    for line in profiled.flat_map(|(mode, binary)| compilers::next_steps(mode, binary, file.path)) {
         if !lines.contains(&line) {
             lines.push(line);
         }

@@ -5,7 +5,7 @@ use profgen::job::{BinaryReport, Mode, Report};
 use crate::cli::arguments::{Arguments, FormatName};
 
 pub fn warnings(arguments: &Arguments, report: &Report, ignored: &[String]) -> Vec<String> {
-    let mut lines = unused_options(arguments, ignored);
+    let mut lines = unused_options(arguments, report, ignored);
     if arguments.names_policy() && report.binaries.iter().all(|binary| binary.preinliner.is_none()) {
         let is_nested = |binary: &BinaryReport| {
             matches!(binary.mode, Some(Mode::ContextLine | Mode::ContextProbe)) && binary.contexts_before.is_none()
@@ -19,22 +19,23 @@ pub fn warnings(arguments: &Arguments, report: &Report, ignored: &[String]) -> V
     lines
 }
 
-fn unused_options(arguments: &Arguments, ignored: &[String]) -> Vec<String> {
+fn unused_options(arguments: &Arguments, report: &Report, ignored: &[String]) -> Vec<String> {
     let output = &arguments.output_options;
     let extbinary_only = [
         (output.use_md5 == Some(true), "--use-md5"),
         (output.compress_all_sections, "--compress-all-sections"),
         (output.populate_profile_symbol_list, "--populate-profile-symbol-list"),
     ];
-    let unused =
-        extbinary_only.into_iter().filter(|&(is_given, _)| is_given && arguments.format != FormatName::Extbinary);
+    let has_llvm = report.binaries.iter().any(|binary| !binary.is_skipped && binary.gcov_version.is_none());
+    let is_extbinary = arguments.format().map_or(has_llvm, |format| format == FormatName::Extbinary);
+    let unused = extbinary_only.into_iter().filter(|&(is_given, _)| is_given && !is_extbinary);
     let unused = unused.map(|(_, name)| format!("warning: {name} has no effect without --format=extbinary"));
     ignored
         .iter()
         .map(|name| format!("warning: {name} is not an option of profgen, and has no effect"))
         .chain(unused)
         .chain(
-            (arguments.gcov_version.is_some() && arguments.format != FormatName::Gcc)
+            (arguments.gcov_version.is_some() && arguments.format() != Some(FormatName::Gcc))
                 .then(|| "warning: --gcov-version has no effect without --format=gcc".to_owned()),
         )
         .chain(

@@ -11,6 +11,7 @@ mod call_sites;
 mod calls;
 mod coverage;
 mod facts;
+mod for_gcc;
 mod inlinable;
 mod leading;
 mod marks;
@@ -34,7 +35,8 @@ use super::discriminator::Keying;
 use super::{Input, Instance, Options, Purpose, Reader, Stacks};
 use crate::binary::{Binary, Code, CodeAddress, Detail};
 use crate::collections::Groups;
-use crate::profile::{Frame, Layout, Location, NameId, Names, is_gcc_part};
+use crate::compiler::gcc;
+use crate::profile::{Frame, Layout, Location, NameId, Names};
 use assemble::Assembled;
 use inlinable::Inlinable;
 use selection::Selection;
@@ -181,9 +183,7 @@ fn build_with<'a>(
     let (portions, sizes) = rayon::join(
         || match probes {
             Some((section, records)) => by_probe::portions(&binary.code, &selection, section, records),
-            None if let Reader::Gcc(chosen) = options.reader => {
-                Ok(by_line::portions_for_gcc(&binary.code, &selection, chosen))
-            }
+            None if let Reader::Gcc(chosen) = options.reader => Ok(for_gcc::portions(binary, &selection, chosen)),
             None => Ok(by_line::portions(&selection, keying)),
         },
         || if has_contexts { sizes::instances(&binary.code, &selection, keying, probes) } else { Vec::new() },
@@ -241,7 +241,7 @@ fn build_with<'a>(
 
 fn copies(code: &Code<'_>, selection: &Selection<'_>, portions: &[Portion<'_>]) -> Vec<u32> {
     let copies = (0..).zip(&selection.functions).zip(portions).flat_map(|((number, function), portion)| {
-        let is_part = function.is_coroutine_part || code.symbols.names_at(function.ranges[0].start).any(is_gcc_part);
+        let is_part = function.is_coroutine_part || code.symbols.names_at(function.ranges[0].start).any(gcc::is_part);
         std::iter::repeat_n(if is_part { CodeMap::PART } else { number }, portion.scopes.len())
     });
     copies.collect()

@@ -193,6 +193,7 @@ fn function_from_symbol<'a>(code: &Code<'a>, address: CodeAddress) -> Option<Fun
             call_line: 0,
             call_discriminator: 0,
         }],
+        declarations: Vec::new(),
         instructions: Vec::new(),
     })
 }

@@ -7,8 +7,9 @@
 use super::gcc_instances::instances;
 use super::listing::used_names;
 use crate::collections::NodeId;
+pub use crate::compiler::gcc::GcovVersion;
 use crate::profile::summary::Summary;
-use crate::profile::{Entry, Item, Location, Profile};
+use crate::profile::{Entry, Item, Location, NameId, Profile};
 
 const MAGIC: u32 = u32::from_be_bytes(*b"gcda");
 const SUMMARY: u32 = 0xa800_0000;
@@ -23,36 +24,14 @@ const WORKING_SET_STEPS: u128 = 128;
 /// GCC adds up a function's counts in a signed 64-bit number, and keeps a block's in 61 bits.
 const MAX_COUNT: u64 = 1 << 48;
 
-/// The version of the file. Each GCC reads exactly one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum GcovVersion {
-    /// Up to GCC 11.
-    V1 = 1,
-    /// GCC 12 to 15.
-    V2 = 2,
-    /// From GCC 16.
-    V3 = 3,
-}
-
-impl GcovVersion {
-    /// What the GCC with this major version reads.
-    pub fn of_release(release: u32) -> Self {
-        match release {
-            ..=11 => Self::V1,
-            12..=15 => Self::V2,
-            16.. => Self::V3,
-        }
-    }
-}
-
 pub(super) fn write(profile: &Profile, version: GcovVersion) -> Vec<u8> {
-    let profile = instances(profile, version);
+    let (profile, files) = instances(profile, version);
     let mut out = Writer { bytes: Vec::new(), version };
     out.words([MAGIC, version as u32, 0]);
     if version == GcovVersion::V3 {
         out.summary(&profile);
     }
-    let indices = out.section(NAMES, |out| out.names(&profile));
+    let indices = out.section(NAMES, |out| out.names(&profile, &files));
     out.section(FUNCTIONS, |out| out.functions(&profile, &indices));
     out.section(MODULES, |out| out.words([0]));
     if version == GcovVersion::V1 {
@@ -85,16 +64,22 @@ impl Writer {
         }
     }
 
-    /// Writes the names that are used, and gives the index of each by its id.
-    fn names(&mut self, profile: &Profile) -> Vec<u32> {
+    /// Writes the names that are used, and gives the index of each by its id. `files` are by id too.
+    fn names(&mut self, profile: &Profile, files: &[&[u8]]) -> Vec<u32> {
         // GCC asserts that no function has index 0.
         let (names, indices) = used_names(profile, false, 1);
-        let has_files = self.version == GcovVersion::V3;
-        self.words(has_files.then_some(0));
+        let has_files = self.version.has_files();
+        let file_of = |name: NameId| files.get(name.index()).copied().unwrap_or_default();
+        let mut listed: Vec<_> = names.iter().map(|&name| file_of(name)).filter(|file| !file.is_empty()).collect();
+        listed.sort_unstable();
+        listed.dedup();
+        self.words(has_files.then_some(listed.len() as u32));
+        listed.iter().for_each(|file| self.string(file));
         self.words([1 + names.len() as u32]);
-        for text in [&b""[..]].into_iter().chain(names.iter().map(|&name| profile.names.text(name))) {
+        let used = names.iter().map(|&name| (profile.names.text(name), file_of(name)));
+        for (text, file) in [Default::default()].into_iter().chain(used) {
             self.string(text);
-            self.words(has_files.then_some(UNKNOWN_FILE));
+            self.words(has_files.then(|| listed.binary_search(&file).map_or(UNKNOWN_FILE, |index| index as u32)));
         }
         indices
     }

@@ -5,23 +5,25 @@
 //!
 //! - The copies of a function or of a line add up.
 //! - An inlined call gets a record at its site, for when it is still a call.
-//! - An inlined function's counts are in its top-level instance too, for the same case. GCC 16 sees to that itself.
+//! - An inlined function's counts are in its top-level instance too, for the same case. GCC 16 sees to that itself,
+//!   unless the function has a namesake.
 //! - Where only the start of a split function was inlined, it becomes a call again. GCC would inline the whole
 //!   function there, and find no counts for the rest.
 
-use bstr::ByteSlice;
+use foldhash::HashMap;
 
-use super::GcovVersion;
+use super::gcc_names::GccNames;
 use crate::collections::{Groups, NodeId, Rows, coalesce, raise};
+use crate::compiler::gcc::{self, FunctionName, GcovVersion};
 use crate::profile::regroup::{Plan, regroup};
-use crate::profile::{Body, Entry, Frame, Header, Item, Layout, Location, Losses, NameId, Names, Profile};
+use crate::profile::{Body, Entry, Frame, Header, Item, Layout, Location, Losses, NameId, Profile};
 
 /// The levels of inlined calls in a top-level copy of an inlined function. The limit keeps the file linear in size.
 const MAX_COPIED_DEPTH: u32 = 16;
 /// Loops that run this often per call are long to every optimization.
 const MAX_COUNT_PER_ENTRY: u64 = 128;
-/// What GCC appends to the names of the copies and parts that it makes after reading the profile.
-const LATE_SUFFIXES: [&str; 6] = [".constprop.", ".isra.", ".part.", ".lto_priv.", ".cold", ".localalias"];
+/// A function with no more lines of code, and no inlinees, is most often inlined early.
+const MAX_SHORT_LINES: usize = 4;
 
 /// What the discriminator of a [`Location`] holds, in a profile that is to be written for GCC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,23 +49,31 @@ impl GccDiscriminator {
 }
 
 /// The result has GCC's own names and discriminators, and no other targets than those of indirect calls.
-pub(super) fn instances(profile: &Profile, version: GcovVersion) -> Profile {
-    let texts: Vec<_> = profile.names.ids().map(|name| source_name(profile.names.text(name), version)).collect();
-    let (names, ids) = Names::intern(&texts);
-    let is_part = profile.names.ids().map(|name| is_gcc_part(profile.names.text(name))).collect();
+/// With it comes each name's source file, which is empty where the name alone will do.
+pub(super) fn instances(profile: &Profile, version: GcovVersion) -> (Profile, Vec<&[u8]>) {
+    let functions: Vec<_> = profile.names.ids().map(|name| FunctionName::unpack(profile.names.text(name))).collect();
+    let GccNames { names, ids, top_level_ids, stays_a_call, files } = GccNames::of(profile, &functions, version);
+    let is_part = functions.iter().map(|function| gcc::is_part(function.symbol)).collect();
     let source = Source { profile, version, ids, is_part };
     let facts = source.facts();
     let shape = &profile.shape;
     let bodies = Rows::build(shape.node_count(), || (), |(), node, out| source.entries(NodeId::new(node), &facts, out));
 
     let name_of = |node| source.ids[shape.label(node).name.index()];
+    let is_moved = |node: NodeId| facts[node.index()].calls_to_part > 0 || stays_a_call[shape.label(node).name.index()];
+    let may_be_copied = copyable(&source, &functions, &facts);
     let top_level = shape.nodes().filter(|&node| facts[node.index()].has_run).filter_map(|node| {
-        let is_own = shape.parent(node) == NodeId::ROOT || facts[node.index()].calls_to_part > 0;
-        let depth = if is_own { Some(u32::MAX) } else { (version < GcovVersion::V3).then_some(MAX_COPIED_DEPTH) };
-        Some((Frame::top_level(name_of(node)), (node, depth?)))
+        let name = shape.label(node).name.index();
+        let is_own = shape.parent(node) == NodeId::ROOT || is_moved(node);
+        let depth = if is_own {
+            Some(u32::MAX)
+        } else {
+            (may_be_copied[name] || top_level_ids[name] != source.ids[name]).then_some(MAX_COPIED_DEPTH)
+        };
+        Some((Frame::top_level(top_level_ids[name]), (node, depth?)))
     });
     let children = |(node, depth): (NodeId, u32), found: &mut Vec<_>| {
-        let inlined = profile.callees(node).filter(|(_, child)| depth > 0 && facts[child.index()].calls_to_part == 0);
+        let inlined = profile.callees(node).filter(|&(_, child)| depth > 0 && !is_moved(child));
         let member =
             |frame: Frame, child| (Frame { site: looked_up(frame.site), name: name_of(child) }, (child, depth - 1));
         found.extend(inlined.map(|(frame, child)| member(frame, child)));
@@ -82,7 +92,51 @@ pub(super) fn instances(profile: &Profile, version: GcovVersion) -> Profile {
     })
     .into_profile(profile.traits, names, &mut Losses::default());
     raise_rare_heads(&mut instances);
-    instances
+    (instances, files)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Size {
+    OneLine,
+    Short,
+    Long,
+}
+
+/// By name: whether its inlined copies also go into its top-level instance.
+///
+/// Every C++ function of one plain name reads the same instance. GCC inlines small ones early and then finds
+/// them in their callers, so it goes to the largest. If several are as large, GCC's own guess is better for each than their sum.
+fn copyable(source: &Source<'_>, functions: &[FunctionName<'_>], facts: &[Facts]) -> Vec<bool> {
+    let Source { profile, version, ids, .. } = source;
+    let place = |name: usize| Some((functions[name].file, functions[name].plain_name_line?));
+    // By looked-up name, the copies that ran: the size of each, and where it is defined.
+    let mut rivals: HashMap<NameId, Vec<_>> = HashMap::default();
+    for node in profile
+        .shape
+        .nodes()
+        .filter(|&node| facts[node.index()].has_run && place(profile.shape.label(node).name.index()).is_some())
+    {
+        let name = profile.shape.label(node).name.index();
+        let own = profile.bodies.items(node.index()).iter().map(|entry| entry.location.offset);
+        let mut lines: Vec<_> =
+            own.chain(profile.callees(node).map(|(frame, _)| frame.site.offset)).filter(|&line| line > 0).collect();
+        lines.sort_unstable();
+        lines.dedup();
+        let size = match lines.len() {
+            ..=1 => Size::OneLine,
+            2..=MAX_SHORT_LINES if profile.callees(node).next().is_none() => Size::Short,
+            _ => Size::Long,
+        };
+        place(name).into_iter().for_each(|place| rivals.entry(ids[name]).or_default().push((size, place)));
+    }
+    let only = |(name, mut all): (NameId, Vec<(Size, _)>)| {
+        let largest = all.iter().map(|&(size, _)| size).max()?;
+        all.retain(|&(size, _)| size == largest);
+        all.iter().all(|other| *other == all[0]).then(|| (name, all[0].1))
+    };
+    let owners: HashMap<_, _> = rivals.into_iter().filter_map(only).collect();
+    let is_owner = |name: usize| place(name).is_none_or(|place| owners.get(&ids[name]) == Some(&place));
+    (0..functions.len()).map(|name| !version.moves_inlined_counts() && is_owner(name)).collect()
 }
 
 /// GCC scales a function's counts by its head over the entry count that it infers. A long loop that was entered
@@ -97,20 +151,6 @@ fn raise_rare_heads(profile: &mut Profile) {
             header.head = header.head.max(most.div_ceil(MAX_COUNT_PER_ENTRY));
         }
     }
-}
-
-/// Whether a symbol is the rest of a function, which GCC split off in order to inline the start.
-pub fn is_gcc_part(symbol: &[u8]) -> bool {
-    symbol.contains_str(".part.") && !symbol.ends_with(b".cold")
-}
-
-/// The name under which GCC looks up a symbol's counts.
-fn source_name(symbol: &[u8], version: GcovVersion) -> &[u8] {
-    // Before version 3 it cuts every name at the first dot, and of equal names keeps the last.
-    let is_suffix = |&dot: &usize| {
-        version < GcovVersion::V3 || LATE_SUFFIXES.iter().any(|suffix| symbol[dot..].starts_with_str(suffix))
-    };
-    &symbol[..memchr::memchr_iter(b'.', symbol).find(is_suffix).unwrap_or(symbol.len())]
 }
 
 fn looked_up(location: Location) -> Location {
@@ -198,23 +238,5 @@ impl Source<'_> {
             };
         });
         out.iter_mut().for_each(|entry| entry.location = looked_up(entry.location));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_lose_the_suffixes_that_gcc_does_not_look_up() {
-        for (symbol, until_15, from_16) in [
-            ("f.part.0.constprop.1.isra.0", "f", "f"),
-            ("f.lto_priv.0", "f", "f"),
-            ("f._omp_fn.0", "f", "f._omp_fn.0"),
-            ("nested.0.isra.0", "nested", "nested.0"),
-        ] {
-            assert_eq!(source_name(symbol.as_bytes(), GcovVersion::V2), until_15.as_bytes());
-            assert_eq!(source_name(symbol.as_bytes(), GcovVersion::V3), from_16.as_bytes());
-        }
     }
 }

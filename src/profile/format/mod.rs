@@ -10,6 +10,7 @@ mod file;
 mod footprint;
 mod gcc;
 mod gcc_instances;
+mod gcc_names;
 mod listing;
 mod sections;
 mod spelling;
@@ -22,7 +23,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 pub use file::ProfileFile;
 pub use footprint::{Footprint, Section};
 pub use gcc::GcovVersion;
-pub use gcc_instances::{GccDiscriminator, is_gcc_part};
+pub use gcc_instances::GccDiscriminator;
 pub(super) use sections::Sections;
 
 use self::draft::{Contents, Parsed, assemble};
