@@ -40,3 +40,19 @@ fn as_addr2line(build: &str) {
     }
     assert!(inlined > 0);
 }
+
+#[test]
+fn very_deep_inlining_gives_lines_without_frames() {
+    let (case, storage) = (Case::new(BY_LINE), Storage::default());
+    let calls =
+        (1..=1500).map(|n| format!("static inline __attribute__((always_inline)) void f{n}() {{ f{}(); }}\n", n - 1));
+    let first = "volatile int sink; static inline void f0() { sink++; }\n";
+    case.write("deep.c", format!("{first}{}int main() {{ f1500(); }}", calls.collect::<String>()));
+    case.run("$CC deep.c -o built");
+    let binary = Binary::open(&storage, &case.path("built"), &DebugOptions::default(), false).unwrap();
+    let main = binary.functions_at(binary.code.span_starts(), Detail::Lines).unwrap().functions.remove(0);
+    let deepest = main.instructions.iter().max_by_key(|instruction| instruction.scope).unwrap();
+    assert!(deepest.scope > 1500);
+    let frames = binary.source_frames(&[deepest.address]).unwrap().remove(0);
+    assert_eq!(frames.iter().map(|frame| frame.place()).collect::<Vec<_>>(), [Some("deep.c:1".to_owned())]);
+}

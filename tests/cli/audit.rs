@@ -197,3 +197,30 @@ fn rustc_is_audited_with_the_flags_that_the_error_names() {
     assert_near(&(number(&worst["believed"]) - number(&worst["actual"])).abs().into(), 0.6);
     assert_eq!((&worst["cause"], &other["by_language"][0]["language"]), (&"record_disagrees".into(), &"Rust".into()));
 }
+
+#[test]
+fn the_profile_of_another_program_is_refused() {
+    let case = rebuilt("$CC $LINE", MAP);
+    case.run(r"$RECORD -o new.data -- ./app; printf 'other:900:300\n 1: 300\n' > other.prof");
+    case.assert_error(
+        "profgen audit --binary app --perf new.data other.prof",
+        &["other.prof", "none of the functions"],
+    );
+}
+
+#[test]
+fn a_function_with_line_tables_alone_has_a_language_and_a_line() {
+    let case = Case::new(&format!("$CC -gline-tables-only {MAP} odds.c -o app"));
+    let audit = audit(&case, "", "");
+    assert_eq!((&audit["by_language"][0]["language"], &audit["by_language"][0]["share"]), (&"C".into(), &1.0.into()));
+    assert_eq!(entry(&audit, "branches", "biased")["source"], "odds.c:17");
+}
+
+#[test]
+fn one_overrated_function_does_not_make_the_rest_cold() {
+    let case = Case::new("$CC $LINE odds.c -o app");
+    case.run("profgen --binary app --perf perf.data --ignore-stack-samples --format=text -o app.prof");
+    case.write("edit.pl", r"$f = $1 if /^(\w+):/; s/(: ?)([1-9]\d*)/$1${2}00000000/g if $f eq 'go_left'");
+    case.run(&format!("perl -pi edit.pl app.prof; $CC $LINE {MAP} -fprofile-sample-use=app.prof odds.c -o app"));
+    assert_eq!(audit(&case, "", "")["cold_code"]["total"], 0);
+}

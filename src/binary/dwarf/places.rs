@@ -1,5 +1,6 @@
 //! Files, lines and inline frames for people to read, from `addr2line`. Profiles name no files, so our tables keep none.
 
+use std::collections::hash_map::Entry;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,12 +11,13 @@ use serde::Serialize;
 
 use super::split::SplitFiles;
 use super::units::{self, UnitIn, Units};
-use super::{Detail, Reader, Wanted};
+use super::{CompileUnit, Detail, Function, Reader, Wanted};
+use crate::binary::elf::Elf;
 use crate::binary::{Binary, Code, CodeAddress, debug_file};
 use crate::demangle::demangle;
 
 /// `addr2line` recurses on inlined calls, so a function that nests them deeper gets no inline frames.
-const MAX_INLINE_DEPTH: u32 = 200;
+const MAX_INLINE_DEPTH: usize = 200;
 
 /// A function, and the line in it that is running or that has the next frame inlined.
 #[derive(Clone, Debug, Serialize)]
@@ -35,7 +37,31 @@ impl SourceFrame {
     }
 }
 
+impl Function<'_> {
+    /// By scope, the number of frames outside it.
+    pub fn scope_depths(&self) -> Vec<usize> {
+        let mut depths = Vec::with_capacity(self.scopes.len());
+        self.scopes.iter().for_each(|scope| depths.push(scope.parent.map_or(0, |parent| depths[parent as usize] + 1)));
+        depths
+    }
+}
+
 impl<'a> Binary<'a> {
+    /// For each of the `addresses`, the unit that covers it. With line tables alone, a function may have no entry there.
+    pub fn compile_units(&self, addresses: &[CodeAddress]) -> Result<Vec<Option<CompileUnit>>> {
+        self.with_units(|units, _, split_files| {
+            let (positions, mut known) = (units.at(&self.code, addresses)?, HashMap::default());
+            for &position in positions.iter().flatten() {
+                let Entry::Vacant(entry) = known.entry(position) else { continue };
+                let skeleton = units.get(position)?;
+                let split = if skeleton.unit.dwo_id.is_some() { split_files.find(skeleton)? } else { None };
+                let unit = split.as_ref().map_or(Ok(skeleton), |(units, position)| units.get(*position))?;
+                entry.insert(CompileUnit::of(unit, skeleton)?);
+            }
+            Ok(positions.iter().map(|position| Some(known[position.as_ref()?])).collect())
+        })
+    }
+
     /// `FILE:LINE` for those of the `addresses` that have a line.
     pub fn source_places(&self, addresses: &[CodeAddress]) -> Result<HashMap<CodeAddress, String>> {
         let frames = self.symbolize(addresses, |_| false)?;
@@ -52,9 +78,9 @@ impl<'a> Binary<'a> {
         sorted.sort_unstable();
         let mut too_deep = Vec::new();
         for function in self.functions_at(&sorted, Detail::Scopes)?.functions {
-            let mut depths: Vec<u32> = Vec::with_capacity(function.scopes.len());
-            function.scopes.iter().for_each(|it| depths.push(it.parent.map_or(0, |at| depths[at as usize] + 1)));
-            too_deep.extend(function.ranges.into_iter().filter(|_| depths.iter().any(|&it| it > MAX_INLINE_DEPTH)));
+            if function.scope_depths().into_iter().any(|depth| depth > MAX_INLINE_DEPTH) {
+                too_deep.extend(function.ranges);
+            }
         }
         self.symbolize(addresses, |address| !too_deep.iter().any(|range| range.contains(&address)))
     }
@@ -65,26 +91,31 @@ impl<'a> Binary<'a> {
         addresses: &[CodeAddress],
         wants_frames: impl Fn(CodeAddress) -> bool,
     ) -> Result<Vec<Vec<SourceFrame>>> {
-        let elf = self.debug_elf.as_ref().unwrap_or(&self.elf);
-        let read = || {
-            // Lines can do without a dwz file, and reading functions has already asked for it.
-            let supplement = debug_file::find_supplement(elf, &self.options).ok().flatten();
-            let units = Units::of_file(elf, supplement.as_ref())?;
-            let mut dwarf = units::load(elf, |section| Some(section.name()))?;
-            dwarf.sup =
-                supplement.map(|it| units::load(&it, |section| Some(section.name()))).transpose()?.map(Arc::new);
-            let symbolizer = Symbolizer {
-                context: addr2line::Context::from_dwarf(dwarf)?,
-                split_files: SplitFiles::open(self, elf)?,
-            };
-            let skeletons = units.at(&self.code, addresses)?;
+        self.with_units(|units, (elf, supplement), split_files| {
+            let load = |elf| units::load(elf, |section| Some(section.name()));
+            let mut dwarf = load(elf)?;
+            dwarf.sup = supplement.map(load).transpose()?.map(Arc::new);
+            let symbolizer = Symbolizer { context: addr2line::Context::from_dwarf(dwarf)?, split_files };
             let frames_at = |(&address, unit): (&CodeAddress, Option<usize>)| {
                 let Some(unit) = unit else { return Ok(Vec::new()) };
                 symbolizer.frames(self.code.layout.link_address(address), units.get(unit)?, wants_frames(address))
             };
-            addresses.iter().zip(skeletons).map(frames_at).collect::<Result<_>>()
+            addresses.iter().zip(units.at(&self.code, addresses)?).map(frames_at).collect()
+        })
+    }
+
+    /// `read` also gets the debug file with its dwz file.
+    fn with_units<T>(
+        &self,
+        read: impl FnOnce(&Units<'a>, (&Elf<'a>, Option<&Elf<'a>>), SplitFiles<'_, 'a>) -> Result<T>,
+    ) -> Result<T> {
+        let elf = self.debug_elf.as_ref().unwrap_or(&self.elf);
+        // Lines can do without a dwz file, and reading functions asks for it by name.
+        let supplement = debug_file::find_supplement(elf, &self.options).ok().flatten();
+        let open = || {
+            read(&Units::of_file(elf, supplement.as_ref())?, (elf, supplement.as_ref()), SplitFiles::open(self, elf)?)
         };
-        read().with_context(|| format!("cannot read the line tables of {}", elf.path.display()))
+        open().with_context(|| format!("cannot read the debug info of {}", elf.path.display()))
     }
 }
 

@@ -16,6 +16,8 @@ use crate::cli::units::{counted, share};
 const WELL_MAPPED: f64 = 0.95;
 /// With fewer runs of branches in the samples, chance alone adds about a point.
 const FEW_RUNS_PER_BRANCH: u64 = 100;
+/// The frames shown at each end of a deep inline stack.
+const END_FRAMES: usize = 2;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("samples").args(SAMPLES).multiple(true).required(true))]
@@ -148,6 +150,11 @@ fn details(heading: String, place: &Place, cause: Option<Cause>) -> Vec<String> 
         let name = if place.frames.len() > 1 { format!("  {}", frame.function) } else { String::new() };
         Some(format!("        {} {}{name}", if depth == 0 { "at" } else { "inlined at" }, frame.place()?))
     });
+    let mut frames: Vec<_> = frames.collect();
+    if frames.len() > 2 * END_FRAMES + 1 {
+        let middle = END_FRAMES..frames.len() - END_FRAMES;
+        frames.splice(middle.clone(), [format!("        and {}", counted(middle.len() as u64, "more frame"))]);
+    }
     let cause = cause.map(|cause| format!("        cause: {}", cause.description()));
     std::iter::once(heading).chain(frames).chain(cause).collect()
 }

@@ -23,15 +23,12 @@ pub fn call_sites(
     // By site: its line, an instruction that has its caller among its frames, and the frames outside that caller.
     let mut found = HashMap::default();
     for function in &selection.functions {
-        let mut depths: Vec<usize> = Vec::with_capacity(function.scopes.len());
-        function.scopes.iter().for_each(|it| depths.push(it.parent.map_or(0, |parent| depths[parent as usize] + 1)));
+        let depths = function.scope_depths();
         let mut inside = vec![None::<CodeAddress>; function.scopes.len()];
         function.instructions.iter().for_each(|it| inside[it.scope as usize] = Some(it.address));
         for (at, scope) in function.scopes.iter().enumerate().rev() {
-            scope
-                .parent
-                .into_iter()
-                .for_each(|parent| inside[parent as usize] = inside[parent as usize].or(inside[at]));
+            let Some(parent) = scope.parent else { continue };
+            inside[parent as usize] = inside[parent as usize].or(inside[at]);
         }
         let mut site_in = |scope: u32, line, discriminator| {
             let caller = &function.scopes[scope as usize];

@@ -34,6 +34,7 @@ pub enum Cause {
     CopiesDiffer,
     NoRecord,
     SharedLocation,
+    NoLocation,
     WeightsLost,
     NotFollowed,
     TooFewSamples,
@@ -51,6 +52,7 @@ impl Cause {
             Self::CopiesDiffer => "copies of the branch behave differently",
             Self::NoRecord => "no record at the line or probe",
             Self::SharedLocation => "blocks that behave differently share a line or probe",
+            Self::NoLocation => "its blocks have no line or probe, as in a switch",
             Self::WeightsLost => "the profile was right, and the compiler guessed",
             Self::NotFollowed => "the profile was right, and the compiler did not follow it",
             Self::TooFewSamples => "too few samples in the profile",
@@ -89,6 +91,12 @@ impl Diagnosis {
         let entries: Vec<_> = functions.iter().map(|function| function.entry).collect();
         let (marks, lookup) = (context::marks_of(binary, &entries, profile.traits.probes)?, Lookup::new(profile));
         let traced: Vec<_> = functions.iter().zip(&marks).map(|(it, marks)| Traced::new(it, marks, &lookup)).collect();
+
+        let contexts = || traced.iter().flat_map(|function| &function.contexts);
+        ensure!(
+            !used_profile || contexts().next().is_none() || contexts().any(Option::is_some),
+            "the build used a profile, and this one has none of the functions that ran; give the one that it was built with"
+        );
 
         // The runs of all copies, and those that went the way that was believed the likelier.
         let mut originals = HashMap::<Original, [f64; 2]>::default();
@@ -195,7 +203,7 @@ impl<'t, 'a> Traced<'t, 'a> {
         let count = |mark: &CodeMark| self.lookup.count(self.context(mark.scope).ok()?, mark.location);
         marks.iter().filter_map(count).reduce(f64::max).ok_or_else(|| match marks.last() {
             Some(mark) => self.context(mark.scope).err().unwrap_or(Cause::NoRecord),
-            None => host.err().unwrap_or(Cause::SharedLocation),
+            None => host.err().unwrap_or(Cause::NoLocation),
         })
     }
 
@@ -252,7 +260,7 @@ impl<'t, 'a> Traced<'t, 'a> {
                 let located = marks.iter().filter_map(|mark| Some((self.location_in(scope, mark)?, mark)));
                 let mut fitting =
                     located.filter(|&(at, _)| self.hottest[&(scope, at)] <= limit && !copied.contains(&at)).peekable();
-                fitting.peek().ok_or(Cause::SharedLocation)?;
+                fitting.peek().ok_or(if marks.is_empty() { Cause::NoLocation } else { Cause::SharedLocation })?;
                 let count = |(at, mark): (Location, &CodeMark)| {
                     Some(self.lookup.count(context, at)? / f64::from(mark.duplication_factor.max(1)))
                 };
@@ -269,7 +277,7 @@ impl<'t, 'a> Traced<'t, 'a> {
         };
         // A successor may lie past the end of the inlined function that has the branch.
         match innermost.map(odds_in) {
-            Some(Err(Cause::SharedLocation)) | None => odds_in(common.unwrap_or(0)),
+            Some(Err(Cause::SharedLocation | Cause::NoLocation)) | None => odds_in(common.unwrap_or(0)),
             Some(result) => result,
         }
     }

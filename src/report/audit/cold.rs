@@ -22,7 +22,12 @@ pub(super) fn find(functions: &[Function], has_profile: &[bool]) -> Vec<ColdBloc
     let scale = typical_ratio(all().filter_map(|block| Some((block.believed_runs?, block))));
 
     let in_function = |(number, function): (usize, &Function)| {
-        let is_underrated = |block: &Block| block.believed_runs.is_some_and(|it| it * UNDERRATED < block.runs * scale);
+        // The loader adds 1 to each count, so a block with no more than that was never seen, whatever the scale.
+        let is_underrated = |block: &Block| {
+            block
+                .believed_runs
+                .is_some_and(|it| it * UNDERRATED < block.runs * scale || (it <= 1.0 && block.runs > UNDERRATED))
+        };
         let mut is_cold: Vec<_> = function.blocks.iter().map(|it| !has_profile[number] || is_underrated(it)).collect();
         // Without hotness in the map, only the blocks right after a branch can be judged.
         for branch in function.branches.iter().filter(|_| function.blocks[0].believed_runs.is_none()) {
@@ -45,8 +50,8 @@ pub(super) fn find(functions: &[Function], has_profile: &[bool]) -> Vec<ColdBloc
 /// and a median is not misled by the blocks that the profile has wrong.
 pub(super) fn typical_ratio<'f>(counts: impl Iterator<Item = (f64, &'f Block)>) -> f64 {
     let known = counts.filter(|&(count, block)| count > 0.0 && block.runs > 0.0);
-    // Weighing by the lesser count would need the ratio; the geometric mean also discounts what either takes for cold.
-    quantile(known.map(|(count, block)| (count / block.runs, (count * block.runs).sqrt())), 0.5)
+    // The root keeps a few hot loops from deciding alone.
+    quantile(known.map(|(count, block)| (count / block.runs, block.runs.sqrt())), 0.5)
 }
 
 /// The least value that has `share` of the weight at or below it; 0 if there are none.
