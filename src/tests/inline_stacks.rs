@@ -1,7 +1,7 @@
 //! Our inline stacks, against those that `addr2line` reads from the same debug info.
 
 use super::support::{BY_LINE, Case};
-use crate::binary::{Binary, DebugOptions, Detail};
+use crate::binary::{Binary, DebugOptions, Detail, SourceFrame, suffix};
 use crate::demangle::demangle;
 use crate::storage::Storage;
 
@@ -31,7 +31,10 @@ fn as_addr2line(build: &str) {
             Some((&function.scopes[scope.parent? as usize], scope.call_line))
         });
         let ours: Vec<_> = ours.map(|(scope, line)| (demangle(scope.name).into_owned(), line)).collect();
-        let theirs: Vec<_> = frames.iter().map(|frame| (frame.function.clone(), frame.line.unwrap_or(0))).collect();
+        // In a profile, the parts of a coroutine go by its name.
+        let name =
+            |frame: &SourceFrame| demangle(suffix::before_coroutine_split(frame.function.as_bytes()).0).into_owned();
+        let theirs: Vec<_> = frames.iter().map(|frame| (name(frame), frame.line.unwrap_or(0))).collect();
         assert_eq!(ours, theirs, "{:#x}", binary.code.layout.link_address(instruction.address));
         assert!(frames.iter().all(|frame| frame.line.is_none() || frame.file.is_some()));
         let own_file = frames.iter().filter_map(|it| it.file.as_deref()).find(|file| file.contains("calls.c"));

@@ -94,7 +94,7 @@ fn code_that_the_profile_never_saw_is_named() {
 
 cases! { edited:
     a_function_without_a_profile("$LINE", r"s/^biased:/other:/", true, "no_profile");
-    another_checksum("$PROBE", r"s/CFGChecksum: .*/CFGChecksum: 7/ if $f eq 'biased'", true, "other_checksum");
+    another_checksum("$PROBE -mllvm -salvage-stale-profile=false", r"s/CFGChecksum: .*/CFGChecksum: 7/ if $f eq 'biased'", true, "other_checksum");
     lines_without_records("$LINE", r"$_ = '' if $f eq 'biased' && /^ [2-7][.:]/", true, "no_record");
     a_profile_that_was_not_followed("$LINE", r"s/^( [56][.\d]*: )(\d+)/$1.9*$2*9/e if $f eq 'biased'", false, "not_followed");
     a_thin_profile("$LINE", r"s/^( [.\d]+: )\d+.*/${1}3/ if $f eq 'biased'", true, "too_few_samples");
@@ -223,4 +223,21 @@ fn one_overrated_function_does_not_make_the_rest_cold() {
     case.write("edit.pl", r"$f = $1 if /^(\w+):/; s/(: ?)([1-9]\d*)/$1${2}00000000/g if $f eq 'go_left'");
     case.run(&format!("perl -pi edit.pl app.prof; $CC $LINE {MAP} -fprofile-sample-use=app.prof odds.c -o app"));
     assert_eq!(audit(&case, "", "")["cold_code"]["total"], 0);
+}
+
+#[test]
+fn a_damaged_map_gives_a_report_or_an_error() {
+    let case = rebuilt("$CC $LINE", MAP);
+    case.run("$RECORD -o new.data -- ./app; llvm-objcopy-22 --dump-section .llvm_bb_addr_map=map app");
+    let (binary, map, mut random) = (case.read("app"), case.read("map"), fastrand::Rng::with_seed(1));
+    let start = binary.windows(map.len()).position(|bytes| bytes == map).unwrap();
+    for number in 0..40 {
+        let mut damaged = binary.clone();
+        (0..2).for_each(|_| damaged[start + random.usize(..map.len())] ^= 1 << random.u8(..7));
+        case.write(&format!("damaged{number}"), damaged);
+    }
+    let statuses = case.run(
+        "for file in damaged*; do cp $file app; profgen audit --binary app --perf new.data app.prof > out && echo 0 || echo $?; done | sort -u",
+    );
+    assert_eq!(statuses, "0\n1\n");
 }
