@@ -16,7 +16,7 @@ const LAYERS: [&[&str]; 9] = [
 ];
 
 const CLI_LAYERS: [&[&str]; 7] = [
-    &["llvm_syntax", "numbers", "progress", "signals", "stray_word", "units"],
+    &["llvm_syntax", "lock", "numbers", "progress", "signals", "stray_word", "units"],
     &["allocator", "budget", "output", "text"],
     &["size_report", "stats"],
     &["arguments"],

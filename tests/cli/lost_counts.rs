@@ -14,6 +14,7 @@ cases! { nothing_is_lost:
     thin_lto_by_line("FLAGS=\"$LINE -flto=thin\"");
     thin_lto_by_probe("FLAGS=\"$PROBE -flto=thin\"");
     position_independent_calls("FLAGS=\"$LINE -fPIC -fsemantic-interposition\"");
+    aliases_that_the_linker_dropped("FLAGS=\"$LINE -ffunction-sections\" LINK=-Wl,--gc-sections");
     a_unit_without_readable_debug_info("FLAGS=$PROBE STRIP=\"llvm-objcopy-22 --strip-debug\"");
 }
 

@@ -26,11 +26,13 @@ pub(super) struct Subprogram {
     pub ranges: Vec<Range<CodeAddress>>,
 }
 
+/// The wanted functions of a unit, and its share of [`Found::discarded`](super::Found::discarded).
 pub(super) fn find_subprograms<'a>(
     unit: UnitIn<'_, 'a>,
     skimmer: &Skimmer<'_, 'a>,
     wanted: Wanted<'_, 'a>,
-) -> Result<Vec<Subprogram>> {
+) -> Result<(Vec<Subprogram>, Vec<&'a [u8]>)> {
+    let mut discarded = Vec::new();
     let (mut found, mut ranges, mut entry) = (Vec::new(), Vec::new(), DebuggingInformationEntry::null());
     let mut cursor = skimmer.subtree(unit.unit.header.root_offset())?;
     while let Some(stop) = cursor.next(Role::Subprogram)? {
@@ -38,9 +40,11 @@ pub(super) fn find_subprograms<'a>(
         if wanted.overlaps(&ranges) {
             put_entry_first(&mut ranges, |start| wanted.code.symbols.names_at(start).any(names_an_entry));
             found.push(Subprogram { offset: stop.offset, ranges: ranges.clone() });
+        } else if ranges.is_empty() && entry.has_attr(gimli::DW_AT_abstract_origin) {
+            discarded.push(origin::read(unit, stop.offset)?.name);
         }
     }
-    Ok(found)
+    Ok((found, discarded))
 }
 
 /// A list of ranges is in no particular order. Up to version 19 at least, clang lists a split function's entry last.

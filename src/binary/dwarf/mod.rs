@@ -107,6 +107,8 @@ pub struct MissingFile {
 pub struct Found<'a> {
     pub functions: Vec<Function<'a>>,
     pub missing: Vec<MissingFile>,
+    /// Functions that the units of those have inlined and also had a copy of, which the linker left out.
+    pub discarded: Vec<&'a [u8]>,
 }
 
 /// The addresses whose functions are asked for.
@@ -139,9 +141,9 @@ pub(super) fn functions_at<'a>(
         let unit = units.get(index)?;
         let mut found = Found::default();
         if unit.unit.dwo_id.is_none() {
-            found.functions = read_functions(unit, unit, wanted, detail)?;
+            found = read_functions(unit, unit, wanted, detail)?;
         } else if let Some((split_units, index)) = split_files.find(unit)? {
-            found.functions = read_functions(split_units.get(index)?, unit, wanted, detail)?;
+            found = read_functions(split_units.get(index)?, unit, wanted, detail)?;
         } else {
             found.missing.push(MissingFile { path: split::file_name(unit)?, ranges });
         }
@@ -155,6 +157,7 @@ pub(super) fn functions_at<'a>(
         let found = found?;
         all.functions.extend(found.functions);
         all.missing.extend(found.missing);
+        all.discarded.extend(found.discarded);
     }
     // Some linkers point the discarded and folded copies of a function at the one they keep.
     all.functions.sort_by_key(|function| function.ranges[0].start);
@@ -175,18 +178,20 @@ fn read_functions<'a>(
     skeleton: UnitIn<'_, 'a>,
     wanted: Wanted<'_, 'a>,
     detail: Detail,
-) -> Result<Vec<Function<'a>>> {
+) -> Result<Found<'a>> {
     let skimmer = Skimmer::new(unit.unit);
     let (subprograms, lines) = rayon::join(
         || function::find_subprograms(unit, &skimmer, wanted),
         || if detail == Detail::Lines { LineTable::read(skeleton.unit, wanted.code) } else { Ok(LineTable::default()) },
     );
     let (lines, compile_unit) = (lines?, CompileUnit::of(unit, skeleton)?);
-    let functions = subprograms?.into_par_iter().with_min_len(8).map_init(
+    let (subprograms, discarded) = subprograms?;
+    let functions = subprograms.into_par_iter().with_min_len(8).map_init(
         || FunctionReader::new(unit, skeleton, &skimmer, &lines, wanted.code, detail),
         |reader, subprogram| reader.read(subprogram, compile_unit),
     );
-    functions.collect::<Vec<_>>().into_iter().filter_map(Result::transpose).collect()
+    let functions = functions.collect::<Vec<_>>().into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+    Ok(Found { functions, discarded, missing: Vec::new() })
 }
 
 /// The part of a DWARF range that is code. Linkers point the ranges of discarded code at 0 or -1.

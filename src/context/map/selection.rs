@@ -93,8 +93,7 @@ impl<'a> Selection<'a> {
         // Mostly two sorted runs, which the stable sort merges.
         addresses.sort();
 
-        let Found { functions, missing } = binary.functions_at(&addresses, detail)?;
-        let discarded = Vec::new();
+        let Found { functions, missing, discarded } = binary.functions_at(&addresses, detail)?;
         let mut selection = Self {
             functions,
             touches: Vec::new(),
