@@ -17,10 +17,11 @@ impl Binary<'_> {
     /// The call sites with a landing pad in the function, or the part of one, that starts at `start`.
     pub fn call_sites(&self, image: &Image<'_, '_>, start: CodeAddress) -> Vec<CallSite> {
         let mut sites = Vec::new();
-        if let Some((function, table)) = self.call_frames().exception_table(self.code.layout.link_address(start)) {
+        if let Some((function, table)) = self.call_frames().exception_table(self.code.address_map.link_address(start)) {
             // A damaged table counts up to the damage.
             read(image, function, table, |calls, pad| {
-                let [first, last, pad] = [calls.start, calls.end - 1, pad].map(|at| self.code.layout.code_address(at));
+                let [first, last, pad] =
+                    [calls.start, calls.end - 1, pad].map(|at| self.code.address_map.code_address(at));
                 sites.push(CallSite { calls: first..CodeAddress(last.0.saturating_add(1)), pad });
             });
         }

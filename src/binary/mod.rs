@@ -1,5 +1,6 @@
 //! The profiled ELF file: its instructions, inline frames and pseudo probes, each decoded only where asked.
 
+mod address_map;
 mod arch;
 mod block_map;
 mod call_frames;
@@ -9,7 +10,6 @@ mod dwarf;
 mod elf;
 mod image;
 mod landing_pads;
-mod layout;
 mod leb128;
 mod probes;
 pub mod suffix;
@@ -23,6 +23,7 @@ use anyhow::{Result, anyhow, bail};
 use bstr::ByteSlice;
 use object::{Object, ObjectSection};
 
+pub use address_map::{AddressMap, CodeAddress, Segment};
 pub use arch::effect::{Effect, Operand, Operation, Operator, Register, Relation, Scaled};
 pub use arch::{Architecture, Cost, Flow, Instruction, Syntax};
 pub use block_map::{BlockFlags, MappedBlock, MappedFunction};
@@ -32,7 +33,6 @@ pub use dwarf::{
     CompileUnit, Declaration, Detail, Found, Function, Language, MissingFile, Scope, SourceFrame, SourceInstruction,
 };
 pub use image::{Image, Pointee};
-pub use layout::{CodeAddress, Layout, Segment};
 pub use probes::{Anchor, Descriptor, Probe, ProbeInstance, ProbeKind, ProbeRecord, ProbeSection, RecordId};
 pub use symbols::Symbols;
 pub use twins::{RenamedInlinees, Twins, Unfolded};
@@ -91,21 +91,21 @@ impl<'a> Binary<'a> {
     pub fn open(storage: &'a Storage, path: &Path, options: &DebugOptions, is_kernel: bool) -> Result<Self> {
         let elf = Elf::open(storage, path)?;
         let architecture = Architecture::of(&elf)?;
-        let layout = Layout::of(&elf)?;
+        let address_map = AddressMap::of(&elf)?;
         let debug_elf = debug_file::find(&elf, options)?;
         let with_symbols = debug_elf.as_ref().filter(|debug| debug.symbol_count() > elf.symbol_count());
-        let symbols = Symbols::of(with_symbols.unwrap_or(&elf), &layout);
+        let symbols = Symbols::of(with_symbols.unwrap_or(&elf), &address_map);
         let kind = match elf.file.kind() {
             object::ObjectKind::Relocatable => Kind::Module,
             object::ObjectKind::Core => bail!("{} is a core dump; give the executable that ran", path.display()),
-            _ if is_kernel || layout.preferred_base() >> 63 == 1 => Kind::Kernel,
+            _ if is_kernel || address_map.preferred_base() >> 63 == 1 => Kind::Kernel,
             object::ObjectKind::Executable => Kind::Fixed,
             _ => Kind::Movable,
         };
         let Some(headers) = [&elf].into_iter().chain(&debug_elf).find(|file| file.has_sections()) else {
             bail!("{} has no section headers; give its debug file with --debug-binary", path.display())
         };
-        let code = Code::new(&elf, headers, architecture, layout, symbols)?;
+        let code = Code::new(&elf, headers, architecture, address_map, symbols)?;
         let mut binary = Self {
             kind,
             build_id: elf.build_id(),

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader};
 
-use super::{CodeAddress, Layout, leb128};
+use super::{AddressMap, CodeAddress, leb128};
 use crate::guid::Guid;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -131,8 +131,8 @@ impl<'a> ProbeSection<'a> {
     }
 
     /// Decodes a record whose symbol is at the link-time `symbol_address`.
-    pub fn decode(&self, record: RecordId, symbol_address: u64, layout: &Layout) -> ProbeRecord {
-        struct Collect<'l>(ProbeRecord, &'l Layout);
+    pub fn decode(&self, record: RecordId, symbol_address: u64, address_map: &AddressMap) -> ProbeRecord {
+        struct Collect<'l>(ProbeRecord, &'l AddressMap);
         impl Visitor for Collect<'_> {
             fn instance(&mut self, instance: ProbeInstance) {
                 self.0.instances.push(instance);
@@ -143,7 +143,7 @@ impl<'a> ProbeSection<'a> {
         }
 
         let mut address = if let Anchor::Absolute { before, .. } = record.anchor { before } else { symbol_address };
-        let mut collect = Collect(ProbeRecord::default(), layout);
+        let mut collect = Collect(ProbeRecord::default(), address_map);
         let mut bytes = Bytes::new(&self.records[record.offset..], LittleEndian);
         // It was walked when it was listed, so this fails only if the file has changed, which the job then reports.
         _ = walk(&mut bytes, &mut address, &mut Vec::new(), &mut collect);

@@ -6,7 +6,7 @@ use object::{LittleEndian, elf};
 use rayon::prelude::*;
 
 use super::elf::Elf;
-use super::{CodeAddress, Layout};
+use super::{AddressMap, CodeAddress};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Symbol {
@@ -25,7 +25,7 @@ pub struct Symbols<'a> {
 }
 
 impl<'a> Symbols<'a> {
-    pub(super) fn of(elf: &Elf<'a>, layout: &Layout) -> Self {
+    pub(super) fn of(elf: &Elf<'a>, address_map: &AddressMap) -> Self {
         let table =
             if elf.symbol_count() > 0 { elf.file.elf_symbol_table() } else { elf.file.elf_dynamic_symbol_table() };
         let mut holds_code = vec![false; elf.file.elf_section_table().len()];
@@ -40,7 +40,7 @@ impl<'a> Symbols<'a> {
             if !*holds_code.get(section.0)? || kind == elf::STT_SECTION || (kind == elf::STT_NOTYPE && is_marker()) {
                 return None;
             }
-            let address = layout.code_address(symbol.st_value(LittleEndian).wrapping_add(elf.placement(section)));
+            let address = address_map.code_address(symbol.st_value(LittleEndian).wrapping_add(elf.placement(section)));
             let is_function = kind == elf::STT_FUNC || kind == elf::STT_GNU_IFUNC;
             (address != CodeAddress::OUTSIDE).then(|| Symbol {
                 address,

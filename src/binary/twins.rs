@@ -231,7 +231,7 @@ fn forwarded_to(code: &Code<'_>, symbol: &Symbol) -> Option<CodeAddress> {
     let bytes = code.bytes(symbol.address..code_of(symbol).end.min(span.end));
     let rest = code.architecture.without_empty_frame(bytes);
     let start = CodeAddress(symbol.address.0 + (bytes.len() - rest.len()) as u32);
-    let &jump = code.architecture.decode(rest, start, &code.layout).first().filter(|it| it.flow == Flow::Jump)?;
+    let &jump = code.architecture.decode(rest, start, &code.address_map).first().filter(|it| it.flow == Flow::Jump)?;
     // What a tool made for a function has that function's name in its own, or the other way round.
     let name = code.symbols.name(symbol);
     let is_related = |other: &[u8]| other.strip_prefix(name).is_some_and(|rest| rest.starts_with_str("."));

@@ -44,6 +44,6 @@ pub fn coalesce<T: Copy, K: Ord>(items: &mut Vec<T>, from: usize, key: impl Fn(&
 
 /// Adds to a count, which saturates.
 #[inline]
-pub fn raise(sum: &mut u64, amount: u64) {
+pub fn add_saturating(sum: &mut u64, amount: u64) {
     *sum = sum.saturating_add(amount);
 }

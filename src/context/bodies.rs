@@ -1,4 +1,4 @@
-//! Turns each node's facts into its records, by the rules of the four modes.
+//! Turns each node's contributions into its records, by the rules of the four modes.
 //!
 //! | | By line | By probe |
 //! |---|---|---|
@@ -7,30 +7,30 @@
 //! | A flat total | instruction counts times bytes, with inlinees | probe counts, with inlinees |
 //! | A context's total | instruction counts | block probe counts and calls |
 
-use super::collect::{Fact, FactsByNode};
+use super::collect::{Contribution, ContributionsByNode};
 use super::inferred_calls::with_inferred_calls;
-use super::map::{CodeMap, MarkKind};
-use super::records::{attribute_to_calls, call, cover_targets, follow_leading, total_from_records};
+use super::map::{CodeMap, PointKind};
+use super::records::{attribute_to_calls, call, cover_targets, follow_representatives, total_from_records};
 use super::routes::Routes;
-use super::{Options, Reader};
-use crate::collections::{Forest, NodeId, Rows, coalesce, raise};
-use crate::profile::{Attributes, Entry, Frame, Header, Item, Layout, Location, settle};
+use super::{CompilerFamily, Options};
+use crate::collections::{Forest, NodeId, Rows, add_saturating, coalesce};
+use crate::profile::{Attributes, Entry, Frame, Header, Item, Location, TreeKind, settle};
 
 pub(super) type Bodies = Rows<Option<Header>, Entry>;
 
 pub(super) fn build(
     map: &CodeMap,
     routes: &Routes,
-    layout: Layout,
+    tree_kind: TreeKind,
     options: &Options,
     shape: &Forest<Frame>,
-    facts: FactsByNode,
+    contributions: ContributionsByNode,
     has_unknown_code: bool,
 ) -> Bodies {
-    let builder = Builder { map, routes, is_flat: layout == Layout::Nested, has_unknown_code };
+    let builder = Builder { map, routes, is_flat: tree_kind == TreeKind::Nested, has_unknown_code };
     let mut bodies = Rows::build(shape.node_count(), Scratch::default, |scratch, node, entries| {
         let node = NodeId::new(node);
-        let mut own = facts.of(node).peekable();
+        let mut own = contributions.of(node).peekable();
         if node == NodeId::ROOT || (own.peek().is_none() && !builder.is_flat) {
             return None;
         }
@@ -41,20 +41,20 @@ pub(super) fn build(
         header.checksum = map.checksums[shape.label(node).name.index()];
         if builder.is_flat {
             // To GCC, a line with three calls would seem to run three times.
-            if shape.parent(node) == NodeId::ROOT && options.reader == Reader::Llvm {
+            if shape.parent(node) == NodeId::ROOT && options.compiler_family == CompilerFamily::Llvm {
                 cover_targets(entries);
             }
             total_from_records(&mut header, entries, options);
         }
         Some(header)
     });
-    drop(facts);
+    drop(contributions);
 
     if builder.is_flat {
         for node in shape.nodes().rev() {
             let total = bodies.header(node.index()).map_or(0, |header| header.total);
             if let Some(parent) = bodies.header_mut(shape.parent(node).index()) {
-                raise(&mut parent.total, total);
+                add_saturating(&mut parent.total, total);
             }
         }
     } else if !map.by_probe {
@@ -70,59 +70,64 @@ struct Builder<'b> {
     has_unknown_code: bool,
 }
 
-/// At this mark, a run starts or ends. The last number is its [copy](CodeMap::copies).
+/// At this point, a run starts or ends. The last number is its [copy](CodeMap::copies).
 type Change = (u32, bool, u64, u32);
 
 #[derive(Default)]
 struct Scratch {
     changes: Vec<Change>,
     /// The counts of the instructions that stand for their lines.
-    leading: Vec<(Location, u64)>,
+    representative: Vec<(Location, u64)>,
 }
 
 impl Builder<'_> {
-    fn body(&self, facts: impl Iterator<Item = Fact>, scratch: &mut Scratch, entries: &mut Vec<Entry>) -> Header {
+    fn body(
+        &self,
+        contributions: impl Iterator<Item = Contribution>,
+        scratch: &mut Scratch,
+        entries: &mut Vec<Entry>,
+    ) -> Header {
         let map = self.map;
         let mut header = Header::default();
         let mut was_inlined = false;
         let is_inlined = |scope: u32| !self.is_flat && map.scopes[scope as usize].is_inlined;
         scratch.changes.clear();
-        scratch.leading.clear();
-        for fact in facts {
-            match fact {
-                Fact::Run { first, length, count } => {
-                    let scope = map.marks[first as usize].scope;
+        scratch.representative.clear();
+        for contribution in contributions {
+            match contribution {
+                Contribution::Run { first, length, count } => {
+                    let scope = map.points[first as usize].scope;
                     let copy = if map.by_probe { 0 } else { map.copies[scope as usize] };
                     scratch
                         .changes
                         .extend([(first, true, count, copy), (first + u32::from(length), false, count, copy)]);
                     was_inlined = was_inlined || is_inlined(scope);
                 }
-                Fact::Head { count } => raise(&mut header.head, count),
-                Fact::Branch { edge, count } => {
+                Contribution::Head { count } => add_saturating(&mut header.head, count),
+                Contribution::Branch { edge, count } => {
                     let branch = self.routes.branch(edge).unwrap_or_default();
-                    let Some((mark, scope)) = branch.source else { continue };
+                    let Some((point, scope)) = branch.source else { continue };
                     was_inlined = was_inlined || is_inlined(scope);
-                    let own = map.marks[mark as usize].location;
+                    let own = map.points[point as usize].location;
                     let probe = Location { discriminator: 0, ..own };
                     if map.by_probe && !self.is_flat {
                         entries.push(Entry { location: probe, item: Item::Record, count });
-                        raise(&mut header.total, count);
+                        add_saturating(&mut header.total, count);
                     }
                     let location = if map.by_probe && self.is_flat { probe } else { own };
                     entries.extend(
                         branch.callee.into_iter().flat_map(|callee| call(location, Item::Call(callee), 0, count)),
                     );
                 }
-                Fact::InlinedEntry { scope, count } => {
+                Contribution::InlinedEntry { scope, count } => {
                     let inlinee = &map.scopes[scope as usize];
                     entries.extend(call(inlinee.site, Item::Call(inlinee.name), count, count));
-                    raise(&mut header.total, count);
+                    add_saturating(&mut header.total, count);
                 }
-                Fact::Vtable { load, count } => {
+                Contribution::Vtable { load, count } => {
                     let (instruction, name) = map.vtables[load as usize];
-                    let Some(mark) = map.call_mark(instruction) else { continue };
-                    let location = map.marks[mark as usize].location;
+                    let Some(point) = map.call_point(instruction) else { continue };
+                    let location = map.points[point as usize].location;
                     entries.push(Entry { location, item: Item::Vtable(name), count });
                 }
             }
@@ -134,7 +139,7 @@ impl Builder<'_> {
         let first_of_runs = entries.len();
         self.count_copies(scratch, &mut header, entries);
         if map.lines_add_up() {
-            follow_leading(&mut entries[first_of_runs..], &mut scratch.leading);
+            follow_representatives(&mut entries[first_of_runs..], &mut scratch.representative);
         }
         let is_settled = !map.by_probe && first_of_runs == 0;
         let before_zeros = entries.len();
@@ -151,7 +156,7 @@ impl Builder<'_> {
             return;
         }
         let mut last = None;
-        for scope in changes.iter().filter(|change| change.1).map(|change| self.map.marks[change.0 as usize].scope) {
+        for scope in changes.iter().filter(|change| change.1).map(|change| self.map.points[change.0 as usize].scope) {
             if last.replace(scope) != Some(scope) {
                 let location = self.map.zero_sets.get(scope as usize)[0];
                 entries.push(Entry { location, item: Item::Zeros(scope), count: 0 });
@@ -160,35 +165,40 @@ impl Builder<'_> {
     }
 
     /// Adds the records of the runs.
-    fn count_copies(&self, Scratch { changes, leading }: &mut Scratch, header: &mut Header, entries: &mut Vec<Entry>) {
+    fn count_copies(
+        &self,
+        Scratch { changes, representative }: &mut Scratch,
+        header: &mut Header,
+        entries: &mut Vec<Entry>,
+    ) {
         let location = |record: &Entry| record.location;
         let keep_largest = |most: &mut Entry, record: &Entry| most.count = most.count.max(record.count);
-        let add_up = |sum: &mut Entry, record: &Entry| raise(&mut sum.count, record.count);
-        changes.sort_unstable_by_key(|&(mark, _, _, copy)| u64::from(copy) << 32 | u64::from(mark));
+        let add_up = |sum: &mut Entry, record: &Entry| add_saturating(&mut sum.count, record.count);
+        changes.sort_unstable_by_key(|&(point, _, _, copy)| u64::from(copy) << 32 | u64::from(point));
         let first_of_all = entries.len();
         let (whole, parts) = changes.split_at(changes.partition_point(|change| change.3 != CodeMap::PART));
         for copy in whole.chunk_by(|a, b| a.3 == b.3) {
             let first = entries.len();
-            self.count_marks(copy, leading, header, entries);
+            self.count_points(copy, representative, header, entries);
             if !self.map.by_probe {
                 coalesce(entries, first, location, keep_largest);
             }
         }
         if whole.first().map(|change| change.3) != whole.last().map(|change| change.3) {
             coalesce(entries, first_of_all, location, add_up);
-            coalesce(leading, 0, |line| line.0, |sum, line| raise(&mut sum.1, line.1));
+            coalesce(representative, 0, |line| line.0, |sum, line| add_saturating(&mut sum.1, line.1));
         }
         if !parts.is_empty() {
-            self.count_marks(parts, leading, header, entries);
+            self.count_points(parts, representative, header, entries);
             coalesce(entries, first_of_all, location, keep_largest);
         }
     }
 
-    /// Sweeps over the sorted runs, so that each mark is visited once, with the sum of the runs that cover it.
-    fn count_marks(
+    /// Sweeps over the sorted runs, so that each point is visited once, with the sum of the runs that cover it.
+    fn count_points(
         &self,
         changes: &[Change],
-        leading: &mut Vec<(Location, u64)>,
+        representative: &mut Vec<(Location, u64)>,
         header: &mut Header,
         entries: &mut Vec<Entry>,
     ) {
@@ -205,22 +215,25 @@ impl Builder<'_> {
                 continue;
             }
             let count = u64::try_from(sum).unwrap_or(u64::MAX);
-            for mark in &self.map.marks[start as usize..end as usize] {
-                let record = Entry { location: mark.location, item: Item::Record, count };
-                match mark.kind {
-                    MarkKind::Instruction { bytes, duplication_factor, leads } => {
-                        raise(&mut header.total, if self.is_flat { count.saturating_mul(bytes.into()) } else { count });
+            for point in &self.map.points[start as usize..end as usize] {
+                let record = Entry { location: point.location, item: Item::Record, count };
+                match point.kind {
+                    PointKind::Instruction { bytes, duplication_factor, is_representative } => {
+                        add_saturating(
+                            &mut header.total,
+                            if self.is_flat { count.saturating_mul(bytes.into()) } else { count },
+                        );
                         let count = count.saturating_mul(duplication_factor.into());
-                        leading.extend(leads.then_some((mark.location, count)));
-                        match entries[first_of_runs..].last_mut().filter(|last| last.location == mark.location) {
+                        representative.extend(is_representative.then_some((point.location, count)));
+                        match entries[first_of_runs..].last_mut().filter(|last| last.location == point.location) {
                             Some(last) => last.count = last.count.max(count),
                             None => entries.push(Entry { count, ..record }),
                         }
                     }
-                    MarkKind::CallProbe if !self.is_flat => {}
+                    PointKind::CallProbe if !self.is_flat => {}
                     kind => {
-                        raise(&mut header.total, count);
-                        raise(&mut header.head, if kind == MarkKind::EntryProbe { count } else { 0 });
+                        add_saturating(&mut header.total, count);
+                        add_saturating(&mut header.head, if kind == PointKind::EntryProbe { count } else { 0 });
                         entries.push(record);
                     }
                 }

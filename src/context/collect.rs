@@ -1,4 +1,4 @@
-//! One thread's share of the profile: a tree of contexts, and the facts that each node's body is made from.
+//! One thread's share of the profile: a tree of contexts, and the contributions that each node's body is made from.
 
 use foldhash::HashMap;
 
@@ -10,11 +10,11 @@ use super::tail_calls::TailCalls;
 use crate::binary::CodeAddress;
 use crate::collections::{ForestBuilder, Groups, Member, NodeId};
 use crate::counts::Tally;
-use crate::profile::{Frame, Layout, NameId};
+use crate::profile::{Frame, NameId, TreeKind};
 
 #[derive(Clone, Copy)]
-pub(super) enum Fact {
-    /// These marks ran.
+pub(super) enum Contribution {
+    /// These points ran.
     Run { first: u32, length: u16, count: u64 },
     /// The branch with this edge number was taken from here.
     Branch { edge: u32, count: u64 },
@@ -26,18 +26,18 @@ pub(super) enum Fact {
     Vtable { load: u32, count: u64 },
 }
 
-/// A tree, and the facts by its nodes. Those of the root are branches from code that has no marks.
-pub(super) type Collected = (ForestBuilder<Frame>, Groups<Fact>);
+/// A tree, and the contributions by its nodes. Those of the root are branches from code that has no points.
+pub(super) type Collected = (ForestBuilder<Frame>, Groups<Contribution>);
 
-/// The facts of all collectors, once their trees are united.
-pub(super) struct FactsByNode {
+/// The contributions of all collectors, once their trees are united.
+pub(super) struct ContributionsByNode {
     /// By node of the united tree.
     pub members: Groups<Member>,
-    pub by_part: Vec<Groups<Fact>>,
+    pub by_part: Vec<Groups<Contribution>>,
 }
 
-impl FactsByNode {
-    pub fn of(&self, node: NodeId) -> impl Iterator<Item = Fact> {
+impl ContributionsByNode {
+    pub fn of(&self, node: NodeId) -> impl Iterator<Item = Contribution> {
         let members = self.members.get(node.index()).iter();
         members.flat_map(|member| self.by_part[member.part as usize].get(member.node.index())).copied()
     }
@@ -47,7 +47,7 @@ impl FactsByNode {
 #[derive(Clone, Copy)]
 pub(super) struct Call {
     pub address: CodeAddress,
-    mark: Option<u32>,
+    point: Option<u32>,
     /// The function that it lies in.
     host: Option<NameId>,
 }
@@ -62,11 +62,11 @@ impl Eq for Call {}
 
 impl Call {
     pub fn at(map: &CodeMap, address: CodeAddress) -> Self {
-        Self { address, mark: map.call_mark(address), host: map.extent_at(address).map(|extent| extent.function) }
+        Self { address, point: map.call_point(address), host: map.extent_at(address).map(|extent| extent.function) }
     }
 
     pub fn ending_context(self) -> Self {
-        Self { mark: None, ..self }
+        Self { point: None, ..self }
     }
 }
 
@@ -75,7 +75,7 @@ impl Call {
 pub(super) struct Rules<'r> {
     pub map: &'r CodeMap,
     pub routes: &'r Routes,
-    pub layout: Layout,
+    pub tree_kind: TreeKind,
     pub options: &'r Options,
     pub tail_calls: Option<&'r TailCalls>,
     /// Keep the branches that add nothing to a body, too.
@@ -96,9 +96,9 @@ pub(super) enum Context<'c> {
 pub(super) struct Collector<'r> {
     rules: Rules<'r>,
     pub forest: ForestBuilder<Frame>,
-    facts: Vec<(NodeId, Fact)>,
-    /// The current context's facts, by scope.
-    pending: Vec<(u32, Fact)>,
+    contributions: Vec<(NodeId, Contribution)>,
+    /// The current context's contributions, by scope.
+    pending: Vec<(u32, Contribution)>,
     path: Path,
     /// The calls whose frames are on `path`, each with the length before it.
     on_path: Vec<(Call, usize)>,
@@ -111,16 +111,16 @@ pub(super) struct Collector<'r> {
 
 impl<'r> Collector<'r> {
     pub fn new(rules: Rules<'r>) -> Self {
-        let limits = match rules.layout {
-            Layout::Nested => Limits { recursion_length: 0, depth: usize::MAX },
-            Layout::Contexts => {
+        let limits = match rules.tree_kind {
+            TreeKind::Nested => Limits { recursion_length: 0, depth: usize::MAX },
+            TreeKind::Contexts => {
                 Limits { recursion_length: rules.options.max_recursion_length, depth: rules.options.max_context_depth }
             }
         };
         Self {
             rules,
             forest: ForestBuilder::default(),
-            facts: Vec::new(),
+            contributions: Vec::new(),
             pending: Vec::new(),
             path: Path::new(limits),
             on_path: Vec::new(),
@@ -132,41 +132,41 @@ impl<'r> Collector<'r> {
     }
 
     pub fn finish(self) -> Collected {
-        let facts = self.facts.iter().map(|&(node, fact)| (node.index(), fact));
-        let facts = Groups::collect(self.forest.node_count(), facts);
-        (self.forest, facts)
+        let contributions = self.contributions.iter().map(|&(node, contribution)| (node.index(), contribution));
+        let contributions = Groups::collect(self.forest.node_count(), contributions);
+        (self.forest, contributions)
     }
 
     #[inline]
     pub fn add_run(&mut self, run: Run, count: u64) {
-        self.pending.push((run.scope, Fact::Run { first: run.first, length: run.length, count }));
+        self.pending.push((run.scope, Contribution::Run { first: run.first, length: run.length, count }));
         if run.entry_probes > 0
-            && self.rules.layout == Layout::Contexts
+            && self.rules.tree_kind == TreeKind::Contexts
             && self.rules.map.scopes[run.scope as usize].is_inlined
         {
             let count = count.saturating_mul(run.entry_probes.into());
-            self.pending.push((run.scope, Fact::InlinedEntry { scope: run.scope, count }));
+            self.pending.push((run.scope, Contribution::InlinedEntry { scope: run.scope, count }));
         }
     }
 
-    pub fn add_fact(&mut self, scope: u32, fact: Fact) {
-        self.pending.push((scope, fact));
+    pub fn add_contribution(&mut self, scope: u32, contribution: Contribution) {
+        self.pending.push((scope, contribution));
     }
 
     #[inline]
     pub fn add_tally(&mut self, Tally { edge, count }: Tally) {
-        let Rules { map, routes, layout, keep_all_branches, .. } = self.rules;
+        let Rules { map, routes, tree_kind, keep_all_branches, .. } = self.rules;
         let Some(branch) = routes.branch(edge) else {
             return routes.runs(edge).iter().for_each(|&run| self.add_run(run, count));
         };
         match branch.source {
-            Some((_, scope)) if layout == Layout::Contexts || branch.callee.is_some() => {
-                self.pending.push((scope, Fact::Branch { edge, count }));
+            Some((_, scope)) if tree_kind == TreeKind::Contexts || branch.callee.is_some() => {
+                self.pending.push((scope, Contribution::Branch { edge, count }));
             }
             Some(_) => {}
             None => {
                 if keep_all_branches {
-                    self.facts.push((NodeId::ROOT, Fact::Branch { edge, count }));
+                    self.contributions.push((NodeId::ROOT, Contribution::Branch { edge, count }));
                 }
                 if let Some(callee) = branch.callee.filter(|_| !map.by_probe) {
                     self.add_head(NodeId::ROOT, Frame::top_level(callee), count);
@@ -181,8 +181,8 @@ impl<'r> Collector<'r> {
         let mut pending = std::mem::take(&mut self.pending);
         pending.sort_by_key(|&(scope, _)| scope);
         let mut host = None;
-        for facts in pending.chunk_by(|a, b| a.0 == b.0) {
-            let scope = facts[0].0;
+        for contributions in pending.chunk_by(|a, b| a.0 == b.0) {
+            let scope = contributions[0].0;
             let node = match context {
                 Context::Node(node) => node,
                 Context::Calls(calls) if !map.scopes[scope as usize].is_detached => {
@@ -194,40 +194,40 @@ impl<'r> Collector<'r> {
                 }
                 _ => node_of_scope(map, scope, &mut self.detached_path, &mut self.forest, &mut self.chain),
             };
-            self.give(node, facts, matches!(context, Context::Unknown));
+            self.give(node, contributions, matches!(context, Context::Unknown));
         }
         pending.clear();
         self.pending = pending;
     }
 
-    fn give(&mut self, node: NodeId, facts: &[(u32, Fact)], has_top_level_callees: bool) {
+    fn give(&mut self, node: NodeId, contributions: &[(u32, Contribution)], has_top_level_callees: bool) {
         let Rules { map, routes, keep_all_branches, .. } = self.rules;
-        for (position, &(_, fact)) in facts.iter().enumerate() {
-            match fact {
-                Fact::InlinedEntry { .. } => {
+        for (position, &(_, contribution)) in contributions.iter().enumerate() {
+            match contribution {
+                Contribution::InlinedEntry { .. } => {
                     let parent = self.forest.parent(node);
-                    self.facts.extend((parent != NodeId::ROOT).then_some((parent, fact)));
+                    self.contributions.extend((parent != NodeId::ROOT).then_some((parent, contribution)));
                 }
-                Fact::Branch { edge, count } if !map.by_probe => {
+                Contribution::Branch { edge, count } if !map.by_probe => {
                     let branch = routes.branch(edge).unwrap_or_default();
-                    if let (Some((mark, _)), Some(name)) = (branch.source, branch.callee) {
-                        let site = map.marks[mark as usize].location;
+                    if let (Some((point, _)), Some(name)) = (branch.source, branch.callee) {
+                        let site = map.points[point as usize].location;
                         let (parent, site) =
                             if has_top_level_callees || branch.is_cut { Default::default() } else { (node, site) };
                         self.add_head(parent, Frame { site, name }, count);
                     }
-                    // Any branch shows that the context exists, but one fact is enough for that.
-                    self.facts.extend(
-                        (branch.callee.is_some() || position == 0 || keep_all_branches).then_some((node, fact)),
+                    // Any branch shows that the context exists, but one contribution is enough for that.
+                    self.contributions.extend(
+                        (branch.callee.is_some() || position == 0 || keep_all_branches).then_some((node, contribution)),
                     );
                 }
-                _ => self.facts.push((node, fact)),
+                _ => self.contributions.push((node, contribution)),
             }
         }
     }
 
     fn add_head(&mut self, parent: NodeId, frame: Frame, count: u64) {
-        self.facts.push((self.forest.child(parent, frame), Fact::Head { count }));
+        self.contributions.push((self.forest.child(parent, frame), Contribution::Head { count }));
     }
 
     /// Makes `path` the frames of `calls`, which led to `function`.
@@ -245,14 +245,14 @@ impl<'r> Collector<'r> {
                 self.calls.extend_from_slice(self.tail_frames.entry((call.address, callee)).or_insert_with(find));
             }
         }
-        // A caller that has no mark, such as assembly, shortens the context and costs no counts.
+        // A caller that has no point, such as assembly, shortens the context and costs no counts.
         let mut callee = Some(function);
         let first = self.calls.iter().enumerate().rev().find_map(|(position, call)| {
             let hosts = call.host.zip(std::mem::replace(&mut callee, call.host));
-            match call.mark.filter(|_| hosts.is_none_or(|(caller, callee)| map.inlinable.allows(caller, callee))) {
+            match call.point.filter(|_| hosts.is_none_or(|(caller, callee)| map.inlinable.allows(caller, callee))) {
                 None => Some(position + 1),
-                Some(mark) if map.by_probe => {
-                    map.scopes[map.marks[mark as usize].scope as usize].is_detached.then_some(position)
+                Some(point) if map.by_probe => {
+                    map.scopes[map.points[point as usize].scope as usize].is_detached.then_some(position)
                 }
                 Some(_) => None,
             }
@@ -266,9 +266,9 @@ impl<'r> Collector<'r> {
         }
         for &call in &calls[shared..] {
             self.on_path.push((call, self.path.len()));
-            let mark = map.marks[call.mark.expect("calls without one were cut off") as usize];
-            push_enclosing(map, mark.scope, &mut self.path, &mut self.chain);
-            self.path.push(Caller { name: map.scopes[mark.scope as usize].name, site: map.site_of(mark) });
+            let point = map.points[call.point.expect("calls without one were cut off") as usize];
+            push_enclosing(map, point.scope, &mut self.path, &mut self.chain);
+            self.path.push(Caller { name: map.scopes[point.scope as usize].name, site: map.site_of(point) });
         }
     }
 }

@@ -24,7 +24,7 @@ pub type Views = Box<dyn Fn(NameId, NameId) -> View + Send + Sync>;
 
 /// Names are those of the trie. The default knows nothing.
 #[derive(Default)]
-pub struct Facts {
+pub struct BinaryFacts {
     pub instances: Vec<Instance>,
     /// The bytes of each function, in ascending order.
     pub function_sizes: Vec<u32>,
@@ -47,7 +47,7 @@ pub struct Facts {
     pub byte_shares: HashMap<(NameId, Location), f32>,
 }
 
-impl Facts {
+impl BinaryFacts {
     /// Whether anything is known that could take an inlinee's counts out of its caller.
     pub fn may_place_inlinees(&self) -> bool {
         self.views.is_some() || !self.aliased.is_empty()

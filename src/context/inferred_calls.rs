@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::Options;
 use super::bodies::Bodies;
 use super::records::{call, cover_targets, total_from_records};
-use crate::collections::{Forest, NodeId, Rows, raise};
+use crate::collections::{Forest, NodeId, Rows, add_saturating};
 use crate::profile::{Attributes, Frame, Item, NameId, settle};
 
 /// Without the `inlined_calls` of the binary, any context whose entry was not sampled is taken for one.
@@ -34,9 +34,9 @@ pub(super) fn with_inferred_calls(
             .map(|record| (record.location, record.count));
         let mut total = header.map(|header| header.total);
         calls_in(node, &inferred, &mut |Frame { site, .. }, count| {
-            raise(total.get_or_insert(0), count);
+            add_saturating(total.get_or_insert(0), count);
             match &mut first {
-                Some((location, sum)) if *location == site => raise(sum, count),
+                Some((location, sum)) if *location == site => add_saturating(sum, count),
                 Some((location, _)) if *location < site => {}
                 _ => first = Some((site, count)),
             }
@@ -60,7 +60,7 @@ pub(super) fn with_inferred_calls(
             let own = entries.len();
             calls_in(NodeId::new(node), &inferred, &mut |Frame { site, name }, count| {
                 entries.extend(call(site, Item::Call(name), count, count));
-                raise(&mut header.get_or_insert_default().total, count);
+                add_saturating(&mut header.get_or_insert_default().total, count);
             });
             if entries.len() > own {
                 settle(entries);

@@ -5,7 +5,7 @@
 //! 3. Threads [`collect`] facts for the nodes of their own trees, following the stacks.
 //! 4. The trees are united, and each node's facts become its [`bodies`].
 //!
-//! The map also yields the [`Facts`] that the pre-inliner needs of the binary.
+//! The map also yields the [`BinaryFacts`] that the pre-inliner needs of the binary.
 
 mod bodies;
 mod collect;
@@ -24,24 +24,24 @@ mod walk;
 
 use anyhow::Result;
 
-pub use facts::{Facts, Instance, Views};
+pub use facts::{BinaryFacts, Instance, Views};
 pub use map::{
-    Bound, Bounds, CodeMap, CodeMark, Coverage, FunctionMarks, Gap, MarkedScope, WantedFacts, bounds_in_code,
-    call_sites, facts_of_counts, facts_of_flat_profile, facts_of_profile, facts_of_symbols, function_names, marks_of,
+    Bound, Bounds, CodeMap, CodeMark, Coverage, FunctionPoints, Gap, MarkedScope, WantedFacts, bounds_in_code,
+    call_sites, facts_of_counts, facts_of_flat_profile, facts_of_profile, facts_of_symbols, function_names, points_of,
 };
 pub use twins::unfold;
 
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::Forest;
 use crate::counts::{Counts, VtableLoad};
-use crate::profile::{GcovVersion, Layout, Location, Profile, Traits};
+use crate::profile::{GcovVersion, Location, Profile, Traits, TreeKind};
 use routes::Routes;
 
 /// How counts become a profile.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// It decides what a location is.
-    pub reader: Reader,
+    pub compiler_family: CompilerFamily,
     /// Make a flat profile even from call stacks.
     pub ignore_stacks: bool,
     /// Correlate by line even if the binary has probes.
@@ -68,15 +68,15 @@ pub struct Options {
 
 impl Options {
     /// Of the profile that `counts` give.
-    pub(crate) fn layout(&self, counts: &Counts) -> Layout {
-        let wants_contexts = !self.ignore_stacks && self.reader == Reader::Llvm;
-        if counts.has_call_stacks() && wants_contexts { Layout::Contexts } else { Layout::Nested }
+    pub(crate) fn tree_kind(&self, counts: &Counts) -> TreeKind {
+        let wants_contexts = !self.ignore_stacks && self.compiler_family == CompilerFamily::Llvm;
+        if counts.has_call_stacks() && wants_contexts { TreeKind::Contexts } else { TreeKind::Nested }
     }
 }
 
 /// The compiler that will read the profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reader {
+pub enum CompilerFamily {
     /// clang or rustc.
     Llvm,
     /// The GCC that built the code, or one that reads this version. The profile is flat and by line.
@@ -86,7 +86,7 @@ pub enum Reader {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            reader: Reader::Llvm,
+            compiler_family: CompilerFamily::Llvm,
             ignore_stacks: false,
             ignore_probes: false,
             functions_from_symbols: true,
@@ -140,8 +140,8 @@ pub enum Purpose {
 }
 
 impl Input<'_> {
-    pub fn layout(&self, options: &Options) -> Layout {
-        options.layout(&self.counts)
+    pub fn tree_kind(&self, options: &Options) -> TreeKind {
+        options.tree_kind(&self.counts)
     }
 }
 
@@ -152,23 +152,23 @@ pub fn symbolize<'a>(binary: &Binary<'a>, input: &Input<'a>, options: &Options, 
 
 /// Builds the profile that `input` amounts to.
 pub fn build(binary: &Binary<'_>, mut map: CodeMap, input: Input<'_>, options: &Options) -> Profile {
-    let layout = input.layout(options);
-    let (routes, ()) = rayon::join(|| Routes::new(&binary.code, &map, &input, layout), || binary.release());
+    let tree_kind = input.tree_kind(options);
+    let (routes, ()) = rayon::join(|| Routes::new(&binary.code, &map, &input, tree_kind), || binary.release());
     let (forests, facts): (Vec<_>, Vec<_>) =
         walk::collect(binary, &map, &routes, &input, options, false).into_iter().unzip();
     let has_unknown_code = input.has_unknown_code;
     drop(input);
 
-    let (shape, members) = Forest::unite(&forests, layout.sibling_order(&map.names));
+    let (shape, members) = Forest::unite(&forests, tree_kind.sibling_order(&map.names));
     drop(forests);
-    let facts = collect::FactsByNode { members, by_part: facts };
-    let bodies = bodies::build(&map, &routes, layout, options, &shape, facts, has_unknown_code);
+    let facts = collect::ContributionsByNode { members, by_part: facts };
+    let bodies = bodies::build(&map, &routes, tree_kind, options, &shape, facts, has_unknown_code);
     let traits = Traits {
         probes: map.by_probe,
         flow_sensitive: map.flow_sensitive,
         preinlined: false,
-        for_gcc: options.reader != Reader::Llvm,
+        for_gcc: options.compiler_family != CompilerFamily::Llvm,
     };
     let zero_sets = std::mem::take(&mut map.zero_sets);
-    Profile { layout, traits, names: map.names, shape, bodies, zero_sets }
+    Profile { tree_kind, traits, names: map.names, shape, bodies, zero_sets }
 }

@@ -30,10 +30,11 @@ pub(super) fn attribute_to_calls(entries: &mut [Entry]) {
 }
 
 /// Lowers each line's count to that of its leading instruction, unless this context clearly ran another copy of it.
-pub(super) fn follow_leading(records: &mut [Entry], leading: &mut [(Location, u64)]) {
-    leading.sort_unstable();
+pub(super) fn follow_representatives(records: &mut [Entry], representative: &mut [(Location, u64)]) {
+    representative.sort_unstable();
     for record in records {
-        let up_to_line = &leading[..leading.partition_point(|&(location, _)| location <= record.location)];
+        let up_to_line =
+            &representative[..representative.partition_point(|&(location, _)| location <= record.location)];
         let count = up_to_line.last().filter(|line| line.0 == record.location).map_or(0, |line| line.1);
         if is_noise(record.count, count) {
             record.count = count;

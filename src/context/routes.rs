@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::map::{CodeMap, MarkKind};
+use super::map::{CodeMap, PointKind};
 use super::{Input, Stacks};
 use crate::binary::Code;
 use crate::collections::Rows;
 use crate::counts::Edge;
-use crate::profile::{Layout, NameId};
+use crate::profile::{NameId, TreeKind};
 
-/// Consecutive marks of one scope.
+/// Consecutive points of one scope.
 #[derive(Clone, Copy)]
 pub(super) struct Run {
     pub scope: u32,
@@ -20,7 +20,7 @@ pub(super) struct Run {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct BranchRoute {
-    /// The mark at the source, and its scope.
+    /// The point at the source, and its scope.
     pub source: Option<(u32, u32)>,
     /// The function that the branch enters.
     pub callee: Option<NameId>,
@@ -32,7 +32,7 @@ pub(super) struct BranchRoute {
 pub(super) struct Routes(Rows<Option<BranchRoute>, Run>);
 
 impl Routes {
-    pub fn new(code: &Code<'_>, map: &CodeMap, input: &Input<'_>, layout: Layout) -> Self {
+    pub fn new(code: &Code<'_>, map: &CodeMap, input: &Input<'_>, tree_kind: TreeKind) -> Self {
         let edges = &input.counts.edges;
         let cut_calls = match &input.stacks {
             Stacks::Calls { cut } => &cut[..],
@@ -43,10 +43,10 @@ impl Routes {
             || (),
             |(), edge, runs| match edges[edge] {
                 Edge::Range { first, last } => {
-                    split_by_scope(map, map.marks_in(first, last), runs);
-                    if layout == Layout::Contexts {
+                    split_by_scope(map, map.points_in(first, last), runs);
+                    if tree_kind == TreeKind::Contexts {
                         // In a context, a call probe is counted by its branch.
-                        runs.retain(|run| run.marks().any(|mark| map.marks[mark].kind != MarkKind::CallProbe));
+                        runs.retain(|run| run.points().any(|point| map.points[point].kind != PointKind::CallProbe));
                     }
                     None
                 }
@@ -56,7 +56,7 @@ impl Routes {
                         let is_local = map.extent_at(from).is_some_and(|source| source.function == extent.function);
                         !is_local || code.instruction_at(from).is_none_or(|source| source.flow.is_call())
                     });
-                    let source = map.call_mark(from).map(|mark| (mark, map.marks[mark as usize].scope));
+                    let source = map.call_point(from).map(|point| (point, map.points[point as usize].scope));
                     let is_inlinable = || {
                         map.extent_at(from)
                             .zip(entered)
@@ -81,16 +81,16 @@ impl Routes {
 }
 
 impl Run {
-    pub fn marks(self) -> Range<usize> {
+    pub fn points(self) -> Range<usize> {
         self.first as usize..self.first as usize + usize::from(self.length)
     }
 }
 
-pub(super) fn split_by_scope(map: &CodeMap, marks: Range<u32>, runs: &mut Vec<Run>) {
-    let mut first = marks.start;
-    let scopes = map.marks[marks.start as usize..marks.end as usize].chunk_by(|a, b| a.scope == b.scope);
+pub(super) fn split_by_scope(map: &CodeMap, points: Range<u32>, runs: &mut Vec<Run>) {
+    let mut first = points.start;
+    let scopes = map.points[points.start as usize..points.end as usize].chunk_by(|a, b| a.scope == b.scope);
     for run in scopes.flat_map(|run| run.chunks(u16::MAX.into())) {
-        let entry_probes = run.iter().filter(|mark| mark.kind == MarkKind::EntryProbe).count() as u16;
+        let entry_probes = run.iter().filter(|point| point.kind == PointKind::EntryProbe).count() as u16;
         runs.push(Run { scope: run[0].scope, first, length: run.len() as u16, entry_probes });
         first += run.len() as u32;
     }

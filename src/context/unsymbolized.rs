@@ -14,14 +14,14 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 
-use super::collect::{Fact, FactsByNode};
+use super::collect::{Contribution, ContributionsByNode};
 use super::map::CodeMap;
 use super::routes::Routes;
 use super::{Input, NamedContext, Options, Purpose, Stacks, walk};
-use crate::binary::{Binary, CodeAddress, Layout as CodeLayout};
-use crate::collections::{Forest, Groups, NodeId, coalesce, raise};
+use crate::binary::{AddressMap as CodeLayout, Binary, CodeAddress};
+use crate::collections::{Forest, Groups, NodeId, add_saturating, coalesce};
 use crate::counts::{Counts, Edge, Part, Tally};
-use crate::profile::{Layout, Location};
+use crate::profile::{Location, TreeKind};
 
 /// How LLVM writes an address outside the binary, before the base is subtracted.
 const OUTSIDE: u64 = 1;
@@ -42,33 +42,33 @@ pub enum Base {
 }
 
 impl Base {
-    fn address(self, layout: &CodeLayout) -> u64 {
+    fn address(self, address_map: &CodeLayout) -> u64 {
         match self {
             Self::Zero => 0,
-            Self::Text => layout.preferred_base(),
-            Self::FirstLoaded => layout.first_loaded_page(),
+            Self::Text => address_map.preferred_base(),
+            Self::FirstLoaded => address_map.first_loaded_page(),
         }
     }
 }
 
 pub fn encode<'a>(binary: &Binary<'a>, input: &Input<'a>, options: &Options, base: Base) -> Result<Vec<u8>> {
-    let (counts, layout, mut text) = (&input.counts, &binary.code.layout, Vec::new());
-    if input.layout(options) == Layout::Nested {
+    let (counts, address_map, mut text) = (&input.counts, &binary.code.address_map, Vec::new());
+    if input.tree_kind(options) == TreeKind::Nested {
         let is_kept = |(edge, _): &(Edge, u64)| edge.ends()[1] != CodeAddress::OUTSIDE;
         let edges = counts.edges.iter().copied().zip(counts.flat().iter().copied()).filter(is_kept).collect();
-        write_block(&mut text, "", edges, layout, base)?;
+        write_block(&mut text, "", edges, address_map, base)?;
         return Ok(text);
     }
     let blocks = match &input.stacks {
         Stacks::Named(contexts) => blocks_by_name(counts, contexts),
         Stacks::Calls { .. } => match super::symbolize(binary, input, options, Purpose::AsSampled)? {
-            map if map.by_probe => blocks_by_address(counts, layout, options, base),
+            map if map.by_probe => blocks_by_address(counts, address_map, options, base),
             map => blocks_by_line(binary, &map, input, options)?,
         },
     };
     for (context, edges) in blocks.into_iter().filter(|(_, edges)| !edges.is_empty()) {
         text.extend([b"[", &context[..], b"]\n"].concat());
-        write_block(&mut text, "  ", edges, layout, base)?;
+        write_block(&mut text, "  ", edges, address_map, base)?;
     }
     Ok(text)
 }
@@ -89,14 +89,14 @@ fn blocks_by_name(counts: &Counts, contexts: &[NamedContext<'_>]) -> Blocks {
     })
 }
 
-fn blocks_by_address(counts: &Counts, layout: &CodeLayout, options: &Options, base: Base) -> Blocks {
+fn blocks_by_address(counts: &Counts, address_map: &CodeLayout, options: &Options, base: Base) -> Blocks {
     blocks_by_stack(counts, |stack| {
         let ancestry = counts.stacks.ancestry(stack).filter(|&stack| !counts.is_stackless(stack));
         let mut calls: Vec<_> = ancestry.map(|stack| counts.stacks.label(stack)).collect();
         calls.reverse();
         let calls = walk::shorten_for_probes(&mut calls, options)
             .iter()
-            .map(|&call| format!("{:#x}", layout.link_address(call).wrapping_sub(base.address(layout))));
+            .map(|&call| format!("{:#x}", address_map.link_address(call).wrapping_sub(base.address(address_map))));
         bstr::join(FRAME_SEPARATOR, calls)
     })
 }
@@ -111,17 +111,17 @@ fn blocks_by_stack(counts: &Counts, context_of: impl Fn(NodeId) -> Vec<u8>) -> B
 }
 
 fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options: &Options) -> Result<Blocks> {
-    let routes = Routes::new(&binary.code, map, input, Layout::Contexts);
+    let routes = Routes::new(&binary.code, map, input, TreeKind::Contexts);
     let (forests, by_part): (Vec<_>, Vec<_>) =
         walk::collect(binary, map, &routes, input, options, true).into_iter().unzip();
     let (shape, members) = Forest::unite(&forests, |frame| frame);
-    let facts = FactsByNode { members, by_part };
-    let edge_of = |fact| match fact {
-        Fact::Run { first, length, count } => {
+    let contributions = ContributionsByNode { members, by_part };
+    let edge_of = |contribution| match contribution {
+        Contribution::Run { first, length, count } => {
             let addresses = &map.addresses[first as usize..][..length.into()];
             Some((Edge::Range { first: *addresses.first()?, last: *addresses.last()? }, count))
         }
-        Fact::Branch { edge, count } => Some((input.counts.edges[edge as usize], count)),
+        Contribution::Branch { edge, count } => Some((input.counts.edges[edge as usize], count)),
         _ => None,
     };
 
@@ -129,7 +129,8 @@ fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options
     for node in shape.nodes() {
         sizes.push(sizes[shape.parent(node).index()] + map.names.text(shape.label(node).name).len() as u64);
     }
-    let size: u64 = shape.nodes().filter(|&node| facts.of(node).next().is_some()).map(|node| sizes[node.index()]).sum();
+    let size: u64 =
+        shape.nodes().filter(|&node| contributions.of(node).next().is_some()).map(|node| sizes[node.index()]).sum();
     ensure!(
         size <= MAX_CONTEXT_BYTES,
         "the contexts would take {} GiB as text, over the limit of {} GiB; use --save-counts in place of \
@@ -161,7 +162,7 @@ fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options
             context.extend(name);
         }
         lengths.push(context.len());
-        let edges: Vec<_> = facts.of(node).filter_map(edge_of).collect();
+        let edges: Vec<_> = contributions.of(node).filter_map(edge_of).collect();
         if !edges.is_empty() {
             blocks.insert(context.clone(), edges);
         }
@@ -177,7 +178,7 @@ fn ranges_without_marks(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>) -
         let Edge::Range { first, last } = edge else { break };
         let instructions = binary.code.instructions_in(first..CodeAddress(last.0 + 1));
         let all: Vec<_> =
-            instructions.map(|it| (it.address, map.marks_in(it.address, it.address).is_empty())).collect();
+            instructions.map(|it| (it.address, map.points_in(it.address, it.address).is_empty())).collect();
         let bare = all.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1);
         found.extend(bare.map(|run| (Edge::Range { first: run[0].0, last: run[run.len() - 1].0 }, count)));
     }
@@ -188,18 +189,18 @@ fn write_block(
     text: &mut Vec<u8>,
     indent: &str,
     mut edges: Vec<(Edge, u64)>,
-    layout: &CodeLayout,
+    address_map: &CodeLayout,
     base: Base,
 ) -> Result<()> {
-    let address = |code| if code == CodeAddress::OUTSIDE { OUTSIDE } else { layout.link_address(code) };
+    let address = |code| if code == CodeAddress::OUTSIDE { OUTSIDE } else { address_map.link_address(code) };
     let key =
         |&(edge, _): &(Edge, u64)| (matches!(edge, Edge::Branch { .. }), edge.ends().map(|end| end.0.wrapping_add(1)));
-    coalesce(&mut edges, 0, key, |sum, (_, count)| raise(&mut sum.1, *count));
+    coalesce(&mut edges, 0, key, |sum, (_, count)| add_saturating(&mut sum.1, *count));
     let (ranges, branches) = edges.split_at(edges.partition_point(|(edge, _)| matches!(edge, Edge::Range { .. })));
     for (edges, separator) in [(ranges, "-"), (branches, "->")] {
         writeln!(text, "{indent}{}", edges.len())?;
         for (edge, count) in edges {
-            let [start, end] = edge.ends().map(|end| address(end).wrapping_sub(base.address(layout)));
+            let [start, end] = edge.ends().map(|end| address(end).wrapping_sub(base.address(address_map)));
             writeln!(text, "{indent}{start:x}{separator}{end:x}:{count}")?;
         }
     }
@@ -209,9 +210,14 @@ fn write_block(
 /// The counts in `text`, and what their stacks mean.
 pub fn decode<'a>(binary: &Binary<'_>, text: &'a [u8], base: Base) -> Result<(Part, Stacks<'a>)> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    let layout = &binary.code.layout;
-    let mut reader =
-        Reader { layout, base: base.address(layout), part: Part::default(), named: Vec::new(), tallies: Vec::new() };
+    let address_map = &binary.code.address_map;
+    let mut reader = Reader {
+        address_map,
+        base: base.address(address_map),
+        part: Part::default(),
+        named: Vec::new(),
+        tallies: Vec::new(),
+    };
     let mut lines = (1..).zip(text.lines().map(<[u8]>::trim_ascii)).filter(|(_, line)| !line.is_empty()).peekable();
     ensure!(lines.peek().is_some(), "it is empty");
     let mut has_unnamed_stacks = false;
@@ -241,7 +247,7 @@ pub fn decode<'a>(binary: &Binary<'_>, text: &'a [u8], base: Base) -> Result<(Pa
 }
 
 struct Reader<'r, 'a> {
-    layout: &'r CodeLayout,
+    address_map: &'r CodeLayout,
     base: u64,
     part: Part,
     named: Vec<NamedContext<'a>>,
@@ -254,7 +260,7 @@ impl<'a> Reader<'_, 'a> {
         let mut frames = context.split_str(FRAME_SEPARATOR).filter(|_| !context.is_empty()).peekable();
         if frames.peek().is_none_or(|frame| frame.len() > 2 && frame[..2].eq_ignore_ascii_case(b"0x")) {
             return frames.try_fold(NodeId::ROOT, |stack, frame| {
-                match self.layout.code_address(integer(frame.get(2..)?, 16)?.wrapping_add(self.base)) {
+                match self.address_map.code_address(integer(frame.get(2..)?, 16)?.wrapping_add(self.base)) {
                     CodeAddress::OUTSIDE => Some(NodeId::ROOT),
                     call => Some(self.part.stacks.child(stack, call)),
                 }
@@ -280,7 +286,7 @@ impl<'a> Reader<'_, 'a> {
         let (start, end) = ends.split_once_str(if is_branch { "->" } else { "-" })?;
         let address = |digits| match integer(digits, 16)?.wrapping_add(self.base) {
             OUTSIDE => Some(CodeAddress::OUTSIDE),
-            address => Some(self.layout.code_address(address)),
+            address => Some(self.address_map.code_address(address)),
         };
         let (start, end, count) = (address(start)?, address(end)?, integer(count, 10)?);
         if is_branch || (start <= end && end != CodeAddress::OUTSIDE) {

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::collect::{Call, Collected, Collector, Context, Fact, Rules};
+use super::collect::{Call, Collected, Collector, Context, Contribution, Rules};
 use super::map::CodeMap;
 use super::routes::{Routes, split_by_scope};
 use super::tail_calls::TailCalls;
@@ -10,11 +10,11 @@ use super::{Input, NamedContext, Options, Purpose, Stacks, recursion};
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::NodeId;
 use crate::counts::{Edge, Tally};
-use crate::profile::{Frame, Layout};
+use crate::profile::{Frame, TreeKind};
 
 /// Enough to even out the load. Every task repeats the nodes that lead to its own.
 const TASKS_PER_THREAD: usize = 8;
-/// Keeps a task's tree and facts in the cache.
+/// Keeps a task's tree and contributions in the cache.
 const MAX_TALLIES_PER_TASK: usize = 1 << 14;
 
 pub(super) fn collect(
@@ -25,15 +25,15 @@ pub(super) fn collect(
     options: &Options,
     keep_all_branches: bool,
 ) -> Vec<Collected> {
-    let layout = input.layout(options);
+    let tree_kind = input.tree_kind(options);
     let restores = options.restore_tail_calls.unwrap_or(map.by_probe || map.purpose != Purpose::AsSampled)
-        && layout == Layout::Contexts;
+        && tree_kind == TreeKind::Contexts;
     let tail_calls = restores.then(|| TailCalls::new(&binary.code, map, &input.counts.edges, options.max_tail_calls));
-    let rules = Rules { map, routes, layout, options, tail_calls: tail_calls.as_ref(), keep_all_branches };
-    match (layout, &input.stacks) {
-        (Layout::Nested, _) => collect_flat(rules, input),
-        (Layout::Contexts, Stacks::Calls { .. }) => collect_stacks(rules, input),
-        (Layout::Contexts, Stacks::Named(contexts)) => vec![collect_named(rules, input, contexts)],
+    let rules = Rules { map, routes, tree_kind, options, tail_calls: tail_calls.as_ref(), keep_all_branches };
+    match (tree_kind, &input.stacks) {
+        (TreeKind::Nested, _) => collect_flat(rules, input),
+        (TreeKind::Contexts, Stacks::Calls { .. }) => collect_stacks(rules, input),
+        (TreeKind::Contexts, Stacks::Named(contexts)) => vec![collect_named(rules, input, contexts)],
     }
 }
 
@@ -60,14 +60,17 @@ fn collect_flat(rules: Rules<'_>, input: &Input<'_>) -> Vec<Collected> {
         extents
             .iter()
             .filter(|extent| extent.is_executed && (!input.has_unknown_code || rules.options.zero_all_functions))
-            .for_each(|extent| split_by_scope(map, extent.marks.clone(), &mut runs));
+            .for_each(|extent| split_by_scope(map, extent.points.clone(), &mut runs));
         runs.into_iter().for_each(|run| collector.add_run(run, 0));
         for (number, load) in (0..)
             .zip(&input.vtable_loads)
             .filter(|(_, load)| start <= load.instruction && is_before_end(load.instruction))
         {
-            if let Some(mark) = map.call_mark(load.instruction) {
-                collector.add_fact(map.marks[mark as usize].scope, Fact::Vtable { load: number, count: load.count });
+            if let Some(point) = map.call_point(load.instruction) {
+                collector.add_contribution(
+                    map.points[point as usize].scope,
+                    Contribution::Vtable { load: number, count: load.count },
+                );
             }
         }
         collector.place(Context::Unknown);

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::account::{Account, Method, Reason};
 use super::dwarf_stack::StackWalker;
+use super::file_counts::FileCounts;
 use super::fit::{MISMATCH_TOLERANCE, fit_code, fit_timer_samples};
 use super::frame_pointers;
-use super::ledger::Ledger;
 use super::model::Part;
 use super::noise;
 use super::placement::{Identity, Likeness, Placement, Window};
 use super::scale::Periods;
-use crate::collections::raise;
+use super::stats::{Method, SampleStats, SkipReason};
+use crate::collections::add_saturating;
 use crate::recording::{
     AddressSpace, BranchEntry, EventInfo, EventKind, Mapping, Object, ObjectKind, Overview, Sample, SampleSink,
 };
@@ -37,7 +37,7 @@ pub(super) struct Counter<'b, 'a> {
     /// In a crowded address space, by the mappings that a sample touches.
     nearby_placements: HashMap<Vec<Mapping>, Placements>,
     /// Files that only their name vouches for are counted apart, so that each can be left out whole.
-    ledgers: Vec<Ledger<'b, 'a>>,
+    all_file_counts: Vec<FileCounts<'b, 'a>>,
     ledger_of: HashMap<Option<Arc<Object>>, usize>,
     pub samples: u64,
     /// Those among them whose history is one branch, which the counter of histories has too.
@@ -61,7 +61,7 @@ impl SampleSink for Vec<Counters<'_, '_>> {
         if let Some(operation) = sample.as_operation() {
             for [_, without_branches] in self {
                 without_branches[period].count(&operation, space);
-                raise(&mut without_branches[period].lone_branches, operation.weight);
+                add_saturating(&mut without_branches[period].lone_branches, operation.weight);
             }
         }
     }
@@ -74,7 +74,7 @@ impl<'b, 'a> Counter<'b, 'a> {
             ignore_stacks,
             placements: HashMap::default(),
             nearby_placements: HashMap::default(),
-            ledgers: Vec::new(),
+            all_file_counts: Vec::new(),
             ledger_of: HashMap::default(),
             samples: 0,
             lone_branches: 0,
@@ -86,7 +86,7 @@ impl<'b, 'a> Counter<'b, 'a> {
     }
 
     fn count(&mut self, sample: &Sample<'_>, space: &AddressSpace) {
-        raise(&mut self.samples, sample.weight);
+        add_saturating(&mut self.samples, sample.weight);
         let placements = match self.placements.get(&space.revision()) {
             Some(known) => known,
             None if space.is_crowded() => {
@@ -109,7 +109,7 @@ impl<'b, 'a> Counter<'b, 'a> {
             noise::remove_excursions(entries, &mut self.clean);
             entries = &self.clean;
         }
-        for (windows, ledger) in placements {
+        for (windows, file_counts) in placements {
             self.mapped.clear();
             self.mapped.extend(windows.iter().filter(|window| window.since <= sample.time));
             let frames = match sample.has_call_stack && !self.ignore_stacks {
@@ -118,8 +118,8 @@ impl<'b, 'a> Counter<'b, 'a> {
                 false => None,
             };
             let is_counted = match sample.branches {
-                [] => self.ledgers[*ledger].count_instruction(sample, frames, &self.mapped),
-                _ => self.ledgers[*ledger].count(sample, entries, frames, &self.mapped),
+                [] => self.all_file_counts[*file_counts].count_instruction(sample, frames, &self.mapped),
+                _ => self.all_file_counts[*file_counts].count(sample, entries, frames, &self.mapped),
             };
             if is_counted {
                 return;
@@ -128,20 +128,20 @@ impl<'b, 'a> Counter<'b, 'a> {
 
         let object = space.mapping_at(sample.address(), sample.time).map(|mapping| &mapping.object);
         let key = object.map_or(0, |object| Arc::as_ptr(object).addr());
-        raise(&mut self.elsewhere.entry(key).or_insert_with(|| (object.cloned(), 0)).1, sample.weight);
+        add_saturating(&mut self.elsewhere.entry(key).or_insert_with(|| (object.cloned(), 0)).1, sample.weight);
     }
 
     #[cold]
     fn with_ledgers(&mut self, placements: Vec<Placement>) -> Placements {
         let with_ledger = |Placement { object, is_verified, windows }: Placement| {
             let unverified = (!is_verified).then(|| Arc::clone(&object));
-            let ledger = *self.ledger_of.entry(unverified.clone()).or_insert_with(|| {
-                self.ledgers.push(Ledger::new(self.identity, unverified));
-                self.ledgers.len() - 1
+            let file_counts = *self.ledger_of.entry(unverified.clone()).or_insert_with(|| {
+                self.all_file_counts.push(FileCounts::new(self.identity, unverified));
+                self.all_file_counts.len() - 1
             });
             let addresses = windows.iter().filter_map(Window::load_address);
-            self.ledgers[ledger].loads.extend(addresses.map(|address| (Arc::clone(&object), address)));
-            (windows, ledger)
+            self.all_file_counts[file_counts].loads.extend(addresses.map(|address| (Arc::clone(&object), address)));
+            (windows, file_counts)
         };
         placements.into_iter().map(with_ledger).collect()
     }
@@ -170,52 +170,60 @@ fn touched_mappings(sample: &Sample<'_>, space: &AddressSpace) -> Vec<Mapping> {
 }
 
 /// Turns the counters of all threads into counts, and accounts for every sample of their recording.
-pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview: &Overview) -> (Vec<Part>, Account) {
-    let mut account = Account { read: overview.samples, lost: overview.lost_samples, ..Account::default() };
-    account.leave_out(Reason::OtherEvent, overview.other_event_samples);
-    account.leave_out(Reason::OtherProcess, overview.other_process_samples);
-    account.leave_out(Reason::Malformed, overview.malformed_samples);
-    let leave_elsewhere = |account: &mut Account, object: Option<&Object>, samples| {
+pub(super) fn conclude(
+    counters: Vec<Counter<'_, '_>>,
+    method: Method,
+    overview: &Overview,
+) -> (Vec<Part>, SampleStats) {
+    let mut stats = SampleStats { read: overview.samples, lost: overview.lost_samples, ..SampleStats::default() };
+    stats.leave_out(SkipReason::OtherEvent, overview.other_event_samples);
+    stats.leave_out(SkipReason::OtherProcess, overview.other_process_samples);
+    stats.leave_out(SkipReason::Malformed, overview.malformed_samples);
+    let leave_elsewhere = |stats: &mut SampleStats, object: Option<&Object>, samples| {
         let path = object.filter(|object| !object.path.is_empty()).map(|object| String::from_utf8_lossy(&object.path));
-        raise(
-            account.other_objects.entry(path.map_or(Account::UNMAPPED.to_owned(), String::from)).or_default(),
+        add_saturating(
+            stats.other_objects.entry(path.map_or(SampleStats::UNMAPPED.to_owned(), String::from)).or_default(),
             samples,
         );
-        account.leave_out(Reason::OtherObject, samples);
+        stats.leave_out(SkipReason::OtherObject, samples);
     };
 
-    let Some(binary) = counters.first().map(|counter| counter.identity.binary) else { return (Vec::new(), account) };
+    let Some(binary) = counters.first().map(|counter| counter.identity.binary) else { return (Vec::new(), stats) };
     let mut by_file: HashMap<_, Vec<_>> = HashMap::default();
     for counter in counters {
         for (object, samples) in counter.elsewhere.into_values() {
             let lacks_id = |other: &Object| other.build_id.is_none() || binary.build_id.is_none();
-            account.matched_by_name |=
+            stats.matched_by_name |=
                 object.as_deref().is_some_and(|other| other.kind == ObjectKind::File && lacks_id(other));
             match object.as_deref() {
                 Some(other) if counter.identity.likeness(other) == Likeness::OtherBuild => {
-                    account.other_builds.extend(other.build_id.as_ref().map(ToString::to_string));
-                    account.leave_out(Reason::OtherBuild, samples);
+                    stats.other_builds.extend(other.build_id.as_ref().map(ToString::to_string));
+                    stats.leave_out(SkipReason::OtherBuild, samples);
                 }
-                object => leave_elsewhere(&mut account, object, samples),
+                object => leave_elsewhere(&mut stats, object, samples),
             }
         }
         counter
-            .ledgers
+            .all_file_counts
             .into_iter()
-            .for_each(|ledger| by_file.entry(ledger.unverified.clone()).or_default().push(ledger));
+            .for_each(|file_counts| by_file.entry(file_counts.unverified.clone()).or_default().push(file_counts));
     }
 
     let (mut accepted, mut accepted_periods) = (Vec::new(), Periods::default());
-    for (unverified, ledgers) in by_file {
-        let sum = |field: fn(&Ledger<'_, '_>) -> u64| ledgers.iter().map(field).fold(0, u64::saturating_add);
-        let (fitting, mismatched) = (sum(|ledger| ledger.fitting), sum(|ledger| ledger.mismatched));
+    for (unverified, all_file_counts) in by_file {
+        let sum =
+            |field: fn(&FileCounts<'_, '_>) -> u64| all_file_counts.iter().map(field).fold(0, u64::saturating_add);
+        let (fitting, mismatched) = (sum(|file_counts| file_counts.fitting), sum(|file_counts| file_counts.mismatched));
         let all = fitting.saturating_add(mismatched);
-        let (broken_stacks, exact) = (sum(|ledger| ledger.broken_stacks), sum(|ledger| ledger.exact));
-        let periods = ledgers.iter().map(|ledger| ledger.periods).fold(Periods::default(), Periods::plus);
-        let loads: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.loads).cloned().collect();
-        let do_timer_samples_fit = fit_timer_samples(binary, ledgers.iter().map(|ledger| &ledger.timer));
-        let counted = ledgers.into_par_iter().filter(|_| fitting > 0);
-        let parts: Vec<_> = counted.map(|ledger| ledger.into_part(periods.scale(method))).collect();
+        let (broken_stacks, exact) =
+            (sum(|file_counts| file_counts.broken_stacks), sum(|file_counts| file_counts.exact));
+        let periods =
+            all_file_counts.iter().map(|file_counts| file_counts.periods).fold(Periods::default(), Periods::plus);
+        let loads: Vec<_> = all_file_counts.iter().flat_map(|file_counts| &file_counts.loads).cloned().collect();
+        let do_timer_samples_fit =
+            fit_timer_samples(binary, all_file_counts.iter().map(|file_counts| &file_counts.timer));
+        let counted = all_file_counts.into_par_iter().filter(|_| fitting > 0);
+        let parts: Vec<_> = counted.map(|file_counts| file_counts.into_part(periods.scale(method))).collect();
         // In patched text any one address may be genuine, so only all together can tell.
         let is_other_build = || {
             mismatched > all / MISMATCH_TOLERANCE
@@ -223,14 +231,14 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview:
                 || (binary.kind.is_patched() && !fit_code(binary, &parts))
         };
         match unverified.filter(|_| is_other_build()) {
-            Some(guess) if guess.kind == ObjectKind::Anonymous => leave_elsewhere(&mut account, None, all),
-            Some(_) => account.leave_out(Reason::CodeMismatch, all),
+            Some(guess) if guess.kind == ObjectKind::Anonymous => leave_elsewhere(&mut stats, None, all),
+            Some(_) => stats.leave_out(SkipReason::CodeMismatch, all),
             None => {
-                account.leave_out(Reason::CodeMismatch, mismatched);
-                raise(&mut account.used, fitting);
-                raise(&mut account.broken_stacks, broken_stacks);
-                raise(&mut account.precise, exact);
-                account.loads.extend(
+                stats.leave_out(SkipReason::CodeMismatch, mismatched);
+                add_saturating(&mut stats.used, fitting);
+                add_saturating(&mut stats.broken_stacks, broken_stacks);
+                add_saturating(&mut stats.precise, exact);
+                stats.loads.extend(
                     loads
                         .iter()
                         .map(|(object, address)| (String::from_utf8_lossy(&object.path).into_owned(), *address)),
@@ -246,15 +254,15 @@ pub(super) fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview:
         // Files may differ in their periods, and the unit of the sum must divide the mean too.
         accepted.push(Part { scale: Some(all), ..Part::empty() });
     }
-    account.omits_frame_pointers =
-        account.broken_stacks > account.used / FEW_BROKEN_STACKS && frame_pointers::are_omitted(binary, &accepted);
-    account.event = overview.kind.filter(|_| account.used > 0);
-    account.quantity = account.event.and(overview.events.iter().find(|event| event.chosen)).map(EventInfo::quantity);
+    stats.omits_frame_pointers =
+        stats.broken_stacks > stats.used / FEW_BROKEN_STACKS && frame_pointers::are_omitted(binary, &accepted);
+    stats.event = overview.kind.filter(|_| stats.used > 0);
+    stats.quantity = stats.event.and(overview.events.iter().find(|event| event.chosen)).map(EventInfo::quantity);
     // A clock takes any modifier, and still fires by an interrupt.
-    if method != Method::Timer || !matches!(account.event, Some(EventKind::Cycles | EventKind::Instructions)) {
-        account.precise = 0;
+    if method != Method::Timer || !matches!(stats.event, Some(EventKind::Cycles | EventKind::Instructions)) {
+        stats.precise = 0;
     } else if overview.events.iter().filter(|event| event.chosen).all(|event| event.is_precise) {
-        account.precise = account.used;
+        stats.precise = stats.used;
     }
-    (accepted, account)
+    (accepted, stats)
 }

@@ -7,7 +7,7 @@
 use foldhash::HashMap;
 
 use super::placement::{Identity, Window, translate};
-use super::reach::{Reach, TailJumps};
+use super::reach::{Reachability, TailJumps};
 use super::steps::call_before;
 use crate::binary::{Architecture, CodeAddress, Flow, FrameRule, Instruction};
 use crate::recording::{AddressSpace, RuntimeAddress, Sample, StackCopy};
@@ -188,7 +188,7 @@ impl<'b, 'a> StackWalker<'b, 'a> {
             address => call_before(code, address, false).is_some_and(|outer| {
                 let callee = std::mem::replace(&mut inner, outer).address;
                 let leaves_binary = outer.flow == Flow::Call && code.span_at(outer.target).is_none();
-                !leaves_binary && self.tail_jumps.reach(outer.address, callee) != Reach::Impossible
+                !leaves_binary && self.tail_jumps.reach(outer.address, callee) != Reachability::Impossible
             }),
         };
         let fits = self.frames.len() > 2 && self.frames[2..].iter().all(is_credible);
@@ -208,7 +208,7 @@ impl<'b, 'a> StackWalker<'b, 'a> {
         let identity = self.identity;
         *self.rules.entry(address).or_insert_with(|| {
             identity.binary.code.span_at(address)?;
-            identity.binary.call_frames().rule_at(identity.binary.code.layout.link_address(address))
+            identity.binary.call_frames().rule_at(identity.binary.code.address_map.link_address(address))
         })
     }
 }

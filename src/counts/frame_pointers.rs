@@ -37,7 +37,7 @@ impl<'b, 'a> FramePointers<'b, 'a> {
         }
         let (binary, code) = (self.binary, &self.binary.code);
         let is_described = address != CodeAddress::OUTSIDE && !binary.kind.is_patched();
-        let rule = is_described.then(|| binary.call_frames().rule_at(code.layout.link_address(address))).flatten();
+        let rule = is_described.then(|| binary.call_frames().rule_at(code.address_map.link_address(address))).flatten();
         let state = match rule {
             None => FrameState::Framed,
             Some(rule) if rule.uses_frame_pointer => FrameState::Framed,
@@ -122,7 +122,7 @@ pub(super) fn is_at_edge_of_frame(code: &Code<'_>, address: CodeAddress) -> bool
 pub(super) fn are_omitted(binary: &Binary<'_>, parts: &[Part]) -> bool {
     let code = &binary.code;
     // It has run, though all the samples may lie in a function that it calls.
-    let main = binary.symbol_address(b"main").and_then(|main| code.span_at(code.layout.code_address(main)));
+    let main = binary.symbol_address(b"main").and_then(|main| code.span_at(code.address_map.code_address(main)));
     let mut spans = Vec::from_iter(main);
     for part in parts {
         let ranges = part.edges.iter().filter(|edge| matches!(edge, Edge::Range { .. }));

@@ -18,7 +18,7 @@
 use foldhash::HashMap;
 
 use super::distance::{Distance, Distances, FAR, HORIZON, PASSED_CALL};
-use super::reach::Reach;
+use super::reach::Reachability;
 use super::stacks::Stacks;
 use super::steps::call_before;
 use crate::binary::{Binary, CodeAddress, Flow, Instruction, SpanId};
@@ -210,8 +210,8 @@ impl<'b, 'a> LateStacks<'b, 'a> {
         }
         let caller = frames.get(first).filter(|&&caller| caller != OUTSIDE);
         let doubt = match caller.map(|&caller| stacks.reach_from(caller, base)) {
-            Some(Reach::Impossible) => return None,
-            Some(Reach::Possible) if self.walk[depth].at == SKIPPED => UNPROVEN,
+            Some(Reachability::Impossible) => return None,
+            Some(Reachability::Possible) if self.walk[depth].at == SKIPPED => UNPROVEN,
             _ => 0,
         };
         Some((doubt, Callers { restored: None, first }))
@@ -295,7 +295,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
         let code = &self.binary.code;
         let onward = self.distances.onward(from);
         let may_lead = |call: &Instruction, stacks: &mut Stacks<'_, '_>| match code.span_at(call.target) {
-            Some(_) => leaf != OUTSIDE && stacks.reach_from(call.end(), leaf) != Reach::Impossible,
+            Some(_) => leaf != OUTSIDE && stacks.reach_from(call.end(), leaf) != Reachability::Impossible,
             None => call.flow == Flow::IndirectCall || leaf == OUTSIDE,
         };
         let nearest = onward.calls.iter().find(|(call, _)| may_lead(call, stacks)).map_or(FAR, |call| call.1);

@@ -4,15 +4,14 @@
 //! only on first sight. With call stacks, the [unwinder](unwind) then gives each step its stack. Samples without
 //! branches are tallied by instruction, as [timer] samples.
 
-mod account;
 mod counter;
 mod data_access;
 mod distance;
 mod dwarf_stack;
+mod file_counts;
 mod fit;
 mod frame_pointers;
 mod late_stack;
-mod ledger;
 mod model;
 mod noise;
 pub mod partial;
@@ -22,6 +21,7 @@ mod recursive_calls;
 mod runs;
 mod scale;
 mod stacks;
+mod stats;
 mod steps;
 mod timer;
 mod unwind;
@@ -31,11 +31,11 @@ use std::array::from_fn;
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-pub use account::{Account, Method, Reason};
 pub use data_access::{VtableLoad, vtable_loads};
 pub use fit::fit_code;
 pub use model::{Counts, Edge, Part, Sum, Tally};
 pub use recursive_calls::cut_recursion;
+pub use stats::{Method, SampleStats, SkipReason};
 
 use crate::binary::Binary;
 use crate::recording::{self, EventKind, Overview, ReadOptions, Source};
@@ -53,7 +53,7 @@ pub struct CountOptions<'a> {
 #[derive(Default)]
 pub struct Total {
     pub counts: Sum,
-    pub account: Account,
+    pub stats: SampleStats,
 }
 
 /// Reads `sources` in one pass each, and adds what they hold for each binary to its total.
@@ -81,14 +81,14 @@ pub fn count(
     for batch in sources.chunks(4 * rayon::current_num_threads()) {
         for (source, result) in batch.iter().zip(batch.par_iter().map(read).collect::<Vec<_>>()) {
             let (results, overview) = result?;
-            let is_of_time = |account: &Account| {
-                account.method == Some(Method::Timer) && account.event != Some(EventKind::BranchOperations)
+            let is_of_time = |stats: &SampleStats| {
+                stats.method == Some(Method::Timer) && stats.event != Some(EventKind::BranchOperations)
             };
-            if results.iter().any(|(_, account)| is_of_time(account)) {
+            if results.iter().any(|(_, stats)| is_of_time(stats)) {
                 require_even_samples(source, &overview)?;
             }
-            for (total, (parts, account)) in totals.iter_mut().zip(results) {
-                total.account.add(account, source.path())?;
+            for (total, (parts, stats)) in totals.iter_mut().zip(results) {
+                total.stats.add(stats, source.path())?;
                 total.counts.add(parts);
             }
             overviews.push(overview);
@@ -99,7 +99,7 @@ pub fn count(
 
 /// Keeps the samples that have branches if any history is long enough for a range. Otherwise counts are to be inferred,
 /// from the single branches or from the samples without any.
-fn conclude(counters: Vec<Counters<'_, '_>>, overview: &Overview) -> (Vec<Part>, Account) {
+fn conclude(counters: Vec<Counters<'_, '_>>, overview: &Overview) -> (Vec<Part>, SampleStats) {
     let (with_branches, without): (Vec<_>, Vec<_>) =
         counters.into_iter().flat_map(|[with_branches, without]| with_branches.into_iter().zip(without)).unzip();
     let samples = |all: &[Counter<'_, '_>]| all.iter().map(|counter| counter.samples).fold(0, u64::saturating_add);
@@ -108,14 +108,14 @@ fn conclude(counters: Vec<Counters<'_, '_>>, overview: &Overview) -> (Vec<Part>,
         false => (Method::Timer, without, 0),
         true => (Method::Branches, with_branches, samples(&without) - lone_branches),
     };
-    let (parts, mut account) = counter::conclude(counters, method, overview);
-    account.leave_out(Reason::NoBranches, left_out);
-    account.method = (account.used > 0).then_some(method);
-    if account.method == Some(Method::Timer) && lone_branches > 0 {
-        (account.event, account.precise) = (Some(EventKind::BranchOperations), 0);
-        account.quantity = Some(EventKind::SPE_BRANCHES.to_owned());
+    let (parts, mut stats) = counter::conclude(counters, method, overview);
+    stats.leave_out(SkipReason::NoBranches, left_out);
+    stats.method = (stats.used > 0).then_some(method);
+    if stats.method == Some(Method::Timer) && lone_branches > 0 {
+        (stats.event, stats.precise) = (Some(EventKind::BranchOperations), 0);
+        stats.quantity = Some(EventKind::SPE_BRANCHES.to_owned());
     }
-    (parts, account)
+    (parts, stats)
 }
 
 /// Refuses samples without a branch history, unless they are spread evenly over time or instructions.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::scale::Scale;
 use crate::binary::CodeAddress;
-use crate::collections::{Forest, ForestBuilder, Groups, NodeId, Rows, coalesce, raise};
+use crate::collections::{Forest, ForestBuilder, Groups, NodeId, Rows, add_saturating, coalesce};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Edge {
@@ -104,7 +104,7 @@ impl Counts {
                         count: tally.count.saturating_mul(factors[part]),
                     }));
                 }
-                coalesce(row, 0, |tally| tally.edge, |sum, tally| raise(&mut sum.count, tally.count));
+                coalesce(row, 0, |tally| tally.edge, |sum, tally| add_saturating(&mut sum.count, tally.count));
             },
         );
         Self { stacks, edges, tallies, scale, flat: OnceLock::new() }
@@ -125,7 +125,7 @@ impl Counts {
         self.flat.get_or_init(|| {
             let mut counts = vec![0; self.edges.len()];
             for stack in (0..self.stacks.node_count()).map(NodeId::new) {
-                self.tallies(stack).for_each(|tally| raise(&mut counts[tally.edge as usize], tally.count));
+                self.tallies(stack).for_each(|tally| add_saturating(&mut counts[tally.edge as usize], tally.count));
             }
             counts
         })

@@ -11,7 +11,7 @@ use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
 use super::scale::Scale;
-use super::{Account, Counts, Edge, Part, Tally, Total};
+use super::{Counts, Edge, Part, SampleStats, Tally, Total};
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::NodeId;
 use crate::hex::Hex;
@@ -31,17 +31,17 @@ type Bytes<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 struct Header {
     /// The build id, or a hash of the code.
     build: String,
-    samples: Account,
+    samples: SampleStats,
     /// The events that a count of 1 stands for, and the shortest sampling period.
     scale: Option<(NonZeroU64, NonZeroU64)>,
 }
 
 pub fn encode(binaries: &[Binary<'_>], totals: Vec<Total>) -> Result<Vec<u8>> {
     let mut plain = Vec::new();
-    for (binary, Total { counts, account }) in binaries.iter().zip(totals) {
+    for (binary, Total { counts, stats }) in binaries.iter().zip(totals) {
         let (build, groups) = (build_of(binary), counts.into_groups());
         let scale = groups[1].scale.map(|scale| (scale.unit, scale.shortest_period));
-        let header = serde_json::to_vec(&Header { build, samples: account, scale })?;
+        let header = serde_json::to_vec(&Header { build, samples: stats, scale })?;
         for field in [header, encode_counts(binary, &groups[0])?, encode_counts(binary, &groups[1])?] {
             leb128::write::unsigned(&mut plain, field.len() as u64)?;
             plain.extend(field);
@@ -56,8 +56,9 @@ pub fn encode(binaries: &[Binary<'_>], totals: Vec<Total>) -> Result<Vec<u8>> {
 fn encode_counts(binary: &Binary<'_>, counts: &Counts) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut put = |number: u64| leb128::write::unsigned(&mut bytes, number).map(drop);
-    let address =
-        |code| if code == CodeAddress::OUTSIDE { 0 } else { binary.code.layout.link_address(code).wrapping_add(1) };
+    let address = |code| {
+        if code == CodeAddress::OUTSIDE { 0 } else { binary.code.address_map.link_address(code).wrapping_add(1) }
+    };
     put(counts.edges.len() as u64)?;
     for edge in &counts.edges {
         put(matches!(edge, Edge::Branch { .. }).into())?;
@@ -99,7 +100,7 @@ pub fn add(paths: &[std::path::PathBuf], binaries: &[Binary<'_>], totals: &mut [
             };
             let [untimed, timed] = bodies.map(|body| decode_counts(body, binary).with_context(damaged));
             let scale = header.scale.map(|(unit, shortest_period)| Scale { unit, shortest_period });
-            total.account.add(header.samples.clone(), path)?;
+            total.stats.add(header.samples.clone(), path)?;
             total.counts.add(vec![untimed?, Part { scale, ..timed? }]);
         }
     }
@@ -132,7 +133,8 @@ fn split_sections(plain: &[u8]) -> Result<Vec<(Header, [Bytes<'_>; 2])>> {
 }
 
 fn decode_counts(mut bytes: Bytes<'_>, binary: &Binary<'_>) -> Result<Part> {
-    let address = |number: u64| match number.checked_sub(1).map(|address| binary.code.layout.code_address(address)) {
+    let address = |number: u64| match number.checked_sub(1).map(|address| binary.code.address_map.code_address(address))
+    {
         Some(CodeAddress::OUTSIDE) => Err(anyhow!("an address is not in the binary")),
         code => Ok(code.unwrap_or(CodeAddress::OUTSIDE)),
     };
@@ -174,7 +176,7 @@ fn build_of(binary: &Binary<'_>) -> String {
     }
     let mut hash = Md5::new();
     for section in &binary.code.sections {
-        hash.update(binary.code.layout.link_address(section.range.start).to_le_bytes());
+        hash.update(binary.code.address_map.link_address(section.range.start).to_le_bytes());
         hash.update(binary.code.bytes(section.range.clone()));
     }
     format!("code-{}", Hex(&hash.finalize()))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::binary::{Binary, CodeAddress, Kind, Layout, Segment};
+use crate::binary::{AddressMap, Binary, CodeAddress, Kind, Segment};
 use crate::recording::{Mapping, Object, ObjectKind, RuntimeAddress};
 
 /// Those of x86-64 and AArch64.
@@ -154,8 +154,8 @@ impl<'b, 'a> Identity<'b, 'a> {
             return None;
         }
         let anonymous = || Arc::new(Object { path: Vec::new(), build_id: None, inode: 0, kind: ObjectKind::Anonymous });
-        let (text, _) = self.binary.code.layout.executable_segments()[0];
-        let page = self.binary.code.layout.preferred_base();
+        let (text, _) = self.binary.code.address_map.executable_segments()[0];
+        let page = self.binary.code.address_map.preferred_base();
         let bias_if_text = |mapping: &Mapping| match self.binary.kind {
             _ if mapping.object.kind != ObjectKind::Anonymous => None,
             Kind::Fixed => (mapping.start < text.address + text.size && text.address < mapping.end).then_some(0),
@@ -196,7 +196,7 @@ impl<'b, 'a> Identity<'b, 'a> {
 
     /// The biases that a mapping may mean, each with the bytes of code that it would cover.
     fn biases(&self, mapping: &Mapping) -> Vec<(u64, u64)> {
-        let segments = self.binary.code.layout.executable_segments();
+        let segments = self.binary.code.address_map.executable_segments();
         let text = segments[0].0.address;
         match (&mapping.object.kind, self.binary.kind) {
             (ObjectKind::Kernel { anchor_symbol }, _) => {
@@ -210,7 +210,7 @@ impl<'b, 'a> Identity<'b, 'a> {
                 let running = if mapping.file_offset >> 63 == 1 { mapping.file_offset } else { mapping.start };
                 vec![(running.wrapping_sub(linked.unwrap_or(text)), 0)]
             }
-            (_, Kind::Module) => vec![(mapping.start.wrapping_sub(Layout::MODULE_BASE), 0)],
+            (_, Kind::Module) => vec![(mapping.start.wrapping_sub(AddressMap::MODULE_BASE), 0)],
             (_, kind) => {
                 let segments = segments.iter().map(|(segment, _)| segment);
                 // It runs where it was linked, wherever the recorded copy has its code in the file.
@@ -224,7 +224,7 @@ impl<'b, 'a> Identity<'b, 'a> {
     }
 
     fn windows(&self, bias: u64, since: u64) -> impl Iterator<Item = Window> {
-        let segments = self.binary.code.layout.executable_segments().iter();
+        let segments = self.binary.code.address_map.executable_segments().iter();
         segments.map(move |&(segment, code)| Window {
             start: segment.address.wrapping_add(bias),
             size: segment.size,

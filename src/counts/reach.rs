@@ -8,7 +8,7 @@ use crate::binary::{Code, CodeAddress, Flow, Instruction, SpanId, suffix};
 const MAX_VISITED: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
+pub(super) enum Reachability {
     /// The call goes there, or direct jumps from its target do.
     Direct,
     /// It is an indirect call, or may lead to an indirect jump.
@@ -34,14 +34,16 @@ impl<'b, 'a> TailJumps<'b, 'a> {
     }
 
     /// Whether the call at `site` can lead to `destination` with no further call.
-    pub fn reach(&mut self, site: CodeAddress, destination: CodeAddress) -> Reach {
+    pub fn reach(&mut self, site: CodeAddress, destination: CodeAddress) -> Reachability {
         let code = self.code;
         let target = code.instruction_at(site).and_then(|call| code.span_at(call.target));
-        let (Some(target), Some(destination)) = (target, code.span_at(destination)) else { return Reach::Possible };
+        let (Some(target), Some(destination)) = (target, code.span_at(destination)) else {
+            return Reachability::Possible;
+        };
         let (mut visited, mut next, mut anywhere) = (vec![target], 0, false);
         while let Some(&span) = visited.get(next).filter(|_| next < MAX_VISITED) {
             if span == destination {
-                return Reach::Direct;
+                return Reachability::Direct;
             }
             let exits = self.exits(span);
             anywhere |= exits.anywhere;
@@ -54,7 +56,7 @@ impl<'b, 'a> TailJumps<'b, 'a> {
         }
         // A landing pad in a cold part is entered by the exception runtime, not by a jump.
         let is_part = || code.symbols.names_at(code.span_range(destination).start).any(suffix::is_split_part);
-        if anywhere || next == MAX_VISITED || is_part() { Reach::Possible } else { Reach::Impossible }
+        if anywhere || next == MAX_VISITED || is_part() { Reachability::Possible } else { Reachability::Impossible }
     }
 
     /// Whether `span` may end with a jump into another object.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::placement::{Window, translate};
 use crate::binary::{Code, CodeAddress, Flow};
-use crate::collections::raise;
+use crate::collections::add_saturating;
 use crate::recording::Sample;
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Runs {
         let start = sample.run_start.map(|start| translate(windows, start.get()));
         let Some(start) = start.filter(|&start| start <= leaf) else { return events };
         if sample.sampled_branch.is_some() {
-            raise(self.events.entry([start, leaf]).or_default(), events.div_ceil(2));
+            add_saturating(self.events.entry([start, leaf]).or_default(), events.div_ceil(2));
         } else if code.instruction_at(leaf).is_some_and(|instruction| instruction.flow == Flow::Conditional) {
             return events / 2;
         }

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::frame_pointers::is_at_edge_of_frame;
-use super::reach::{Reach, TailJumps, only_call};
+use super::reach::{Reachability, TailJumps, only_call};
 use super::steps::{Link, StepId, call_before};
 use crate::binary::{Binary, Code, CodeAddress, SpanId};
 use crate::collections::{ForestBuilder, NodeId, Table};
@@ -35,7 +35,7 @@ pub(super) struct Stacks<'b, 'a> {
     /// By return address and sampled instruction.
     innermost: HashMap<(CodeAddress, CodeAddress), Innermost>,
     /// By return address and destination.
-    reaches: HashMap<(CodeAddress, Option<SpanId>), Reach>,
+    reaches: HashMap<(CodeAddress, Option<SpanId>), Reachability>,
     /// The last stack interned, outermost first: return address, stack, and whether it was cut since the last
     /// outside frame. Neighbouring samples share most frames.
     latest: Vec<(CodeAddress, NodeId, bool)>,
@@ -129,7 +129,7 @@ impl<'b, 'a> Stacks<'b, 'a> {
             return NodeId::ROOT;
         };
         let is_credible =
-            stack == NodeId::ROOT || self.reach(self.forest.label(stack), call.address) != Reach::Impossible;
+            stack == NodeId::ROOT || self.reach(self.forest.label(stack), call.address) != Reachability::Impossible;
         self.forest.child(if is_credible { stack } else { NodeId::ROOT }, call.address)
     }
 
@@ -141,9 +141,9 @@ impl<'b, 'a> Stacks<'b, 'a> {
         let code = self.code;
         let call = call_before(code, return_address, self.is_patched);
         let verdict = call.map_or(Innermost::Caller, |call| match self.reach(call.address, leaf) {
-            Reach::Direct => Innermost::Caller,
+            Reachability::Direct => Innermost::Caller,
             // Where the walk skips the true caller, only a direct call proves that this is the one.
-            Reach::Possible if !is_at_edge_of_frame(code, leaf) => Innermost::Caller,
+            Reachability::Possible if !is_at_edge_of_frame(code, leaf) => Innermost::Caller,
             _ if let Some(skipped) = only_call(code, call.target, leaf) => Innermost::CallersCaller(skipped.end()),
             _ => Innermost::Unrelated,
         });
@@ -152,19 +152,19 @@ impl<'b, 'a> Stacks<'b, 'a> {
     }
 
     /// Whether the call that returns to `return_address` can lead to `destination` with no further call.
-    pub fn reach_from(&mut self, return_address: CodeAddress, destination: CodeAddress) -> Reach {
+    pub fn reach_from(&mut self, return_address: CodeAddress, destination: CodeAddress) -> Reachability {
         let key = (return_address, self.code.span_at(destination));
         if let Some(&known) = self.reaches.get(&key) {
             return known;
         }
         let call = call_before(self.code, return_address, self.is_patched);
-        let reach = call.map_or(Reach::Possible, |call| self.reach(call.address, destination));
+        let reach = call.map_or(Reachability::Possible, |call| self.reach(call.address, destination));
         self.reaches.insert(key, reach);
         reach
     }
 
-    fn reach(&mut self, site: CodeAddress, destination: CodeAddress) -> Reach {
-        if self.is_patched { Reach::Possible } else { self.tail_jumps.reach(site, destination) }
+    fn reach(&mut self, site: CodeAddress, destination: CodeAddress) -> Reachability {
+        if self.is_patched { Reachability::Possible } else { self.tail_jumps.reach(site, destination) }
     }
 
     /// Whether `address` is the start of the function around `inside`.

@@ -12,13 +12,13 @@ use super::runs::Runs;
 use super::scale::events_of;
 use super::stacks::{Innermost, Stacks};
 use crate::binary::CodeAddress;
-use crate::collections::{Groups, NodeId, raise};
+use crate::collections::{Groups, NodeId, add_saturating};
 use crate::recording::{RuntimeAddress, Sample};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
 
 /// How a sample relates to a file.
-pub(super) enum Fit {
+pub(super) enum SampleMatch {
     Outside,
     /// No instruction starts at its address.
     Mismatch,
@@ -76,7 +76,7 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
     }
 
     /// `frames` is the call stack, if one is to be used: the sampled instruction, then return addresses.
-    pub fn count(&mut self, sample: &Sample<'_>, frames: Option<&[RuntimeAddress]>, windows: &[Window]) -> Fit {
+    pub fn count(&mut self, sample: &Sample<'_>, frames: Option<&[RuntimeAddress]>, windows: &[Window]) -> SampleMatch {
         let address = translate(windows, sample.ip.get());
         let (code, is_patched) = (self.stacks.code, self.is_patched);
         let find = || {
@@ -92,9 +92,9 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
                 if self.callers.iter().any(|&caller| caller != OUTSIDE) {
                     self.stacks.of(&self.callers);
                 }
-                return Fit::Outside;
+                return SampleMatch::Outside;
             }
-            Some(OUTSIDE) => return Fit::Mismatch,
+            Some(OUTSIDE) => return SampleMatch::Mismatch,
             Some(leaf) => leaf,
         };
 
@@ -104,13 +104,16 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         let events = events_of(sample);
         let own_events = self.runs.note(code, sample, leaf, windows, events);
         if own_events > 0 {
-            raise(self.events.entry((stack, Edge::Range { first: leaf, last: leaf })).or_default(), own_events);
+            add_saturating(
+                self.events.entry((stack, Edge::Range { first: leaf, last: leaf })).or_default(),
+                own_events,
+            );
         }
         if let Some(branch) = sample.sampled_branch {
             let edge = Edge::Branch { from: leaf, to: translate(windows, branch.to.get()) };
-            raise(self.events.entry((stack, edge)).or_default(), events);
+            add_saturating(self.events.entry((stack, edge)).or_default(), events);
         }
-        Fit::Inside { has_broken_stack }
+        SampleMatch::Inside { has_broken_stack }
     }
 
     /// The stack that `leaf` ran under, and whether the recorded one is broken.
@@ -162,7 +165,10 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
 
     pub fn into_part(mut self) -> Part {
         for (branch, events) in self.runs.untaken_branches(self.stacks.code) {
-            raise(self.events.entry((UNKNOWN, Edge::Range { first: branch, last: branch })).or_default(), events);
+            add_saturating(
+                self.events.entry((UNKNOWN, Edge::Range { first: branch, last: branch })).or_default(),
+                events,
+            );
         }
         let mut part = Part::default();
         let contexts = self.stacks.contexts(&mut part.stacks);

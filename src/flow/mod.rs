@@ -28,7 +28,7 @@ mod taken_branches;
 use rayon::prelude::*;
 
 use crate::binary::Binary;
-use crate::counts::{Account, Counts};
+use crate::counts::{Counts, SampleStats};
 use crate::recording::EventKind;
 use call_graph::CallGraph;
 use contexts::Contexts;
@@ -56,11 +56,11 @@ pub struct Inferred {
 }
 
 /// Infers how often code ran from the `tallies` of timer samples.
-pub fn infer(binary: &Binary<'_>, tallies: &Counts, account: &Account, options: Options) -> Inferred {
+pub fn infer(binary: &Binary<'_>, tallies: &Counts, stats: &SampleStats, options: Options) -> Inferred {
     let graphs = Graphs::new(binary);
-    let samples = Samples::new(&graphs, tallies, account.used);
-    let is_precise = account.precise > account.used / 2;
-    let clock = match account.event {
+    let samples = Samples::new(&graphs, tallies, stats.used);
+    let is_precise = stats.precise > stats.used / 2;
+    let clock = match stats.event {
         Some(EventKind::Cycles) if is_precise => Clock::PreciseTime,
         Some(EventKind::Instructions) if is_precise => Clock::Operations,
         Some(EventKind::Instructions) => Clock::Instructions,
@@ -80,5 +80,5 @@ pub fn infer(binary: &Binary<'_>, tallies: &Counts, account: &Account, options: 
     let keep_contexts = options.keep_contexts.unwrap_or_else(|| contexts::are_worthwhile(&binary.code, &samples));
     let contexts = keep_contexts.then(|| Contexts::new(tallies, &samples));
     let counts = output::counts(&functions, &call_graph, contexts, options.estimate_unknown);
-    Inferred { counts, shortfall: sufficiency::shortfall(&functions, account.used) }
+    Inferred { counts, shortfall: sufficiency::shortfall(&functions, stats.used) }
 }

@@ -9,8 +9,8 @@ use foldhash::HashSet;
 use super::{BinaryReport, Job, Report};
 use crate::binary::{Binary, DebugOptions, Detail};
 use crate::compiler::Compiler;
-use crate::context::{Coverage, Gap, Instance, Reader};
-use crate::counts::{self, Account, Part, Reason};
+use crate::context::{CompilerFamily, Coverage, Gap, Instance};
+use crate::counts::{self, Part, SampleStats, SkipReason};
 use crate::guid::Guid;
 use crate::profile::{Losses, Profile};
 use crate::recording;
@@ -35,7 +35,8 @@ pub(super) fn require_consistent_inputs(job: &Job) -> Result<()> {
         "--unsymbolized-profile and --llvm-sample-profile do not add up with other inputs; give one alone"
     );
     ensure!(
-        job.context.reader == Reader::Llvm || (job.sample_profile.is_none() && job.data_access_trace.is_none()),
+        job.context.compiler_family == CompilerFamily::Llvm
+            || (job.sample_profile.is_none() && job.data_access_trace.is_none()),
         "--llvm-sample-profile and --data-access-perftrace are for LLVM's formats; with --format=gcc, give recordings alone"
     );
     ensure!(
@@ -83,7 +84,7 @@ pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
     let binaries = &report.binaries;
     let is_wrong_build = |binary: &&BinaryReport| {
         // In a file that was found to be the binary, a misfit is noise.
-        let has_other_code = binary.samples.unused(Reason::CodeMismatch) > 0 && binary.samples.loads.is_empty();
+        let has_other_code = binary.samples.unused(SkipReason::CodeMismatch) > 0 && binary.samples.loads.is_empty();
         !report.missing_builds(binary).is_empty() || (has_other_code && !report.has_other_build(binary))
     };
     let binary = match binaries.iter().filter(|binary| binary.is_skipped).find(is_wrong_build) {
@@ -91,7 +92,7 @@ pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
         None if binaries.iter().all(|binary| binary.is_skipped) => &binaries[0],
         None => return Ok(()),
     };
-    let (name, account) = (binary.path.display(), &binary.samples);
+    let (name, stats) = (binary.path.display(), &binary.samples);
     let mut paths = job
         .recordings
         .iter()
@@ -109,13 +110,13 @@ pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
             binary.build_id.as_deref().unwrap_or_default()
         );
     }
-    if account.unused(Reason::CodeMismatch) > 0 {
+    if stats.unused(SkipReason::CodeMismatch) > 0 {
         bail!(
             "the addresses in {inputs} do not fit the code of {name}, so they are of another build; \
              give the binary that was recorded, or record this one"
         );
     }
-    let mut objects: Vec<_> = account.other_objects.iter().collect();
+    let mut objects: Vec<_> = stats.other_objects.iter().collect();
     objects.sort_by_key(|&(path, &samples)| Reverse(recording::prominence(path.as_bytes(), samples)));
     let programs: Vec<_> = objects
         .iter()
@@ -126,16 +127,16 @@ pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
         _ if job.unsymbolized_profile.is_some() => {
             "give the binary and the address options that it was made with".to_owned()
         }
-        _ if account.read == 0 => "there are none at all, so record for longer or with a shorter period".to_owned(),
+        _ if stats.read == 0 => "there are none at all, so record for longer or with a shorter period".to_owned(),
         (None, Some(pid)) => format!("process {pid} has no usable samples, so check --pid"),
-        (Some((Account::UNMAPPED, _)), Some(pid)) => {
+        (Some((SampleStats::UNMAPPED, _)), Some(pid)) => {
             format!("no mapping of process {pid} covers their addresses, so check --pid")
         }
-        (Some((Account::UNMAPPED, _)), None) => {
+        (Some((SampleStats::UNMAPPED, _)), None) => {
             "no mapping covers their addresses, so keep perf's mmap records (for perf script, --show-mmap-events)"
                 .to_owned()
         }
-        (Some((object, _)), _) if account.matched_by_name && programs.first() == Some(&object) => format!(
+        (Some((object, _)), _) if stats.matched_by_name && programs.first() == Some(&object) => format!(
             "without build ids it is matched by file name, and the recorded programs are {}; \
              give one of those, or this binary under its recorded name",
             programs[..programs.len().min(MAX_LISTED)].join(", ")

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{BinaryReport, Reader, RecordingReport, Run, checks};
+use super::{BinaryReport, CompilerFamily, RecordingReport, Run, checks};
 use crate::context::{Input, Stacks, unsymbolized};
 use crate::counts::{self, CountOptions, Counts, Method, Total, partial};
 use crate::flow;
-use crate::profile::Layout;
+use crate::profile::TreeKind;
 use crate::recording::ReadOptions;
 
 impl<'a> Run<'a> {
@@ -48,8 +48,8 @@ impl<'a> Run<'a> {
             recordings.map(|(source, overview)| RecordingReport { path: source.path().to_owned(), overview }).collect();
 
         for (report, total) in self.report.binaries.iter_mut().zip(&totals) {
-            report.samples = total.account.clone();
-            report.is_skipped = total.account.used == 0 && !has_unsymbolized_counts;
+            report.samples = total.stats.clone();
+            report.is_skipped = total.stats.used == 0 && !has_unsymbolized_counts;
         }
         checks::require_samples(job, &self.report)?;
         Ok((totals, stacks))
@@ -75,7 +75,7 @@ impl<'a> Run<'a> {
         };
         let sums: Vec<_> =
             self.phases.time("merge counts", || totals.into_iter().zip(&self.report.binaries).map(finish).collect());
-        self.choose_readers(&sums)?;
+        self.choose_compiler_families(&sums)?;
         let inputs = sums.into_iter().enumerate();
         inputs.map(|(index, counts)| self.input(index, counts, std::mem::take(&mut stacks))).collect()
     }
@@ -87,9 +87,10 @@ impl<'a> Run<'a> {
         let vtable_loads = job.data_access_trace.as_deref().map(read_loads).transpose()?.unwrap_or_default();
         let is_inferred = is_inferred(report);
         if is_inferred {
-            let has_stacks = context.layout(&counts) == Layout::Contexts;
+            let has_stacks = context.tree_kind(&counts) == TreeKind::Contexts;
             let keep_contexts = if has_stacks { job.timer_contexts } else { Some(false) };
-            let options = flow::Options { keep_contexts, estimate_unknown: context.reader != Reader::Llvm };
+            let options =
+                flow::Options { keep_contexts, estimate_unknown: context.compiler_family != CompilerFamily::Llvm };
             let inferred = self.phases.time("infer counts", || flow::infer(binary, &counts, &report.samples, options));
             (counts, report.shortfall) = (inferred.counts, inferred.shortfall);
         }

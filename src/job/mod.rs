@@ -3,11 +3,11 @@
 //! Describe the work as a [`Job`], and give it to [`generate`].
 
 mod checks;
+mod compiler_families;
 mod counting;
 mod options;
 mod phases;
 mod profiling;
-mod readers;
 mod report;
 mod rust;
 mod stages;
@@ -25,10 +25,10 @@ use crate::binary::Binary;
 pub use crate::binary::DebugOptions;
 pub use crate::compiler::{Compiler, Compilers, Rebuild};
 pub use crate::context::unsymbolized::Base as AddressBase;
-pub use crate::context::{Coverage, Gap, Options as ContextOptions, Reader};
+pub use crate::context::{CompilerFamily, Coverage, Gap, Options as ContextOptions};
 use crate::context::{Input, unsymbolized};
 use crate::counts::partial;
-pub use crate::counts::{Account, Method, Reason};
+pub use crate::counts::{Method, SampleStats, SkipReason};
 use crate::profile::{Profile, WriteOptions};
 pub use crate::recording::{Source, file_to_give, name_of as input_name};
 use crate::storage::Storage;
@@ -103,7 +103,7 @@ struct Run<'a> {
     storage: &'a Storage,
     binaries: Vec<Binary<'a>>,
     /// By binary.
-    readers: Vec<Reader>,
+    compiler_families: Vec<CompilerFamily>,
     phases: Phases<'a>,
     report: Report,
 }
@@ -116,8 +116,8 @@ impl<'a> Run<'a> {
         let binaries: Vec<_> = phases.time("open binary", || job.binaries.iter().map(open).collect::<Result<_>>())?;
         checks::require_distinct(&binaries)?;
         let report = Report { binaries: binaries.iter().map(BinaryReport::new).collect(), ..Report::default() };
-        let readers = vec![job.context.reader; binaries.len()];
-        Ok(Self { job, storage, binaries, readers, phases, report })
+        let compiler_families = vec![job.context.compiler_family; binaries.len()];
+        Ok(Self { job, storage, binaries, compiler_families, phases, report })
     }
 
     fn finish(self) -> Result<Report> {

@@ -38,7 +38,7 @@ pub struct Job {
     /// How counts become contexts.
     pub context: ContextOptions,
     /// Replace the reader in `context`: it is GCC if that built most of a profile's sampled code, and else LLVM.
-    pub chooses_reader: bool,
+    pub chooses_compiler_family: bool,
     /// What is hot and what is cold.
     pub thresholds: ThresholdOptions,
     /// `None` turns the pre-inliner off.
@@ -86,7 +86,7 @@ impl Default for Job {
             debug: DebugOptions::default(),
             address_base: AddressBase::default(),
             context: ContextOptions::default(),
-            chooses_reader: false,
+            chooses_compiler_family: false,
             thresholds: ThresholdOptions::default(),
             preinliner: Some(preinline::Options::default()),
             finish: FinishOptions::default(),

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{BinaryReport, Generated, Job, Mode, Reader, Run, Stage, SymbolList, checks, rust};
+use super::{BinaryReport, CompilerFamily, Generated, Job, Mode, Run, Stage, SymbolList, checks, rust};
 use crate::compiler::Compiler;
-use crate::context::{self, Facts, Input, Purpose, Stacks, WantedFacts};
+use crate::context::{self, BinaryFacts, Input, Purpose, Stacks, WantedFacts};
 use crate::counts;
 use crate::preinline::{self, Request};
 use crate::profile::{
-    self, FinishOptions, Format, GcovVersion, Layout, Profile, ProfileFile, Thresholds, WriteOptions,
+    self, FinishOptions, Format, GcovVersion, Profile, ProfileFile, Thresholds, TreeKind, WriteOptions,
 };
 
 impl<'a> Run<'a> {
@@ -19,7 +19,7 @@ impl<'a> Run<'a> {
         let (job, options) = (self.job, self.context_options(index));
         let policy = job.preinliner.as_ref().map(|options| &*options.policy);
         self.phases.time("symbolize", || context::unfold(&mut self.binaries[index], &mut input))?;
-        let has_contexts = input.layout(&options) == Layout::Contexts;
+        let has_contexts = input.tree_kind(&options) == TreeKind::Contexts;
         let mut purpose = Purpose::AsSampled;
         if let (Some(policy), Stacks::Calls { cut }) = (policy.filter(|_| has_contexts), &mut input.stacks) {
             purpose = if policy.follows_compiler() { Purpose::FollowsCompiler } else { Purpose::Preinliner };
@@ -53,7 +53,7 @@ impl<'a> Run<'a> {
         let map = self.phases.time("symbolize", || context::symbolize(binary, input, &options, purpose))?;
         checks::require_debug_info(binary, &map.coverage)?;
         ensure!(
-            job.data_access_trace.is_none() || (!map.by_probe && input.layout(&options) == Layout::Nested),
+            job.data_access_trace.is_none() || (!map.by_probe && input.tree_kind(&options) == TreeKind::Nested),
             "vtable counts need a flat profile by line; add --ignore-stack-samples and --use-dwarf-correlation"
         );
         report.coverage = map.coverage.clone();
@@ -70,7 +70,7 @@ impl<'a> Run<'a> {
         let ProfileFile { profile: raw, losses, symbol_list, partial, .. } = file;
         ensure!(raw.has_counts(), "the profile {} has no counts; make it again from a recording", path.display());
         self.report.binaries[0].losses += losses;
-        let options = self.job.preinliner.as_ref().filter(|_| raw.layout == Layout::Contexts);
+        let options = self.job.preinliner.as_ref().filter(|_| raw.tree_kind == TreeKind::Contexts);
         let binary = &self.binaries[0];
         let signed = |is_rustc| binary.signed_compilers().notable().find(|it| it.is_rustc() == is_rustc);
         self.report.binaries[0].compilers =
@@ -80,7 +80,7 @@ impl<'a> Run<'a> {
                 self.phases.time("symbolize", || context::facts_of_profile(binary, &raw))?
             }
             Some(_) => context::facts_of_symbols(&binary.code),
-            None => Facts::default(),
+            None => BinaryFacts::default(),
         };
         if options.is_some_and(|options| options.byte_sizes) {
             checks::require_sizes(binary, path, &raw, &facts.instances)?;
@@ -99,11 +99,11 @@ impl<'a> Run<'a> {
         &mut self,
         index: usize,
         mut profile: Profile,
-        facts: Facts,
+        facts: BinaryFacts,
         mut kept: WriteOptions,
     ) -> Result<Generated> {
         let (job, binary, report) = (self.job, &self.binaries[index], &mut self.report.binaries[index]);
-        let has_contexts = profile.layout == Layout::Contexts;
+        let has_contexts = profile.tree_kind == TreeKind::Contexts;
         report.mode = Some(Mode::of(&profile));
         let is_for_rustc = report.compilers.include_rustc();
         let (request, finish) = suit_compiler(job, &profile, is_for_rustc);
@@ -149,7 +149,7 @@ impl<'a> Run<'a> {
                 SymbolList::RustDestructors if is_for_rustc => rust::unsampled_destructors(binary, &profile),
                 SymbolList::RustDestructors | SymbolList::Nothing => Vec::new(),
             });
-            report.gcov_version = gcov_version(self.readers[index], report)?;
+            report.gcov_version = gcov_version(self.compiler_families[index], report)?;
             let format = report.gcov_version.map_or(Format::ExtBinary, Format::Gcc);
             Ok(Generated { profile, write_options: WriteOptions { format, ..kept }, binaries: vec![index] })
         })
@@ -185,8 +185,8 @@ impl<'a> Run<'a> {
 }
 
 /// For GCC, the version of its format: the chosen one, or what the GCC that built the sampled code reads.
-fn gcov_version(reader: Reader, binary: &BinaryReport) -> Result<Option<GcovVersion>> {
-    let Reader::Gcc(chosen) = reader else { return Ok(None) };
+fn gcov_version(compiler_family: CompilerFamily, binary: &BinaryReport) -> Result<Option<GcovVersion>> {
+    let CompilerFamily::Gcc(chosen) = compiler_family else { return Ok(None) };
     chosen.or(binary.compilers.main_gcc().map(GcovVersion::of_release)).map(Some).with_context(|| {
         format!(
             "GCC did not build most of the sampled code in {}, so the version of its format is unknown; \
@@ -199,7 +199,7 @@ fn gcov_version(reader: Reader, binary: &BinaryReport) -> Result<Option<GcovVers
 /// What a policy that follows the compiler needs of the pre-inliner and of the steps after it.
 fn suit_compiler(job: &Job, raw: &Profile, is_for_rustc: bool) -> (Request, FinishOptions) {
     let follows_compiler = job.preinliner.as_ref().is_some_and(|it| it.policy.follows_compiler());
-    let has_contexts = raw.layout == Layout::Contexts;
+    let has_contexts = raw.tree_kind == TreeKind::Contexts;
     let finish = FinishOptions {
         keep_calling_lines: job.finish.keep_calling_lines || (follows_compiler && !raw.traits.probes),
         // Given a pre-inlined profile, LLVM overlooks the calls in an inlined function that has only calls that may

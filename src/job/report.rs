@@ -10,10 +10,10 @@ use super::{Phase, Stage};
 use crate::binary::Binary;
 use crate::compiler::Compilers;
 use crate::context::Coverage;
-use crate::counts::Account;
+use crate::counts::SampleStats;
 use crate::hex::Hex;
 use crate::preinline::{Decisions, Statistics};
-use crate::profile::{GcovVersion, Layout, Losses, Profile};
+use crate::profile::{GcovVersion, Losses, Profile, TreeKind};
 use crate::recording::Overview;
 
 /// What a job found and did.
@@ -76,7 +76,7 @@ pub struct BinaryReport {
     /// It has no samples, while another of the job's binaries has.
     pub is_skipped: bool,
     /// Where the samples went.
-    pub samples: Account,
+    pub samples: SampleStats,
     /// The sampled code that has no debug info or probes.
     pub coverage: Coverage,
     /// Its blocks have probes and its calls have none, so there are no contexts and no call targets.
@@ -133,7 +133,7 @@ pub enum Mode {
 
 impl Mode {
     pub(super) fn of(raw: &Profile) -> Self {
-        match (raw.layout == Layout::Contexts || raw.traits.preinlined, raw.traits.probes) {
+        match (raw.tree_kind == TreeKind::Contexts || raw.traits.preinlined, raw.traits.probes) {
             (false, false) => Self::FlatLine,
             (false, true) => Self::FlatProbe,
             (true, false) => Self::ContextLine,

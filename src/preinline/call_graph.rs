@@ -10,7 +10,7 @@ use petgraph::unionfind::UnionFind;
 use petgraph::visit::EdgeRef;
 use rayon::prelude::*;
 
-use super::overlay::{ContextId, Overlay};
+use super::tracker::{ContextId, ContextTracker};
 use crate::collections::{Groups, NodeId, sum_by_key};
 use crate::profile::{Frame, Item, NameId, Profile};
 
@@ -18,9 +18,9 @@ use crate::profile::{Frame, Item, NameId, Profile};
 type CallGraph = DiGraph<NameId, u64>;
 
 /// Every function of `trie`, by strongly connected component. Calls of weight up to `cold` have no say, unless that is 0.
-pub fn top_down(trie: &Profile, overlay: &Overlay, cold: u64, sort_cycles: bool) -> Groups<NameId> {
+pub fn top_down(trie: &Profile, tracker: &ContextTracker, cold: u64, sort_cycles: bool) -> Groups<NameId> {
     let weights = sum_by_key(trie.shape.par_nodes(), |node, add| {
-        let (call, weight) = call_into(trie, overlay, node);
+        let (call, weight) = call_into(trie, tracker, node);
         add(call, weight);
     });
     let graph = build(trie, weights, |weight| cold == 0 || weight > cold);
@@ -39,10 +39,11 @@ pub struct Calls {
 pub fn calls_of(profile: &Profile) -> Calls {
     let copies = profile.copies();
     let is_copy = |node: NodeId| copies[node.index()];
-    let (shape, overlay, order) = (&profile.shape, Overlay::new(profile), profile.layout.sibling_order(&profile.names));
+    let (shape, tracker, order) =
+        (&profile.shape, ContextTracker::new(profile), profile.tree_kind.sibling_order(&profile.names));
     let weights = sum_by_key(shape.par_nodes(), |node, add| {
         if !is_copy(shape.parent(node)) {
-            let (call, weight) = call_into(profile, &overlay, node);
+            let (call, weight) = call_into(profile, &tracker, node);
             add(call, weight);
         }
         for entry in profile.bodies.items(node.index()).iter().filter(|_| !is_copy(node)) {
@@ -62,11 +63,11 @@ pub fn calls_of(profile: &Profile) -> Calls {
 /// A caller, or none for a top-level function, and a callee.
 type Call = (Option<NameId>, NameId);
 
-fn call_into(profile: &Profile, overlay: &Overlay, node: NodeId) -> (Call, u64) {
+fn call_into(profile: &Profile, tracker: &ContextTracker, node: NodeId) -> (Call, u64) {
     let (shape, parent) = (&profile.shape, profile.shape.parent(node));
     let caller = (parent != NodeId::ROOT).then(|| shape.label(parent).name);
     let known = profile.has_body(parent) && profile.has_body(node);
-    ((caller, shape.label(node).name), if known { overlay.call_count(ContextId::of(node)) } else { 0 })
+    ((caller, shape.label(node).name), if known { tracker.call_count(ContextId::of(node)) } else { 0 })
 }
 
 fn build(profile: &Profile, weights: HashMap<Call, u64>, has_say: impl Fn(u64) -> bool) -> CallGraph {

@@ -5,21 +5,21 @@ use std::collections::BinaryHeap;
 
 use super::Request;
 use super::compiler;
-use super::overlay::{ContextId, Overlay};
+use super::tracker::{ContextId, ContextTracker};
 use super::{Candidate, Decision, Host, Policy, Priority, Program, Sizes, Statistics, Turn, Verdict};
 use crate::collections::{Groups, NodeId};
 use crate::compiler::loader::Call;
-use crate::context::Facts;
+use crate::context::BinaryFacts;
 use crate::guid::Guid;
 use crate::profile::regroup::{Plan, Regrouped, regroup};
-use crate::profile::{Attributes, Body, Frame, Header, Layout, Location, NameId, Profile};
+use crate::profile::{Attributes, Body, Frame, Header, Location, NameId, Profile, TreeKind};
 
 pub struct Inliner<'a> {
     trie: &'a Profile,
     guids: &'a [Guid],
-    overlay: Overlay<'a>,
+    tracker: ContextTracker<'a>,
     sizes: Sizes<'a>,
-    facts: &'a Facts,
+    facts: &'a BinaryFacts,
     policy: &'a dyn Policy,
     program: Program<'a>,
     keeps_counts_at_top_level: bool,
@@ -89,9 +89,9 @@ struct Queue {
 impl<'a> Inliner<'a> {
     pub fn new(
         trie: &'a Profile,
-        overlay: Overlay<'a>,
+        tracker: ContextTracker<'a>,
         sizes: Sizes<'a>,
-        facts: &'a Facts,
+        facts: &'a BinaryFacts,
         policy: &'a dyn Policy,
         program: Program<'a>,
         Request { explain, keep_counts_at_top_level }: Request,
@@ -101,7 +101,7 @@ impl<'a> Inliner<'a> {
         Self {
             trie,
             guids,
-            overlay,
+            tracker,
             sizes,
             facts,
             policy,
@@ -125,15 +125,15 @@ impl<'a> Inliner<'a> {
     /// Gathers the `contexts` of `function`, and judges its best candidate until there is none.
     fn take_turn(&mut self, function: NameId, contexts: &[NodeId]) {
         self.had_turn[function.index()] = true;
-        let Some(context) = self.overlay.promote(function, contexts) else { return };
+        let Some(context) = self.tracker.promote(function, contexts) else { return };
         let top = Kept {
             caller: None,
             frame: Frame::top_level(function),
             context,
-            attributes: self.overlay.attributes(context),
+            attributes: self.tracker.attributes(context),
             is_copy: false,
         };
-        let entries = self.overlay.all_calls(context);
+        let entries = self.tracker.all_calls(context);
         let mut turn = Turn { function, entries, host: Host::default(), stopped_by: None, calls: Vec::new() };
         let mut queue = Queue::default();
         self.keep(top, Chain::default(), &mut turn, &mut queue);
@@ -155,7 +155,7 @@ impl<'a> Inliner<'a> {
                     callee.is_copy = true;
                 }
                 if !callee.is_copy {
-                    self.overlay.settle(callee.context);
+                    self.tracker.settle(callee.context);
                 }
                 let depth = candidate.depth - u32::from(!is_chosen);
                 let chain = Chain { depth, cost: candidate.chain_cost.saturating_add(verdict.cost), decision };
@@ -201,7 +201,7 @@ impl<'a> Inliner<'a> {
     fn keep(&mut self, caller: Kept, chain: Chain, turn: &mut Turn, queue: &mut Queue) {
         let position = self.kept.len();
         self.kept.push(caller);
-        self.copied_nodes.push(self.overlay.nodes(caller.context).take_while(|_| caller.is_copy));
+        self.copied_nodes.push(self.tracker.nodes(caller.context).take_while(|_| caller.is_copy));
         let (host, entries) = (turn.function, turn.entries.max(1));
         let called = |count| Candidate {
             count,
@@ -211,24 +211,24 @@ impl<'a> Inliner<'a> {
             returns: true,
             ..Candidate::default()
         };
-        for context in self.overlay.callees(caller.context) {
-            let (frame, attributes) = (self.overlay.frame(context), self.overlay.attributes(context));
+        for context in self.tracker.callees(caller.context) {
+            let (frame, attributes) = (self.tracker.frame(context), self.tracker.attributes(context));
             let callee = Kept { caller: Some(position), frame, context, attributes, is_copy: caller.is_copy };
-            let was_inlined = self.overlay.was_inlined(context);
+            let was_inlined = self.tracker.was_inlined(context);
             let foregone = match self.policy.follows_compiler() {
                 true => compiler::foregone_verdict(|| self.call(host, position, frame), was_inlined),
                 false => None,
             };
             // Most verdicts are foregone or follow from the count, and then only an explanation needs the measures.
             let is_explained = self.turns.is_some();
-            let count = if foregone.is_none() || is_explained { self.overlay.call_count(context) } else { 0 };
+            let count = if foregone.is_none() || is_explained { self.tracker.call_count(context) } else { 0 };
             let mut candidate = Candidate { was_inlined, ..called(count) };
             if is_explained || (foregone.is_none() && !self.policy.is_too_rare(count, &self.program)) {
-                candidate.frequency = called(self.overlay.all_calls(context)).frequency;
+                candidate.frequency = called(self.tracker.all_calls(context)).frequency;
                 candidate = self.measure(callee, candidate);
             }
             if caller.is_copy && foregone.is_none() {
-                self.overlay.discount(context);
+                self.tracker.discount(context);
             }
             let rank = Rank {
                 urgency: foregone
@@ -240,7 +240,7 @@ impl<'a> Inliner<'a> {
             queue.all.push(Queued { callee, candidate, callers_decision: chain.decision, foregone });
         }
         if self.turns.is_some() {
-            for (frame, count) in self.overlay.other_calls(caller.context) {
+            for (frame, count) in self.tracker.other_calls(caller.context) {
                 let verdict = compiler::verdict_without_context(
                     self.call(host, position, frame),
                     self.had_turn[frame.name.index()],
@@ -282,7 +282,7 @@ impl<'a> Inliner<'a> {
         whole.flatten().unwrap_or_else(|| {
             let path = std::iter::successors(Some(context), |inner| Some(self.kept[inner.caller?]));
             let bytes = self.sizes.of(path.map(|kept| (self.guids[kept.frame.name.index()], kept.frame.site)));
-            bytes.unwrap_or_else(|| self.overlay.records(context.context).len() as u64)
+            bytes.unwrap_or_else(|| self.tracker.records(context.context).len() as u64)
         })
     }
 
@@ -294,9 +294,9 @@ impl<'a> Inliner<'a> {
         let (mut next, mut bytes) = (first, 0.0);
         while let Some(&part) = self.kept.get(next) {
             bytes += self.size(part, true) as f64 * self.executed_share(part);
-            for context in self.overlay.callees(part.context) {
-                if self.overlay.was_inlined(context) {
-                    self.kept.push(Kept { caller: Some(next), frame: self.overlay.frame(context), context, ..part });
+            for context in self.tracker.callees(part.context) {
+                if self.tracker.was_inlined(context) {
+                    self.kept.push(Kept { caller: Some(next), frame: self.tracker.frame(context), context, ..part });
                 }
             }
             next += 1;
@@ -307,7 +307,7 @@ impl<'a> Inliner<'a> {
 
     /// Without the binary's shares, each record stands for as many bytes as any other.
     fn executed_share(&self, part: Kept) -> f64 {
-        let records = self.overlay.records(part.context);
+        let records = self.tracker.records(part.context);
         let executed = records.iter().filter(|record| record.count > 0);
         if self.facts.byte_shares.is_empty() {
             return executed.count() as f64 / records.len().max(1) as f64;
@@ -317,13 +317,13 @@ impl<'a> Inliner<'a> {
     }
 
     pub fn finish(self) -> (Regrouped, Statistics, Option<Vec<Turn>>) {
-        let Self { trie, overlay, kept, copied_nodes, .. } = &self;
+        let Self { trie, tracker, kept, copied_nodes, .. } = &self;
         // Group 0 is the top level.
         let callers = kept.iter().enumerate().map(|(at, kept)| (kept.caller.map_or(0, |caller| caller + 1), at));
         let callees = Groups::collect(kept.len() + 1, callers);
         let callees = |group| callees.get(group).iter().map(|&position| (kept[position].frame, position));
         let regrouped = regroup(Plan {
-            layout: Layout::Contexts,
+            tree_kind: TreeKind::Contexts,
             names: &trie.names,
             zero_sets: &trie.zero_sets,
             top_level: callees(0).collect(),
@@ -331,7 +331,7 @@ impl<'a> Inliner<'a> {
             bodies: |position: usize, found: &mut Vec<_>| {
                 let Kept { context, attributes, is_copy, .. } = kept[position];
                 let nodes =
-                    copied_nodes.get(position).iter().copied().chain(overlay.nodes(context).take_while(|_| !is_copy));
+                    copied_nodes.get(position).iter().copied().chain(tracker.nodes(context).take_while(|_| !is_copy));
                 let bodies = nodes.filter_map(|node| trie.body(node));
                 found.extend(bodies.map(|body| Body { header: Header { attributes, ..body.header }, ..body }));
             },

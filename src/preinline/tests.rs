@@ -23,8 +23,8 @@ fn out_of_line<const N: usize>(functions: [(&str, u32); N]) -> [Instance; N] {
     functions.map(|(name, bytes)| instance(name, None, Some(bytes)))
 }
 
-fn sized(instances: &[Instance]) -> Facts {
-    Facts { instances: instances.to_vec(), ..Facts::default() }
+fn sized(instances: &[Instance]) -> BinaryFacts {
+    BinaryFacts { instances: instances.to_vec(), ..BinaryFacts::default() }
 }
 
 /// The contexts that end up inlined.
@@ -36,7 +36,7 @@ fn inlined(trie: &str, instances: &[Instance], thresholds: Thresholds, policy: L
 }
 
 /// `CALLEE REASON` for each decision in the turn of `main`, in the order of judging.
-fn verdicts(trie: &str, facts: &Facts, policy: impl Policy + 'static) -> Vec<String> {
+fn verdicts(trie: &str, facts: &BinaryFacts, policy: impl Policy + 'static) -> Vec<String> {
     let decisions = preinline(
         parse(trie),
         facts,
@@ -59,7 +59,7 @@ fn id(trie: &str, name: &str) -> NameId {
 #[test]
 fn recursive_contexts_keep_their_counts() {
     let trie = parse("[f]:10:1\n 1: 10\n[f:1 @ f]:100:2\n 1: 100\n[f:1 @ f:1 @ f]:1000:3\n 1: 1000\n");
-    let result = preinline(trie, &Facts::default(), THRESHOLDS, &Options::default(), Request::default());
+    let result = preinline(trie, &BinaryFacts::default(), THRESHOLDS, &Options::default(), Request::default());
     assert_eq!(text(&result.profile), "[f]:1110:6\n 1: 1110\n");
 }
 
@@ -190,7 +190,7 @@ fn nested_caps_each_chain_by_the_code_that_ran() {
     let trie = "[main]:1:1\n[main:1 @ a]:1:90\n 1: 90\n 2: 0\n[main:1 @ a:1 @ b]:1:80\n 1: 80\n[main:2 @ b]:1:70\n 1: 70\n\
                 [main:3 @ a]:1:60\n 1: 60\n 2: 60\n[main:4 @ fail]:1:50\n 1: 50\n";
     let shares = [("a", 1, 0.1), ("a", 2, 0.9), ("b", 1, 1.0)];
-    let facts = Facts {
+    let facts = BinaryFacts {
         byte_shares: shares.into_iter().map(|(name, line, share)| ((id(trie, name), site(line)), share)).collect(),
         never_returning: [id(trie, "fail")].into_iter().collect(),
         ..sized(&out_of_line([("main", 1), ("a", 400), ("b", 70), ("fail", 1)]))
@@ -227,7 +227,7 @@ fn a_policy_is_shown_only_what_the_compiler_can_decide_either_way() {
     let mut instances = out_of_line([("main", 1), ("target", 1), ("foreign", 1), ("before", 999), ("f", 5)]).to_vec();
     instances.extend([instance("wrapper", Some((4, 1)), None), instance("inner", Some((5, 1)), Some(10))]);
     let foreign = id(trie, "foreign");
-    let facts = Facts {
+    let facts = BinaryFacts {
         indirect_calls: [(id(trie, "main"), site(2))].into_iter().collect(),
         views: Some(Box::new(move |_, callee| if callee == foreign { View::Never } else { View::Always })),
         ..sized(&instances)

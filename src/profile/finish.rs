@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::nest::nest;
 use super::regroup::{Plan, regroup, retain};
-use super::{Attributes, Frame, Layout, Losses, Profile, Thresholds};
-use crate::collections::{ForestBuilder, Groups, NodeId, raise};
+use super::{Attributes, Frame, Losses, Profile, Thresholds, TreeKind};
+use crate::collections::{ForestBuilder, Groups, NodeId, add_saturating};
 
 /// Compilers give these names to unrelated functions in many units, so their counts would mislead.
 const AMBIGUOUS_PREFIXES: [&[u8]; 2] = [b"__cxx_global_var_init", b"__tls_init"];
@@ -58,7 +58,7 @@ impl Default for FinishOptions {
 /// Makes a flat or context profile ready to be written. The result has no [`Item::Zeros`](super::Item::Zeros).
 pub fn finish(mut profile: Profile, thresholds: &Thresholds, options: &FinishOptions) -> (Profile, Losses) {
     let mut losses = Losses::default();
-    let has_contexts = profile.layout == Layout::Contexts;
+    let has_contexts = profile.tree_kind == TreeKind::Contexts;
     let merge_cold = has_contexts && options.merge_cold_contexts.unwrap_or(!profile.traits.preinlined);
     if merge_cold && thresholds.hot > 0 {
         profile = merge_cold_contexts(profile, thresholds.hot, options.max_cold_context_depth.max(1), &mut losses);
@@ -141,7 +141,7 @@ fn merge_cold_contexts(profile: Profile, threshold: u64, depth: usize, losses: &
     let children = paths.children();
     let children = |path: NodeId| children.get(path.index()).iter().map(|&child| (paths.label(child), child));
     regroup(Plan {
-        layout: Layout::Contexts,
+        tree_kind: TreeKind::Contexts,
         names: &profile.names,
         zero_sets: &profile.zero_sets,
         top_level: children(NodeId::ROOT).collect(),
@@ -169,8 +169,8 @@ fn trim(profile: Profile, threshold: u64, unit: Unit, losses: &mut Losses) -> Pr
         let owner = if unit == Unit::Context || parent == NodeId::ROOT { node } else { owners[parent.index()] };
         owners[node.index()] = owner;
         // A nested total includes the inlinees' already.
-        if profile.has_body(node) && (owner == node || profile.layout == Layout::Contexts) {
-            raise(totals[owner.index()].get_or_insert(0), profile.total(node));
+        if profile.has_body(node) && (owner == node || profile.tree_kind == TreeKind::Contexts) {
+            add_saturating(totals[owner.index()].get_or_insert(0), profile.total(node));
         }
     }
     for &total in totals.iter().flatten().filter(|&&total| total < threshold) {
@@ -191,12 +191,12 @@ fn drop_ambiguous(profile: Profile, losses: &mut Losses) -> Profile {
     // A nested total includes the inlinees', and a copy's counts are in a top-level profile too.
     let mut is_counted = profile.copies();
     for node in profile.shape.nodes() {
-        let is_included = profile.layout == Layout::Nested && is_counted[profile.shape.parent(node).index()];
+        let is_included = profile.tree_kind == TreeKind::Nested && is_counted[profile.shape.parent(node).index()];
         if is_included || is_counted[node.index()] {
             is_counted[node.index()] = true;
         } else if is_ambiguous(node) {
             is_counted[node.index()] = true;
-            raise(&mut losses.ambiguous_counts, profile.total(node));
+            add_saturating(&mut losses.ambiguous_counts, profile.total(node));
         }
     }
     retain(&profile, |node| !is_ambiguous(node)).into_profile(profile.traits, profile.names, losses)

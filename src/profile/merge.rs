@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::regroup::{Plan, regroup};
 use super::{Entry, Frame, Header, Losses, NameId, Names, Profile, Traits};
-use crate::collections::{Groups, NodeId, coalesce, raise};
+use crate::collections::{Groups, NodeId, add_saturating, coalesce};
 
 /// A function that comes in several versions.
 #[derive(Clone, Debug, Serialize)]
@@ -41,7 +41,7 @@ pub(super) fn merge_weighted(parts: Vec<(Profile, u64)>, losses: &mut Losses) ->
     if let Some(conflict) = profiles.iter().find_map(|profile| kind_conflict(first, profile)) {
         bail!("{conflict}; build and record all binaries alike, or write a profile for each");
     }
-    let layout = first.layout;
+    let tree_kind = first.tree_kind;
     let traits = Traits { preinlined: profiles.iter().any(|profile| profile.traits.preinlined), ..first.traits };
     if weights == [1] {
         return Ok((profiles.remove(0), Vec::new()));
@@ -57,7 +57,7 @@ pub(super) fn merge_weighted(parts: Vec<(Profile, u64)>, losses: &mut Losses) ->
         callees.map(move |(frame, child)| (Frame { name: ids[frame.name.index()], ..frame }, (part, child)))
     };
     let merged = regroup(Plan {
-        layout,
+        tree_kind,
         names: &names,
         zero_sets: &Groups::default(),
         top_level: (0..profiles.len() as u32).flat_map(|part| children((part, NodeId::ROOT))).collect(),
@@ -75,7 +75,7 @@ pub(super) fn merge_weighted(parts: Vec<(Profile, u64)>, losses: &mut Losses) ->
 pub(super) fn kind_conflict(a: &Profile, b: &Profile) -> Option<&'static str> {
     if a.traits.probes != b.traits.probes {
         Some("pseudo-probe and line profiles cannot be merged")
-    } else if a.layout != b.layout {
+    } else if a.tree_kind != b.tree_kind {
         Some("un-nested contexts and other profiles cannot be merged")
     } else if a.traits.flow_sensitive != b.traits.flow_sensitive {
         Some("profiles with and without flow-sensitive discriminators cannot be merged")
@@ -105,7 +105,7 @@ fn conflicts(profiles: &[Profile], ids: &Groups<NameId>, names: &Names) -> Vec<C
         }));
     }
     let key = |&(name, version): &(NameId, Version)| (name, version.checksum);
-    coalesce(&mut versions, 0, key, |sum, (_, version)| raise(&mut sum.1.counts, version.counts));
+    coalesce(&mut versions, 0, key, |sum, (_, version)| add_saturating(&mut sum.1.counts, version.counts));
     versions.sort_by_key(|&(name, version)| (name, Reverse(version.counts)));
     let conflict = |versions: &[(NameId, Version)]| Conflict {
         name: String::from_utf8_lossy(names.text(versions[0].0)).into_owned(),

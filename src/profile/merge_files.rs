@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::budget::uncut::Parts;
 use super::merge::{Conflict, kind_conflict, merge_weighted};
 use super::nest::nest;
-use super::{Caveat, Format, Layout, Losses, Profile, ProfileFile, WriteOptions};
+use super::{Caveat, Format, Losses, Profile, ProfileFile, TreeKind, WriteOptions};
 
 /// One of the profiles to add up.
 #[derive(Clone, Debug)]
@@ -65,7 +65,7 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
             input.path.display()
         );
         let uncut = file.uncut_summary();
-        if options.nest && file.profile.layout == Layout::Contexts {
+        if options.nest && file.profile.tree_kind == TreeKind::Contexts {
             file.profile = nest(file.profile, &super::FinishOptions::default(), &mut file.losses);
         }
         Ok((file, uncut))
@@ -131,7 +131,7 @@ fn require_one_kind(files: &[(ProfileFile, NonZeroU64)]) -> Result<()> {
     for (file, _) in files {
         if let Some(conflict) = kind_conflict(&first.profile, &file.profile) {
             let only_layouts_differ = first.profile.traits.probes == file.profile.traits.probes
-                && first.profile.layout != file.profile.layout;
+                && first.profile.tree_kind != file.profile.tree_kind;
             let remedy = if only_layouts_differ { "add --nest" } else { "merge the profiles of each kind separately" };
             bail!("{} and {} are of different kinds: {conflict}; {remedy}", first.path.display(), file.path.display());
         }

@@ -32,7 +32,7 @@ pub use summary::{DENSITY_CUTOFF, MIN_DENSITY, ThresholdOptions, Thresholds};
 pub(crate) use finish::{finish, unmark_preinlined};
 pub(crate) use format::{Footprint, GccDiscriminator, measure};
 pub(crate) use merge::merge;
-pub(crate) use model::{Attributes, Body, Entry, Frame, Header, Item, Layout, Location, Traits, settle};
+pub(crate) use model::{Attributes, Body, Entry, Frame, Header, Item, Location, Traits, TreeKind, settle};
 pub(crate) use names::{Hashed, NameId, Names};
 pub(crate) use nest::nested;
 pub(crate) use summary::{densities, density};

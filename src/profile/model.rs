@@ -5,7 +5,7 @@ use std::fmt;
 use rayon::prelude::*;
 
 use super::{NameId, Names};
-use crate::collections::{Forest, Groups, NodeId, Rows, coalesce, raise};
+use crate::collections::{Forest, Groups, NodeId, Rows, add_saturating, coalesce};
 use crate::compiler::{Compiler, Compilers};
 use crate::demangle::is_rust;
 use crate::guid::Guid;
@@ -13,10 +13,10 @@ use crate::guid::Guid;
 /// A tree of functions and their counts: inlinees under their callers, or the trie of calling contexts.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    pub(crate) layout: Layout,
+    pub(crate) tree_kind: TreeKind,
     pub(crate) traits: Traits,
     pub(crate) names: Names,
-    /// The root's children are the top-level functions. Siblings are in [`Layout::sibling_order`].
+    /// The root's children are the top-level functions. Siblings are in [`TreeKind::sibling_order`].
     pub(crate) shape: Forest<Frame>,
     /// By node. Entries are [settled](settle). A node with no header only lies on the way to other contexts.
     pub(crate) bodies: Rows<Option<Header>, Entry>,
@@ -39,9 +39,9 @@ impl Profile {
 
     /// The number of top-level profiles in the file, where each un-nested context is one.
     pub fn function_count(&self) -> usize {
-        match self.layout {
-            Layout::Nested => self.shape.children(NodeId::ROOT).len(),
-            Layout::Contexts => self.context_count(),
+        match self.tree_kind {
+            TreeKind::Nested => self.shape.children(NodeId::ROOT).len(),
+            TreeKind::Contexts => self.context_count(),
         }
     }
 
@@ -66,7 +66,8 @@ impl Profile {
     /// Gives the counts of Rust functions to `rustc`, and the rest to `other`.
     pub(crate) fn compilers(&self, rustc: Compiler, other: Compiler) -> Compilers {
         // A nested total includes the inlinees'.
-        let counted = if self.layout == Layout::Nested { self.shape.children(NodeId::ROOT).len() } else { usize::MAX };
+        let counted =
+            if self.tree_kind == TreeKind::Nested { self.shape.children(NodeId::ROOT).len() } else { usize::MAX };
         let mut totals = vec![0.0; self.names.count()];
         for node in self.shape.nodes().take(counted) {
             totals[self.shape.label(node).name.index()] += self.total(node) as f64;
@@ -79,7 +80,7 @@ impl Profile {
 
     /// Whether the compiler would find probes at `node`, and no checksum to match them by.
     pub(crate) fn lacks_checksum(&self, node: NodeId) -> bool {
-        let is_top_level = self.layout == Layout::Contexts || self.shape.parent(node) == NodeId::ROOT;
+        let is_top_level = self.tree_kind == TreeKind::Contexts || self.shape.parent(node) == NodeId::ROOT;
         let has_none = self.body(node).is_some_and(|body| body.header.checksum == 0 && body.header.total > 0);
         self.traits.probes && is_top_level && has_none
     }
@@ -87,7 +88,7 @@ impl Profile {
     /// By node: whether it is an inlinee whose counts are in its function's top-level profile too, or lies in one.
     pub(crate) fn copies(&self) -> Vec<bool> {
         let mut copies = vec![false; self.shape.node_count()];
-        let mark = if self.layout == Layout::Nested { Attributes::COPIED_TO_BASE } else { Attributes::IS_COPY };
+        let mark = if self.tree_kind == TreeKind::Nested { Attributes::COPIED_TO_BASE } else { Attributes::IS_COPY };
         for node in self.shape.nodes() {
             let (parent, header) = (self.shape.parent(node), self.bodies.header(node.index()));
             let is_marked = header.is_some_and(|header| header.attributes.contains(mark));
@@ -132,14 +133,14 @@ impl Profile {
 
 /// What a node's children mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
+pub enum TreeKind {
     /// Inlinees. A node's total includes theirs.
     Nested,
     /// Callees in this context, inlined or not. A node's total is its own.
     Contexts,
 }
 
-impl Layout {
+impl TreeKind {
     /// The sort key of siblings.
     ///
     /// Contexts are in LLVM's trie order, because the first of several merged contexts sets the attributes.
@@ -285,6 +286,6 @@ impl Item {
 
 /// Sorts entries by location and item, and adds up those that agree in both.
 pub fn settle(entries: &mut Vec<Entry>) {
-    let add = |sum: &mut Entry, entry: &Entry| raise(&mut sum.count, entry.count);
+    let add = |sum: &mut Entry, entry: &Entry| add_saturating(&mut sum.count, entry.count);
     coalesce(entries, 0, |entry| (entry.location, entry.item), add);
 }

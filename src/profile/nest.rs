@@ -1,12 +1,12 @@
 //! Turns contexts into inlinees, the form that compilers load fastest.
 
 use super::regroup::{Plan, regroup};
-use super::{Attributes, Body, Entry, FinishOptions, Frame, Header, Item, Layout, Losses, Profile};
-use crate::collections::{NodeId, Rows, raise};
+use super::{Attributes, Body, Entry, FinishOptions, Frame, Header, Item, Losses, Profile, TreeKind};
+use crate::collections::{NodeId, Rows, add_saturating};
 
 /// `profile` with its contexts, if it has any, as inlinees.
 pub fn nested(profile: Profile) -> Profile {
-    if profile.layout == Layout::Contexts {
+    if profile.tree_kind == TreeKind::Contexts {
         nest(profile, &FinishOptions::default(), &mut Losses::default())
     } else {
         profile
@@ -24,7 +24,7 @@ pub fn nest(trie: Profile, options: &FinishOptions, losses: &mut Losses) -> Prof
     let body =
         |node: NodeId| Some(Body { header: (*bodies.header(node.index()))?, entries: bodies.items(node.index()) });
     let mut nested = regroup(Plan {
-        layout: Layout::Nested,
+        tree_kind: TreeKind::Nested,
         names: &trie.names,
         zero_sets: &trie.zero_sets,
         top_level: outermost.map(|node| (Frame::top_level(trie.shape.label(node).name), node)).collect(),
@@ -76,7 +76,7 @@ fn bodies_with_inlinees(trie: &Profile, keep_calling_lines: bool) -> Rows<Option
         inlined.sort_unstable();
         let mut removed = 0u64;
         for place in old_entries.chunk_by(|a, b| a.location == b.location) {
-            raise(&mut removed, copy_without_calls(place, inlined, entries));
+            add_saturating(&mut removed, copy_without_calls(place, inlined, entries));
         }
         // For now, the total holds what must come off it.
         Some(Header { total: removed, ..header })

@@ -9,8 +9,8 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use serde::Serialize;
 
-use super::{Body, Entry, Frame, Header, Item, Layout, Location, Names, Profile, Traits, settle};
-use crate::collections::{Forest, Groups, NodeId, PREFETCH_BATCH, Rows, coalesce, prefetch, raise};
+use super::{Body, Entry, Frame, Header, Item, Location, Names, Profile, Traits, TreeKind, settle};
+use crate::collections::{Forest, Groups, NodeId, PREFETCH_BATCH, Rows, add_saturating, coalesce, prefetch};
 
 /// Counts that were left out of a profile, measured as the sum of the totals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -30,16 +30,16 @@ pub struct Losses {
 impl AddAssign for Losses {
     fn add_assign(&mut self, other: Self) {
         self.trimmed_functions += other.trimmed_functions;
-        raise(&mut self.trimmed_counts, other.trimmed_counts);
+        add_saturating(&mut self.trimmed_counts, other.trimmed_counts);
         self.checksum_conflicts += other.checksum_conflicts;
-        raise(&mut self.conflicting_counts, other.conflicting_counts);
-        raise(&mut self.ambiguous_counts, other.ambiguous_counts);
+        add_saturating(&mut self.conflicting_counts, other.conflicting_counts);
+        add_saturating(&mut self.ambiguous_counts, other.ambiguous_counts);
     }
 }
 
 /// Describes a new tree by members `M` of any kind, each holding any number of old bodies.
 pub struct Plan<'a, M, Children, Bodies> {
-    pub layout: Layout,
+    pub tree_kind: TreeKind,
     pub names: &'a Names,
     pub zero_sets: &'a Groups<Location>,
     pub top_level: Vec<(Frame, M)>,
@@ -51,7 +51,7 @@ pub struct Plan<'a, M, Children, Bodies> {
 
 /// A new tree, without [`Item::Zeros`].
 pub struct Regrouped {
-    layout: Layout,
+    tree_kind: TreeKind,
     shape: Forest<Frame>,
     bodies: Rows<Option<Header>, Entry>,
     losses: Losses,
@@ -64,11 +64,11 @@ where
     Children: Fn(M, &mut Vec<(Frame, M)>) + Sync,
     Bodies: Fn(M, &mut Vec<Body<'a>>) + Sync,
 {
-    let Plan { layout, names, zero_sets, top_level, children, bodies } = plan;
-    let (shape, members) = Forest::grow([], layout.sibling_order(names), |node, members: &[M], found| {
+    let Plan { tree_kind, names, zero_sets, top_level, children, bodies } = plan;
+    let (shape, members) = Forest::grow([], tree_kind.sibling_order(names), |node, members: &[M], found| {
         if node == NodeId::ROOT {
             found.extend_from_slice(&top_level);
-        } else if layout == Layout::Nested && members.len() > 1 {
+        } else if tree_kind == TreeKind::Nested && members.len() > 1 {
             // Inlinees are part of their function, and go when it loses to another version.
             let mut all = Vec::with_capacity(members.len());
             members.iter().for_each(|&member| bodies(member, &mut all));
@@ -100,13 +100,13 @@ where
         }
         let mut header = Header { checksum, attributes: all.first()?.header.attributes, ..Header::default() };
         for body in all.iter() {
-            raise(&mut header.total, body.header.total);
-            raise(&mut header.head, body.header.head);
+            add_saturating(&mut header.total, body.header.total);
+            add_saturating(&mut header.head, body.header.head);
         }
         merger.merge(all, zero_sets, entries);
         Some(header)
     });
-    Regrouped { layout, shape, bodies, losses: losses.into_inner().expect("no holder panics") }
+    Regrouped { tree_kind, shape, bodies, losses: losses.into_inner().expect("no holder panics") }
 }
 
 /// The old bodies of some consecutive new nodes. They lie all over memory, and are quicker to fetch together.
@@ -143,8 +143,8 @@ impl Regrouped {
     /// The new profile. What it lost is added to `losses`.
     pub fn into_profile(self, traits: Traits, names: Names, losses: &mut Losses) -> Profile {
         *losses += self.losses;
-        let Self { layout, shape, bodies, .. } = self;
-        Profile { layout, traits, names, shape, bodies, zero_sets: Groups::default() }
+        let Self { tree_kind, shape, bodies, .. } = self;
+        Profile { tree_kind, traits, names, shape, bodies, zero_sets: Groups::default() }
     }
 }
 
@@ -155,13 +155,13 @@ pub fn retain(profile: &Profile, keep: impl Fn(NodeId) -> bool + Sync) -> Regrou
     let mut needed = vec![false; profile.shape.node_count()];
     for node in profile.shape.nodes().rev() {
         needed[node.index()] |= profile.has_body(node) && keep(node);
-        if profile.layout == Layout::Contexts {
+        if profile.tree_kind == TreeKind::Contexts {
             needed[profile.shape.parent(node).index()] |= needed[node.index()];
         }
     }
     let children = |node| profile.callees(node).filter(|(_, child)| needed[child.index()]);
     regroup(Plan {
-        layout: profile.layout,
+        tree_kind: profile.tree_kind,
         names: &profile.names,
         zero_sets: &profile.zero_sets,
         top_level: children(NodeId::ROOT).collect(),
@@ -178,7 +178,7 @@ fn prevailing_checksum(bodies: &[Body]) -> u64 {
         return first;
     }
     let mut versions: Vec<_> = versions.collect();
-    coalesce(&mut versions, 0, |version| version.0, |sum, version| raise(&mut sum.1, version.1));
+    coalesce(&mut versions, 0, |version| version.0, |sum, version| add_saturating(&mut sum.1, version.1));
     versions.iter().max_by_key(|&&(checksum, total)| (total, Reverse(checksum))).map_or(0, |version| version.0)
 }
 
@@ -225,7 +225,7 @@ impl Merger {
             prefetch(batch.iter().filter_map(|body| Some((body.entries.first()?.count, body.entries.last()?.count))));
             for entry in batch.iter().flat_map(|body| body.entries) {
                 match self.index.find(hash(entry), |&at| key(&merged[at as usize]) == key(entry)) {
-                    Some(&at) => raise(&mut merged[at as usize].count, entry.count),
+                    Some(&at) => add_saturating(&mut merged[at as usize].count, entry.count),
                     None => {
                         self.index.insert_unique(hash(entry), merged.len() as u32, |&at| hash(&merged[at as usize]));
                         merged.push(*entry);

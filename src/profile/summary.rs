@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{Layout, Profile};
-use crate::collections::{NodeId, raise, sum_by_key};
+use super::{Profile, TreeKind};
+use crate::collections::{NodeId, add_saturating, sum_by_key};
 
 /// Shares of all counts are given in millionths.
 const WHOLE: u32 = 1_000_000;
@@ -93,8 +93,8 @@ pub(super) struct Percentile {
 
 impl Summary {
     pub(super) fn of(profile: &Profile, per_context: bool) -> Self {
-        let (counts, heads) = match profile.layout {
-            Layout::Contexts if !per_context => counts_by_function(profile),
+        let (counts, heads) = match profile.tree_kind {
+            TreeKind::Contexts if !per_context => counts_by_function(profile),
             _ => counts_by_node(profile),
         };
         Self::of_counts(counts, &heads)
@@ -195,7 +195,7 @@ fn counts_by_node(profile: &Profile) -> (Vec<u64>, Vec<u64>) {
     let copies = profile.copies();
     for node in profile.shape.nodes().filter(|node| !copies[node.index()]) {
         let Some(body) = profile.body(node) else { continue };
-        if profile.layout == Layout::Contexts || profile.shape.parent(node) == NodeId::ROOT {
+        if profile.tree_kind == TreeKind::Contexts || profile.shape.parent(node) == NodeId::ROOT {
             heads.push(body.header.head);
         }
         counts.extend(body.records().map(|record| record.count));
@@ -220,7 +220,7 @@ pub fn densities(profile: &Profile, cutoff: u32) -> Vec<(NodeId, f64)> {
             .records()
             .fold(sums[node.index()], |(sum, records), record| (sum.saturating_add(record.count), records + 1));
         let parent = profile.shape.parent(node);
-        if profile.layout == Layout::Nested && parent != NodeId::ROOT {
+        if profile.tree_kind == TreeKind::Nested && parent != NodeId::ROOT {
             let outer = &mut sums[parent.index()];
             *outer = (outer.0.saturating_add(sum), outer.1 + records);
         } else if records > 0 {
@@ -237,7 +237,7 @@ pub fn densities(profile: &Profile, cutoff: u32) -> Vec<(NodeId, f64)> {
         if taken as f32 >= wanted {
             break;
         }
-        raise(&mut taken, sum);
+        add_saturating(&mut taken, sum);
         covered.push((node, density));
     }
     covered

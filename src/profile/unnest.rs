@@ -1,8 +1,8 @@
 //! Gives the counts of inlinees to their functions' top-level profiles.
 
 use super::regroup::{Plan, regroup};
-use super::{Attributes, Body, Entry, Frame, Header, Item, Layout, Losses, NameId, Profile, settle};
-use crate::collections::{NodeId, Rows, raise};
+use super::{Attributes, Body, Entry, Frame, Header, Item, Losses, NameId, Profile, TreeKind, settle};
+use crate::collections::{NodeId, Rows, add_saturating};
 use crate::compiler::loader::Placement;
 
 /// Puts each inlinee of a nested profile where `placement` says, which is given its top-level function, its caller,
@@ -34,7 +34,7 @@ pub fn unnest(
     let mut gone = vec![0u64; shape.node_count()];
     for node in shape.nodes().rev() {
         let counts = if leaves(node) { profile.total(node) } else { gone[node.index()] };
-        raise(&mut gone[shape.parent(node).index()], counts);
+        add_saturating(&mut gone[shape.parent(node).index()], counts);
     }
     let bodies = Rows::build(shape.node_count(), Vec::new, |calls, node, entries| {
         let Body { header, entries: own } = profile.body(NodeId::new(node))?;
@@ -50,7 +50,7 @@ pub fn unnest(
     let joins = |node: &NodeId| placements[node.index()] != Placement::Nested && !is_copy[node.index()];
     let top_level = shape.children(NodeId::ROOT).chain(shape.nodes().filter(joins));
     regroup(Plan {
-        layout: Layout::Nested,
+        tree_kind: TreeKind::Nested,
         names: &profile.names,
         zero_sets: &profile.zero_sets,
         top_level: top_level.map(|node| (Frame::top_level(shape.label(node).name), (node, true))).collect(),
@@ -83,7 +83,7 @@ pub(super) fn add_calls(entries: &mut Vec<Entry>, calls: &[Entry], by_probe: boo
         let record = entries[..settled].binary_search_by_key(&(location, Item::Record), |it| (it.location, it.item));
         match record {
             // A probe counts the calls that were not inlined, whereas a line counts its hottest instruction.
-            Ok(at) if by_probe => raise(&mut entries[at].count, sum),
+            Ok(at) if by_probe => add_saturating(&mut entries[at].count, sum),
             Ok(at) => entries[at].count = entries[at].count.max(sum),
             // A call probe's block has a probe of its own, but a line may be all that says that its block did not run.
             Err(_) if by_probe && sum == 0 => {}
@@ -99,7 +99,7 @@ pub(super) fn entry_counts(profile: &Profile) -> Vec<u64> {
     let mut counts = vec![0; profile.shape.node_count()];
     for node in profile.shape.nodes().rev() {
         let Some(body) = profile.body(node) else { continue };
-        let has_head = profile.layout == Layout::Contexts || profile.shape.parent(node) == NodeId::ROOT;
+        let has_head = profile.tree_kind == TreeKind::Contexts || profile.shape.parent(node) == NodeId::ROOT;
         let first_site = profile.callees(node).next().map(|(frame, _)| frame.site);
         counts[node.index()] = match body.records().next() {
             _ if has_head => body.header.head,

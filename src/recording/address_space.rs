@@ -9,8 +9,8 @@ use super::{Object, ObjectKind, RuntimeAddress};
 /// A process's mappings together with the kernel's.
 #[derive(Clone, Debug, Default)]
 pub struct AddressSpace {
-    pub(super) process: Layout,
-    pub(super) kernel: Layout,
+    pub(super) process: Mappings,
+    pub(super) kernel: Mappings,
     /// `process` is that of all processes, since the sample does not say which one it is from.
     pub(super) is_overlay: bool,
 }
@@ -79,7 +79,7 @@ impl Mapping {
 
 /// Disjoint mappings. The map is persistent, so that each of a process's many versions costs only its difference.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Layout {
+pub(super) struct Mappings {
     /// 0 for the empty layout.
     pub revision: u32,
     by_start: RedBlackTreeMapSync<u64, Mapping>,
@@ -93,7 +93,7 @@ pub(super) enum Effect {
     Displaced,
 }
 
-impl Layout {
+impl Mappings {
     pub fn is_empty(&self) -> bool {
         self.by_start.is_empty()
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use rpds::RedBlackTreeMapSync;
 
-use super::address_space::{Effect, Layout};
+use super::address_space::{Effect, Mappings};
 use super::mapped_object::{KERNEL_NAME, is_module};
 use super::{AddressSpace, BuildId, Mapping, Object, ObjectKind};
 
@@ -57,7 +57,7 @@ enum Owner {
 
 #[derive(Clone)]
 enum Version {
-    Layout(Layout),
+    Mappings(Mappings),
     /// The process that a thread belongs to, or that a CPU runs.
     ThreadOf(u32),
 }
@@ -88,9 +88,9 @@ impl Timeline {
         found.map(|(_, version)| version)
     }
 
-    fn layout_during(&self, owner: Owner, time: u64, span: &mut RangeInclusive<u64>) -> Option<Layout> {
+    fn layout_during(&self, owner: Owner, time: u64, span: &mut RangeInclusive<u64>) -> Option<Mappings> {
         match self.version_during(owner, time, span)? {
-            Version::Layout(layout) if !layout.is_empty() => Some(layout.clone()),
+            Version::Mappings(layout) if !layout.is_empty() => Some(layout.clone()),
             _ => None,
         }
     }
@@ -212,7 +212,7 @@ impl TimelineBuilder {
         for old in unidentified.cloned().collect::<Vec<_>>() {
             let new = self.intern(Object { build_id: Some(id), ..Object::clone(&old) });
             for (&(owner, since), version) in &self.timeline.versions.clone() {
-                if let Version::Layout(layout) = version
+                if let Version::Mappings(layout) = version
                     && let Some(layout) = layout.with_object_replaced(&old, &new)
                 {
                     self.revise(owner, since, layout);
@@ -239,9 +239,9 @@ impl TimelineBuilder {
             Change::Map(ref record) => self.map(time, record),
             Change::Fork { parent, child } => {
                 let (_, inherited) = self.current(Owner::Task(parent)).unwrap_or_default();
-                self.set(Owner::Task(child), time, Version::Layout(inherited));
+                self.set(Owner::Task(child), time, Version::Mappings(inherited));
             }
-            Change::Exec { pid } => self.set(Owner::Task(pid), time, Version::Layout(Layout::default())),
+            Change::Exec { pid } => self.set(Owner::Task(pid), time, Version::Mappings(Mappings::default())),
             Change::Thread { pid, tid } => self.set(Owner::Task(tid), time, Version::ThreadOf(pid)),
             Change::Switch { cpu, pid } => self.set(Owner::Cpu(cpu), time, Version::ThreadOf(pid)),
         }
@@ -270,7 +270,7 @@ impl TimelineBuilder {
                 && !mapping.object.is_program()
                 && let Some((_, inherited)) = self.current(Owner::AnyProcess)
             {
-                self.set(Owner::Task(pid), time, Version::Layout(inherited));
+                self.set(Owner::Task(pid), time, Version::Mappings(inherited));
             }
             self.map_into(Owner::AnyProcess, mapping.clone());
         }
@@ -279,7 +279,7 @@ impl TimelineBuilder {
 
     fn map_into(&mut self, owner: Owner, mapping: Mapping) {
         let time = mapping.since;
-        let (since, mut layout) = self.current(owner).unwrap_or_else(|| (time, Layout::default()));
+        let (since, mut layout) = self.current(owner).unwrap_or_else(|| (time, Mappings::default()));
         let since = match layout.map(mapping) {
             Effect::Unchanged => return,
             Effect::Added => since,
@@ -288,10 +288,10 @@ impl TimelineBuilder {
         self.revise(owner, since, layout);
     }
 
-    fn revise(&mut self, owner: Owner, since: u64, mut layout: Layout) {
+    fn revise(&mut self, owner: Owner, since: u64, mut layout: Mappings) {
         self.last_revision += 1;
         layout.revision = self.last_revision;
-        self.set(owner, since, Version::Layout(layout));
+        self.set(owner, since, Version::Mappings(layout));
     }
 
     fn object(&mut self, record: &MapRecord) -> Arc<Object> {
@@ -308,9 +308,9 @@ impl TimelineBuilder {
         })
     }
 
-    fn current(&self, owner: Owner) -> Option<(u64, Layout)> {
+    fn current(&self, owner: Owner) -> Option<(u64, Mappings)> {
         match self.timeline.version_at(owner, u64::MAX)? {
-            (since, Version::Layout(layout)) => Some((since, layout.clone())),
+            (since, Version::Mappings(layout)) => Some((since, layout.clone())),
             (_, Version::ThreadOf(_)) => None,
         }
     }

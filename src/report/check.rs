@@ -103,7 +103,7 @@ pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, opt
     }
     Ok(Check {
         path: file.path.to_string_lossy().into_owned(),
-        kind: kind(profile.layout, profile.traits),
+        kind: kind(profile.tree_kind, profile.traits),
         passed: well_formed && dense && fresh != Some(false),
         well_formed,
         dense,

@@ -16,14 +16,15 @@ pub(super) fn function_name(code: &Code<'_>, start: CodeAddress) -> String {
 
 /// The link-time address in hexadecimal. JSON's numbers would round a kernel's.
 pub(super) fn address(code: &Code<'_>, address: CodeAddress) -> String {
-    format!("{:#x}", code.layout.link_address(address))
+    format!("{:#x}", code.address_map.link_address(address))
 }
 
 /// The assembly text of each instruction in `range`. A branch to a symbol has its name.
 pub(super) fn disassemble(code: &Code<'_>, range: Range<CodeAddress>) -> Vec<String> {
     let text = |instruction: &Instruction| {
         let bytes = code.bytes(instruction.address..instruction.end());
-        let text = code.architecture.disassemble(bytes, code.layout.link_address(instruction.address), Syntax::Att);
+        let text =
+            code.architecture.disassemble(bytes, code.address_map.link_address(instruction.address), Syntax::Att);
         match text.rsplit_once(' ').filter(|_| !code.symbols.at(instruction.target).is_empty()) {
             Some((start, _)) => format!("{start} {}", function_name(code, instruction.target)),
             None => text,

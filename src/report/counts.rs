@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use crate::collections::{NodeId, raise};
-use crate::profile::{Layout, Profile, Traits};
+use crate::collections::{NodeId, add_saturating};
+use crate::profile::{Profile, Traits, TreeKind};
 
 /// Sums of records. Totals would not do: by line they count every instruction, and so follow the code's size.
 ///
@@ -29,17 +29,17 @@ impl NodeCounts {
         let own: Vec<_> =
             inclusive.iter().zip(&is_copy).map(|(&counts, &is_copy)| if is_copy { 0 } else { counts }).collect();
         let [all, all_with_copies] = [&own, &inclusive].map(|sums| sums.iter().copied().fold(0, u64::saturating_add));
-        for node in profile.shape.nodes().rev().filter(|_| profile.layout == Layout::Nested) {
+        for node in profile.shape.nodes().rev().filter(|_| profile.tree_kind == TreeKind::Nested) {
             let counts = inclusive[node.index()];
-            raise(&mut inclusive[profile.shape.parent(node).index()], counts);
+            add_saturating(&mut inclusive[profile.shape.parent(node).index()], counts);
         }
         Self { own, is_copy, inclusive, all, all_with_copies }
     }
 }
 
 /// Such as `by probe, pre-inlined`. A file does not tell whether it is flat: its inlinees may be contexts too.
-pub fn kind(layout: Layout, traits: Traits) -> String {
-    let contexts = if layout == Layout::Contexts { ", un-nested contexts" } else { "" };
+pub fn kind(tree_kind: TreeKind, traits: Traits) -> String {
+    let contexts = if tree_kind == TreeKind::Contexts { ", un-nested contexts" } else { "" };
     let preinlined = if traits.preinlined { ", pre-inlined" } else { "" };
     format!("by {}{contexts}{preinlined}", if traits.probes { "probe" } else { "line" })
 }

@@ -11,9 +11,9 @@ use super::counts::{NodeCounts, kind};
 pub use super::overlap::Overlap;
 use super::overlap::Side;
 use super::rehashed::rehashed;
-use crate::collections::{NodeId, raise};
+use crate::collections::{NodeId, add_saturating};
 use crate::demangle::demangle;
-use crate::profile::{self, Attributes, Layout, NameId, Names, ProfileFile, Section};
+use crate::profile::{self, Attributes, NameId, Names, ProfileFile, Section, TreeKind};
 
 /// A function is hotter or colder if its share changed by this factor.
 const NOTABLE_FACTOR: f64 = 1.05;
@@ -73,7 +73,7 @@ pub struct InliningChange {
 
 /// Compares two profiles, and lists the `top` largest changes of each sort.
 pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
-    let kinds = files.each_ref().map(|file| kind(file.profile.layout, file.profile.traits));
+    let kinds = files.each_ref().map(|file| kind(file.profile.tree_kind, file.profile.traits));
     for file in &files {
         ensure!(file.profile.has_counts(), "the profile {} has no counts; make it again", file.path.display());
     }
@@ -85,7 +85,7 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
         files[1].path.display(),
         kinds[1]
     );
-    if files[0].profile.layout != files[1].profile.layout {
+    if files[0].profile.tree_kind != files[1].profile.tree_kind {
         files = files.map(|file| ProfileFile { profile: profile::nested(file.profile), ..file });
     }
     let (names, ids) = Names::unite(files.iter().map(|file| &file.profile.names));
@@ -173,15 +173,16 @@ impl Functions {
         for node in profile.shape.nodes().rev().filter(|node| counts.inclusive[node.index()] > 0) {
             let Some(header) = profile.bodies.header(node.index()) else { continue };
             let (name, parent) = (side.name(node), profile.shape.parent(node));
-            raise(&mut own[name.index()], counts.own[node.index()]);
+            add_saturating(&mut own[name.index()], counts.own[node.index()]);
             let previous = ran[name.index()].then_some(checksums[name.index()]);
             (ran[name.index()], checksums[name.index()]) = (true, header.checksum);
             if previous != Some(header.checksum) {
                 versions.insert((name, header.checksum));
             }
             let decision = if profile.traits.preinlined { Attributes::SHOULD_INLINE } else { Attributes::WAS_INLINED };
-            if parent != NodeId::ROOT && (profile.layout == Layout::Nested || header.attributes.contains(decision)) {
-                raise(inlined.entry((side.name(parent), name)).or_default(), counts.inclusive[node.index()]);
+            if parent != NodeId::ROOT && (profile.tree_kind == TreeKind::Nested || header.attributes.contains(decision))
+            {
+                add_saturating(inlined.entry((side.name(parent), name)).or_default(), counts.inclusive[node.index()]);
             }
         }
         Self { all: counts.all, own, ran, checksums, versions, inlined }

@@ -61,7 +61,7 @@ fn list(binary: &Binary<'_>, options: &Options, out: &mut impl Write) -> Result<
 
     writeln!(out, "\nDisassembly of {}:", binary.path().display())?;
     for section in &code.sections {
-        let start = code.layout.link_address(section.range.start);
+        let start = code.address_map.link_address(section.range.start);
         let end = start + u64::from(section.range.end.0 - section.range.start.0);
         writeln!(out, "\nDisassembly of section {} [{start:#x}, {end:#x}]:\n", section.name.as_bstr())?;
         for &(span, name) in spans.iter().filter(|&&(span, _)| section.range.contains(&code.span_range(span).start)) {
@@ -71,7 +71,7 @@ fn list(binary: &Binary<'_>, options: &Options, out: &mut impl Write) -> Result<
             }
             for instruction in code.instructions(span) {
                 out.write_all(probes.get(&instruction.address).map_or(&[], Vec::as_slice))?;
-                let address = code.layout.link_address(instruction.address);
+                let address = code.address_map.link_address(instruction.address);
                 let text = code.architecture.disassemble(
                     code.bytes(instruction.address..instruction.end()),
                     address,
@@ -135,11 +135,11 @@ fn list_probes(
     let mut lines = HashMap::<_, Vec<u8>>::default();
     for record in section.records()? {
         let address = match record.anchor {
-            Anchor::Symbol(symbol) if let Some(&start) = symbols.get(&symbol) => code.layout.link_address(start),
+            Anchor::Symbol(symbol) if let Some(&start) = symbols.get(&symbol) => code.address_map.link_address(start),
             Anchor::Symbol(_) => continue,
             Anchor::Absolute { first, .. } => first,
         };
-        let record = section.decode(record, address, &code.layout);
+        let record = section.decode(record, address, &code.address_map);
         for probe in &record.probes {
             let (line, instance) = (lines.entry(probe.address).or_default(), record.instances[probe.instance as usize]);
             write!(line, " [Probe]:\tFUNC: {} Index: {}  ", name(instance.function), probe.index)?;

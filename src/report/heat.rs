@@ -44,7 +44,7 @@ enum Source {
     /// From each address up to the next, the count; `None` where it is unknown.
     Counts(Vec<(CodeAddress, Option<u64>)>),
     Profile {
-        marks: Vec<Bound>,
+        points: Vec<Bound>,
         /// The sorted starts of the functions that would be in the profile if they had run.
         described: Vec<CodeAddress>,
     },
@@ -90,11 +90,11 @@ impl<'b, 'a> Heat<'b, 'a> {
     /// Fails if the profile is not of this binary.
     fn of_profile(binary: &'b Binary<'a>, file: &ProfileFile) -> Result<Self> {
         let is_cut = file.uncut_summary().is_some();
-        let Bounds { functions, mut described, marks } = context::bounds_in_code(binary, &file.profile, is_cut)?;
+        let Bounds { functions, mut described, points } = context::bounds_in_code(binary, &file.profile, is_cut)?;
         if is_cut || file.partial {
             described.retain(|start| functions.binary_search(start).is_ok());
         }
-        Ok(Self::new(binary, functions, Source::Profile { marks, described }))
+        Ok(Self::new(binary, functions, Source::Profile { points, described }))
     }
 
     fn new(binary: &'b Binary<'a>, ran: Vec<CodeAddress>, source: Source) -> Self {
@@ -116,7 +116,7 @@ impl<'b, 'a> Heat<'b, 'a> {
             }
             _ if seen.is_empty() => vec![BlockCount::Known(0); graph.blocks.len()],
             Source::Counts(steps) => graph.blocks.iter().map(|block| highest_step(steps, block)).collect(),
-            Source::Profile { marks, .. } => lowest_bounds(marks, &graph),
+            Source::Profile { points, .. } => lowest_bounds(points, &graph),
         };
         (graph, counts)
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::counts::NodeCounts;
 use crate::collections::NodeId;
-use crate::profile::{Entry, Frame, Layout, NameId, Names, Profile};
+use crate::profile::{Entry, Frame, NameId, Names, Profile, TreeKind};
 
 /// Each measure goes from 0 to 1. Two records match if function, inline frames and location all agree.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -93,11 +93,11 @@ pub(super) fn tidy(share: f64) -> f64 {
 
 /// The paths that both profiles have, parents first. The first is the root.
 fn pairs(sides: [&Side<'_>; 2], names: &Names) -> Vec<Pair> {
-    let (layout, order) = (sides[0].profile.layout, Layout::Nested.sibling_order(names));
+    let (tree_kind, order) = (sides[0].profile.tree_kind, TreeKind::Nested.sibling_order(names));
     let mut pairs = vec![Pair { nodes: [NodeId::ROOT; 2], top: 0 }];
     let (mut next, mut children) = (0, [Vec::new(), Vec::new()]);
     while let Some(&Pair { nodes, top }) = pairs.get(next) {
-        let is_top = next == 0 || layout == Layout::Contexts;
+        let is_top = next == 0 || tree_kind == TreeKind::Contexts;
         for ((children, side), node) in children.iter_mut().zip(sides).zip(nodes) {
             let counted = |&(_, child): &(_, NodeId)| is_top || side.counts.inclusive[child.index()] > 0;
             let keyed = |(frame, child)| (order(Frame { name: side.name(child), ..frame }), child);

@@ -10,9 +10,9 @@ use serde::Serialize;
 use super::Listing;
 use super::build::Build;
 use super::counts::NodeCounts;
-use crate::collections::{NodeId, raise};
+use crate::collections::{NodeId, add_saturating};
 use crate::demangle::{demangle, is_rust, without_unique_suffix};
-use crate::profile::{Layout, NameId, Profile};
+use crate::profile::{NameId, Profile, TreeKind};
 
 /// Shares are of all counts, from 0 to 1. An inlinee is stale if a function around it is.
 #[derive(Clone, Debug, Serialize)]
@@ -80,10 +80,10 @@ impl Staleness {
                 true => Some((name, Cause::Gone)),
                 false => is_changed(node, guids[name.index()]).then_some((name, Cause::ChecksumChanged)),
             };
-            blamed[node.index()] = blamed[parent.index()].filter(|_| profile.layout == Layout::Nested).or(own);
+            blamed[node.index()] = blamed[parent.index()].filter(|_| profile.tree_kind == TreeKind::Nested).or(own);
             has_unchecked |= is_unknown && blamed[node.index()].is_none() && counts.own[node.index()] > 0;
             if let Some(blame) = blamed[node.index()].filter(|_| counts.own[node.index()] > 0) {
-                raise(stale.entry(blame).or_default(), counts.own[node.index()]);
+                add_saturating(stale.entry(blame).or_default(), counts.own[node.index()]);
             }
         }
 

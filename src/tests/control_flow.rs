@@ -43,7 +43,7 @@ fn compare(binary: &Path, recording: &Path) -> Findings {
     let mut findings = Findings { functions: by_function.len(), ..Findings::default() };
     for (entry, edges) in by_function {
         let graph = graphs.build(entry, &[]);
-        graph.check(code).unwrap_or_else(|error| panic!("{:#x}: {error}", code.layout.link_address(entry)));
+        graph.check(code).unwrap_or_else(|error| panic!("{:#x}: {error}", code.address_map.link_address(entry)));
         findings.landing_pads += graph.arcs.iter().filter(|arc| arc.kind == ArcKind::Unwind).count();
         let is_call = |address| code.instruction_at(address).unwrap().flow.is_call();
         findings.dead_ends +=
@@ -75,11 +75,11 @@ fn compare(binary: &Path, recording: &Path) -> Findings {
             };
             if flow == Flow::IndirectJump && matches!(edge, Edge::Branch { .. }) {
                 tables.insert(start);
-                unresolved.extend((!is_present).then_some(code.layout.link_address(start)));
+                unresolved.extend((!is_present).then_some(code.address_map.link_address(start)));
             }
-            findings
-                .missing
-                .extend((!is_present).then(|| (code.layout.link_address(start), code.layout.link_address(end))));
+            findings.missing.extend(
+                (!is_present).then(|| (code.address_map.link_address(start), code.address_map.link_address(end))),
+            );
         }
         findings.tables += tables.len();
         findings.unresolved.extend(unresolved);

@@ -35,7 +35,7 @@ fn as_addr2line(build: &str) {
         let name =
             |frame: &SourceFrame| demangle(suffix::before_coroutine_split(frame.function.as_bytes()).0).into_owned();
         let theirs: Vec<_> = frames.iter().map(|frame| (name(frame), frame.line.unwrap_or(0))).collect();
-        assert_eq!(ours, theirs, "{:#x}", binary.code.layout.link_address(instruction.address));
+        assert_eq!(ours, theirs, "{:#x}", binary.code.address_map.link_address(instruction.address));
         assert!(frames.iter().all(|frame| frame.line.is_none() || frame.file.is_some()));
         let own_file = frames.iter().filter_map(|it| it.file.as_deref()).find(|file| file.contains("calls.c"));
         assert!(own_file.is_none_or(|file| file == "calls.c"), "{own_file:?}");

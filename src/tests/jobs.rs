@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use tempfile::NamedTempFile;
 
-use crate::job::{self, ContextOptions, Generated, Job, Observer, Reader, Source};
+use crate::job::{self, CompilerFamily, ContextOptions, Generated, Job, Observer, Source};
 use crate::policy::{self, Candidate, Host, Policy, Program, Reason, Verdict};
 use crate::profile::{Budget, FinishOptions, Format, GcovVersion, WriteOptions, encode, fit};
 
@@ -94,7 +94,8 @@ fn every_policy_is_told_the_sizes_of_functions() {
 
 #[test]
 fn a_profile_is_written_only_for_its_own_compiler() {
-    let context = ContextOptions { reader: Reader::Gcc(Some(GcovVersion::V2)), ..ContextOptions::default() };
+    let context =
+        ContextOptions { compiler_family: CompilerFamily::Gcc(Some(GcovVersion::V2)), ..ContextOptions::default() };
     let for_gcc = generate(&Job { context, ..recorded() });
     assert!(encode(&for_gcc.profile, &for_gcc.write_options).unwrap().starts_with(b"adcg\x02"));
     assert!(encode(&for_gcc.profile, &WriteOptions::default()).unwrap_err().to_string().contains("made for GCC"));

@@ -16,8 +16,8 @@ const LAYERS: [&[&str]; 9] = [
 ];
 
 const CLI_LAYERS: [&[&str]; 7] = [
-    &["llvm_syntax", "lock", "numbers", "progress", "signals", "stray_word", "units"],
-    &["allocator", "budget", "output", "text"],
+    &["llvm_syntax", "numbers", "progress", "signals", "stray_word", "units"],
+    &["allocator", "budget", "lock", "output", "text"],
     &["size_report", "stats"],
     &["arguments"],
     &["commands", "summary"],

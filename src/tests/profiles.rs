@@ -4,10 +4,10 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::context::Facts;
+use crate::context::BinaryFacts;
 use crate::preinline::{self, Benefit, Growth, Llvm, Nested, NoInlining, Replay, Request, preinline};
 use crate::profile::{
-    Budget, FinishOptions, Format, Layout, Losses, MergeOptions, Profile, ProfileFile, ThresholdOptions, Thresholds,
+    Budget, FinishOptions, Format, Losses, MergeOptions, Profile, ProfileFile, ThresholdOptions, Thresholds, TreeKind,
     WeightedInput, WriteOptions, decode, encode, finish, fit, merge_files, unmark_preinlined,
 };
 use crate::report::diff::diff;
@@ -119,7 +119,7 @@ fn generate(profile: Profile, inliner: Option<preinline::Options>, options: Fini
         Some(inliner) => {
             preinline(
                 profile,
-                &Facts::default(),
+                &BinaryFacts::default(),
                 thresholds,
                 &preinline::Options { byte_sizes: false, ..inliner },
                 Request::default(),
@@ -268,10 +268,10 @@ fn damage_never_panics_and_cuts_are_noticed() {
                 damaged[rng.usize(..reach)] = rng.u8(..);
                 if let Ok((mut profile, _)) = decode(&damaged) {
                     let thresholds = Thresholds::of(&profile, &ThresholdOptions::default());
-                    if profile.layout == Layout::Contexts {
+                    if profile.tree_kind == TreeKind::Contexts {
                         let (options, request) =
                             (preinline::Options::default(), Request { explain: true, keep_counts_at_top_level: false });
-                        profile = preinline(profile, &Facts::default(), thresholds, &options, request).profile;
+                        profile = preinline(profile, &BinaryFacts::default(), thresholds, &options, request).profile;
                     }
                     let profile = finish(profile, &thresholds, &FinishOptions::default()).0;
                     parse(encode(&profile, &WriteOptions::default()).unwrap());
@@ -309,7 +309,7 @@ fn chosen_calls_are_copies_of_counts_that_the_callee_keeps() {
         let thresholds = Thresholds::of(&trie, &ThresholdOptions::default());
         let options = preinline::Options::new(Nested { max_cost: seed as u32 % 23, ..Nested::default() });
         let request = Request { explain: false, keep_counts_at_top_level: true };
-        let result = preinline(trie.clone(), &Facts::default(), thresholds, &options, request).profile;
+        let result = preinline(trie.clone(), &BinaryFacts::default(), thresholds, &options, request).profile;
         let sums = |profile: &Profile| {
             let (mut sums, copies) = (std::collections::BTreeMap::new(), profile.copies());
             for node in profile.shape.nodes().filter(|node| !copies[node.index()]) {
@@ -349,7 +349,7 @@ fn the_preinliner_loses_no_count() {
         let [plain, explained] = [false, true].map(|explain| {
             preinline(
                 trie.clone(),
-                &Facts::default(),
+                &BinaryFacts::default(),
                 thresholds,
                 &options,
                 Request { explain, keep_counts_at_top_level: false },

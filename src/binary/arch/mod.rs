@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use object::Object;
 
 use super::elf::Elf;
-use super::{CodeAddress, Layout};
+use super::{AddressMap, CodeAddress};
 
 pub use cost::Cost;
 
@@ -119,10 +119,10 @@ impl Architecture {
     }
 
     /// Decodes linearly. Bytes that are no instruction are skipped.
-    pub(super) fn decode(self, bytes: &[u8], start: CodeAddress, layout: &Layout) -> Vec<Instruction> {
+    pub(super) fn decode(self, bytes: &[u8], start: CodeAddress, address_map: &AddressMap) -> Vec<Instruction> {
         let mut instructions = Vec::with_capacity(bytes.len() / 3);
         let add = |Decoded { offset, length, flow, target }| {
-            let target = if flow.is_direct() { layout.code_address(target) } else { CodeAddress::OUTSIDE };
+            let target = if flow.is_direct() { address_map.code_address(target) } else { CodeAddress::OUTSIDE };
             instructions.push(Instruction {
                 address: CodeAddress(start.0 + offset as u32),
                 target,
@@ -132,8 +132,8 @@ impl Architecture {
             });
         };
         match self {
-            Self::X86_64 => x86_64::decode(bytes, layout.link_address(start), add),
-            Self::AArch64 => aarch64::decode(bytes, layout.link_address(start), add),
+            Self::X86_64 => x86_64::decode(bytes, address_map.link_address(start), add),
+            Self::AArch64 => aarch64::decode(bytes, address_map.link_address(start), add),
         }
         instructions
     }

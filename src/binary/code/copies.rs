@@ -21,7 +21,7 @@ impl Code<'_> {
 
     /// Copies part of a span, and returns where to; `None` if addresses have run out. [`Self::index_copies`] must follow.
     pub(in crate::binary) fn add_copy(&mut self, range: &Range<CodeAddress>) -> Option<CodeAddress> {
-        let (segment, first) = self.layout.executable_segments().last()?;
+        let (segment, first) = self.address_map.executable_segments().last()?;
         let start = (first.0 + segment.size as u32).max(self.sections.last()?.range.end.0) + 1;
         let end = start.checked_add(range.end.0 - range.start.0).filter(|&end| end < u32::MAX - u32::from(u16::MAX))?;
         let copy = CodeAddress(start)..CodeAddress(end);

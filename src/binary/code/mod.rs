@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use object::ObjectSection;
 
 use super::elf::{CodeRelocation, Elf};
-use super::{Architecture, CodeAddress, Flow, Instruction, Layout, Symbols, image};
+use super::{AddressMap, Architecture, CodeAddress, Flow, Instruction, Symbols, image};
 
 /// About the size of a function, so that finding the span of an address takes a step or two.
 const BUCKET_BYTES: usize = 512;
@@ -38,7 +38,7 @@ pub struct CodeSection<'a> {
 
 pub struct Code<'a> {
     pub architecture: Architecture,
-    pub layout: Layout,
+    pub address_map: AddressMap,
     pub symbols: Symbols<'a>,
     /// In address order. The PLT is left out: it belongs to no function and counts as outside.
     pub sections: Vec<CodeSection<'a>>,
@@ -123,7 +123,7 @@ impl<'a> Code<'a> {
         elf: &Elf<'a>,
         headers: &Elf<'a>,
         architecture: Architecture,
-        layout: Layout,
+        address_map: AddressMap,
         symbols: Symbols<'a>,
     ) -> Result<Self> {
         let (mut sections, mut plt) = (Vec::new(), Vec::new());
@@ -132,8 +132,8 @@ impl<'a> Code<'a> {
             let bytes = elf
                 .loaded_bytes(&section)
                 .with_context(|| format!("{} is truncated; copy it again", elf.path.display()))?;
-            let start = layout.code_address(address);
-            let last = layout.code_address(address.wrapping_add(bytes.len() as u64).wrapping_sub(1));
+            let start = address_map.code_address(address);
+            let last = address_map.code_address(address.wrapping_add(bytes.len() as u64).wrapping_sub(1));
             let is_loaded =
                 last != CodeAddress::OUTSIDE && u64::from(last.0) + 1 == u64::from(start.0) + bytes.len() as u64;
             if is_loaded && !bytes.is_empty() {
@@ -146,10 +146,10 @@ impl<'a> Code<'a> {
 
         let spans = Spans::cut(&sections, symbols.all().iter().map(|symbol| symbol.address));
         let own_slots =
-            image::own_slots(elf, architecture).map(|(slot, own)| (slot, layout.code_address(own))).collect();
+            image::own_slots(elf, architecture).map(|(slot, own)| (slot, address_map.code_address(own))).collect();
         Ok(Self {
             architecture,
-            layout,
+            address_map,
             symbols,
             sections,
             plt,
@@ -165,11 +165,11 @@ impl<'a> Code<'a> {
     pub(super) fn lacks_symbols(&self) -> bool {
         self.gaps().any(|gap| {
             // Padding is shorter than the alignment that it gives, so the usual gaps are not even read.
-            let end = self.layout.link_address(gap.start).wrapping_add(u64::from(gap.end.0 - gap.start.0));
+            let end = self.address_map.link_address(gap.start).wrapping_add(u64::from(gap.end.0 - gap.start.0));
             let alignment = 1 << (end | u64::from(MAX_ALIGNMENT)).trailing_zeros();
             gap.end.0 - gap.start.0 >= alignment && self.symbols.at(gap.start).is_empty() && {
                 let head = gap.start..gap.end.min(CodeAddress(gap.start.0 + 2 * MAX_ALIGNMENT));
-                let instructions = self.architecture.decode(self.bytes(head), gap.start, &self.layout);
+                let instructions = self.architecture.decode(self.bytes(head), gap.start, &self.address_map);
                 instructions.iter().any(|instruction| instruction.flow != Flow::Padding)
             }
         })
@@ -182,7 +182,7 @@ impl<'a> Code<'a> {
             gaps.get(gaps.partition_point(|gap| gap.end <= *address)).is_some_and(|gap| gap.contains(address))
         };
         let mut starts = self.spans.starts.clone();
-        starts.extend(entries.iter().map(|&entry| self.layout.code_address(entry)).filter(is_in_gap));
+        starts.extend(entries.iter().map(|&entry| self.address_map.code_address(entry)).filter(is_in_gap));
         starts.sort();
         self.spans = Spans::cut(&self.sections, starts.into_iter());
     }
@@ -230,7 +230,7 @@ impl<'a> Code<'a> {
     fn decoded(&self, span: SpanId) -> &Decoded {
         self.spans.decoded[span.0 as usize].get_or_init(|| {
             let range = self.span_range(span);
-            let mut instructions = self.architecture.decode(self.bytes(range.clone()), range.start, &self.layout);
+            let mut instructions = self.architecture.decode(self.bytes(range.clone()), range.start, &self.address_map);
             for branch in instructions.iter_mut().filter(|it| it.flow.is_direct()) {
                 self.relocate(branch);
                 if branch.target != CodeAddress::OUTSIDE {
@@ -246,7 +246,7 @@ impl<'a> Code<'a> {
         if self.relocations.is_empty() {
             return;
         }
-        let start = self.layout.link_address(branch.address);
+        let start = self.address_map.link_address(branch.address);
         let end = start + u64::from(branch.length);
         let next = self.relocations.get(self.relocations.partition_point(|relocation| relocation.place < start));
         let Some(&CodeRelocation { place, value }) = next.filter(|relocation| relocation.place < end) else { return };
@@ -256,7 +256,7 @@ impl<'a> Code<'a> {
             Architecture::AArch64 => start,
         };
         let target = value.map(|value| origin.wrapping_add(value.wrapping_sub(place)));
-        branch.target = target.map_or(CodeAddress::OUTSIDE, |target| self.layout.code_address(target));
+        branch.target = target.map_or(CodeAddress::OUTSIDE, |target| self.address_map.code_address(target));
         if let Ok(import) = self.imported_stubs.binary_search_by_key(&place, |&(place, _)| place) {
             self.imported_stubs[import].1.apply_to(branch);
         }

@@ -137,7 +137,7 @@ impl Code<'_> {
             return Some(Stub::Indirect);
         }
         let bytes = self.first_bytes(address)?;
-        let instructions = self.architecture.decode(bytes, address, &self.layout);
+        let instructions = self.architecture.decode(bytes, address, &self.address_map);
         let branch = instructions.iter().find(|instruction| instruction.flow.can_branch())?;
         let is_plain =
             instructions.iter().take_while(|it| it.address < branch.address).all(|it| it.flow == Flow::Padding);
@@ -189,11 +189,11 @@ impl Code<'_> {
 
     /// Where the code at `start` jumps to, if it computes that from constants or loads it from one of our own slots.
     fn computed_target(&self, start: CodeAddress) -> Option<CodeAddress> {
-        let (mut bytes, mut address) = (self.first_bytes(start)?, self.layout.link_address(start));
+        let (mut bytes, mut address) = (self.first_bytes(start)?, self.address_map.link_address(start));
         let (mut registers, mut decoder) = ([None::<u64>; 32], self.architecture.effects());
         let first_branch =
-            self.architecture.decode(bytes, start, &self.layout).into_iter().find(|it| it.flow.can_branch());
-        while !bytes.is_empty() && address <= self.layout.link_address(first_branch?.address) {
+            self.architecture.decode(bytes, start, &self.address_map).into_iter().find(|it| it.flow.can_branch());
+        while !bytes.is_empty() && address <= self.address_map.link_address(first_branch?.address) {
             let (effect, length) = decoder.effect(bytes, address);
             let register = |number: u8| *registers.get(usize::from(number))?;
             let place = |operand| match operand {
@@ -208,7 +208,7 @@ impl Code<'_> {
                     register(scaled.register).filter(|_| scaled.bits == 64 && scaled.shift == 0)
                 }
                 Operand::Load { .. } => {
-                    let literal = self.first_bytes(self.layout.code_address(place(operand)?))?;
+                    let literal = self.first_bytes(self.address_map.code_address(place(operand)?))?;
                     Some(u64::from_le_bytes(*literal.first_chunk()?))
                 }
             };
@@ -219,7 +219,8 @@ impl Code<'_> {
             }
             match effect.operation {
                 Operation::Go(operand) => {
-                    return Some(self.layout.code_address(value(operand)?)).filter(|&to| to != CodeAddress::OUTSIDE);
+                    return Some(self.address_map.code_address(value(operand)?))
+                        .filter(|&to| to != CodeAddress::OUTSIDE);
                 }
                 Operation::Assign { target, left, operator, right, .. } => {
                     let sum = value(left).zip(value(right)).map(|(left, right)| left.wrapping_add(right));

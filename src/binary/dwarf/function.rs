@@ -199,7 +199,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         let entered = || {
             let address = self.unit.file.dwarf.attr_address(self.unit.unit, call.attr_value(gimli::DW_AT_entry_pc)?);
             let view = call.attr(gimli::DW_AT_GNU_entry_view)?.udata_value()?;
-            Some((self.code.layout.code_address(address.ok()??), view as usize))
+            Some((self.code.address_map.code_address(address.ok()??), view as usize))
         };
         self.declare(function, declaration, entered());
         Ok(())

@@ -44,7 +44,7 @@ impl LineTable {
                 }
                 first_row = table.rows.len();
             } else {
-                let address = code.layout.code_address(row.address());
+                let address = code.address_map.code_address(row.address());
                 let line = row.line().map_or(0, |line| line.get() as u32);
                 table.rows.push(Row { address, line, discriminator: row.discriminator() as u32 });
                 table.is_statement.push(row.is_stmt());

@@ -196,8 +196,8 @@ fn read_functions<'a>(
 
 /// The part of a DWARF range that is code. Linkers point the ranges of discarded code at 0 or -1.
 fn code_range(code: &Code<'_>, range: gimli::Range) -> Option<Range<CodeAddress>> {
-    let start = code.layout.code_address(range.begin);
-    let last = code.layout.code_address(range.end.checked_sub(1)?);
+    let start = code.address_map.code_address(range.begin);
+    let last = code.address_map.code_address(range.end.checked_sub(1)?);
     let is_code = start >= code.sections.first()?.range.start && start <= last && last != CodeAddress::OUTSIDE;
     is_code.then(|| start..CodeAddress(last.0 + 1))
 }

@@ -98,7 +98,7 @@ impl<'a> Binary<'a> {
             let symbolizer = Symbolizer { context: addr2line::Context::from_dwarf(dwarf)?, split_files };
             let frames_at = |(&address, unit): (&CodeAddress, Option<usize>)| {
                 let Some(unit) = unit else { return Ok(Vec::new()) };
-                symbolizer.frames(self.code.layout.link_address(address), units.get(unit)?, wants_frames(address))
+                symbolizer.frames(self.code.address_map.link_address(address), units.get(unit)?, wants_frames(address))
             };
             addresses.iter().zip(units.at(&self.code, addresses)?).map(frames_at).collect()
         })

@@ -128,7 +128,7 @@ fn read_call<'a>(
     // All but the first give the address after the call.
     for (name, back) in [(gimli::DW_AT_call_pc, 0), (gimli::DW_AT_call_return_pc, 1), (gimli::DW_AT_low_pc, 1)] {
         let stated = entry.attr_value(name).map(|value| unit.file.dwarf.attr_address(unit.unit, value)).transpose()?;
-        address = address.or(stated.flatten().map(|stated| code.layout.code_address(stated.wrapping_sub(back))));
+        address = address.or(stated.flatten().map(|stated| code.address_map.code_address(stated.wrapping_sub(back))));
     }
     let reference = entry.attr_value(gimli::DW_AT_call_origin).or(entry.attr_value(gimli::DW_AT_abstract_origin));
     let callee = reference.map(|reference| origin::follow(unit, reference)).transpose()?.flatten();

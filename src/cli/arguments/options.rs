@@ -1,6 +1,6 @@
 //! Turns the arguments into the library's options.
 
-use profgen::job::{AddressBase, ContextOptions, Job, Reader, SymbolList};
+use profgen::job::{AddressBase, CompilerFamily, ContextOptions, Job, SymbolList};
 use profgen::profile::{FinishOptions, Format, WriteOptions};
 use profgen::report::disassembly::{self, Syntax};
 
@@ -39,17 +39,17 @@ impl Arguments {
                 (true, true) => AddressBase::FirstLoaded,
             },
             context: ContextOptions {
-                reader: if self.format() == Some(FormatName::Gcc) {
-                    Reader::Gcc(self.gcov_version)
+                compiler_family: if self.format() == Some(FormatName::Gcc) {
+                    CompilerFamily::Gcc(self.gcov_version)
                 } else {
-                    Reader::Llvm
+                    CompilerFamily::Llvm
                 },
                 duplication_factors: !output.enable_fs_discriminator,
                 zero_all_functions: output.fill_zero_for_all_funcs,
                 totals_from_records: output.update_total_samples,
                 ..job.context
             },
-            chooses_reader: self.format().is_none() && !output.skip_symbolization,
+            chooses_compiler_family: self.format().is_none() && !output.skip_symbolization,
             finish: FinishOptions { mark_all_preinlined: output.mark_all_context_preinlined, ..job.finish },
             explain: self.report.iter().any(|path| shows_decisions(path)),
             measure_stages: (!self.report.is_empty()).then(|| self.write_options(WriteOptions::default())),

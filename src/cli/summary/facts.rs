@@ -1,6 +1,6 @@
 //! The figures of one binary's profile.
 
-use profgen::job::{Account, BinaryReport, Method, Mode};
+use profgen::job::{BinaryReport, Method, Mode, SampleStats};
 use profgen::report::inspect::EventKind;
 
 use super::field;
@@ -21,7 +21,7 @@ pub fn lines(binary: &BinaryReport) -> Vec<String> {
         _ => "",
     };
     let mut lines = vec![format!("{}: {mode}{source}", binary.path.display())];
-    let Account { used, read, .. } = binary.samples;
+    let SampleStats { used, read, .. } = binary.samples;
     lines.extend(
         (read > 0).then(|| {
             field("samples", &format!("{} used of {} read ({})", Count(used), Count(read), percent(used, read)))

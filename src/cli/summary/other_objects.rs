@@ -2,19 +2,19 @@
 
 use std::path::Path;
 
-use profgen::job::{self, Job, Reason, Report, Source};
+use profgen::job::{self, Job, Report, SkipReason, Source};
 
 use super::{MAX_LISTED, is_notable};
 use crate::cli::units::{counted, percent, quoted};
 
 pub fn note(job: &Job, report: &Report, is_detailed: bool) -> Option<String> {
-    let accounts = || report.binaries.iter().map(|binary| &binary.samples);
-    let first = accounts().next()?;
+    let all_stats = || report.binaries.iter().map(|binary| &binary.samples);
+    let first = all_stats().next()?;
     // To each binary the others are other objects too, so only what all of them left out is lost.
-    let lost_in = |object: &str| accounts().map(|it| it.other_objects.get(object).copied().unwrap_or(0)).min();
+    let lost_in = |object: &str| all_stats().map(|it| it.other_objects.get(object).copied().unwrap_or(0)).min();
     let objects = first.other_objects.keys().filter_map(|object| Some((object.as_str(), lost_in(object)?)));
     let (samples, given) = match report.binaries.len() {
-        1 => (first.unused(Reason::OtherObject), "binary"),
+        1 => (first.unused(SkipReason::OtherObject), "binary"),
         _ => (objects.clone().map(|(_, samples)| samples).fold(0, u64::saturating_add), "binaries"),
     };
     is_notable(samples, first.read, is_detailed).then(|| {

@@ -1,43 +1,39 @@
 //! Advice on samples: those that were left out or lost, and whether the rest are enough.
 
-use profgen::job::{BinaryReport, Method, Reason, Report};
+use profgen::job::{BinaryReport, Method, Report, SkipReason};
 
 use super::is_notable;
 use crate::cli::arguments::Arguments;
 use crate::cli::units::{counted, percent, times_as_many};
 
 pub fn losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Vec<String> {
-    let account = &binary.samples;
+    let stats = &binary.samples;
     let mut lines = Vec::new();
-    for (&reason, &samples) in &account.unused {
+    for (&reason, &samples) in &stats.unused {
         let cause = match reason {
             // The recording's note covers it.
-            Reason::OtherEvent => continue,
+            SkipReason::OtherEvent => continue,
             // One note covers all binaries.
-            Reason::OtherObject => continue,
-            Reason::OtherBuild => match report.missing_builds(binary).join(", ").as_str() {
+            SkipReason::OtherObject => continue,
+            SkipReason::OtherBuild => match report.missing_builds(binary).join(", ").as_str() {
                 "" => continue,
                 theirs => format!("of another build ({theirs}); make their profile with that binary"),
             },
-            Reason::CodeMismatch if report.has_other_build(binary) => continue,
-            _ if !is_notable(samples, account.read, is_detailed) => continue,
-            Reason::OtherProcess => "of other processes".to_owned(),
-            Reason::Malformed => "in damaged records; record again".to_owned(),
-            Reason::NoBranches => "without branch records".to_owned(),
-            Reason::CodeMismatch => {
+            SkipReason::CodeMismatch if report.has_other_build(binary) => continue,
+            _ if !is_notable(samples, stats.read, is_detailed) => continue,
+            SkipReason::OtherProcess => "of other processes".to_owned(),
+            SkipReason::Malformed => "in damaged records; record again".to_owned(),
+            SkipReason::NoBranches => "without branch records".to_owned(),
+            SkipReason::CodeMismatch => {
                 "with addresses that do not fit the code, so of another build; record this one".to_owned()
             }
         };
-        lines.push(format!(
-            "note: left out {} ({}) {cause}",
-            counted(samples, "sample"),
-            percent(samples, account.read)
-        ));
+        lines.push(format!("note: left out {} ({}) {cause}", counted(samples, "sample"), percent(samples, stats.read)));
     }
-    if is_notable(account.lost, account.read, is_detailed) {
+    if is_notable(stats.lost, stats.read, is_detailed) {
         lines.push(format!(
             "warning: the kernel lost {}; record with a longer period or a larger -m",
-            counted(account.lost, "sample")
+            counted(stats.lost, "sample")
         ));
     }
     lines

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::selection::{Selection, Touch};
-use super::{Extent, Mark, Portion, Scope};
+use super::{CountPoint, Extent, Portion, Scope};
 use crate::binary::CodeAddress;
 use crate::collections::Groups;
 use crate::profile::{Location, NameId, Names};
@@ -33,7 +33,7 @@ pub(super) struct Assembled {
     pub scopes: Vec<Scope>,
     pub zero_sets: Groups<Location>,
     pub checksums: Vec<u64>,
-    pub marks: Vec<Mark>,
+    pub points: Vec<CountPoint>,
     pub addresses: Vec<CodeAddress>,
     pub extents: Vec<Extent>,
 }
@@ -73,30 +73,32 @@ pub(super) fn assemble<'a>(selection: &Selection<'a>, portions: &[Portion<'a>], 
             function_names.into_iter().map(|(name, callee)| (id(name), callee.map(id))).collect();
         (names, input_names.into_iter().map(id).collect(), function_names, scopes, checksums)
     };
-    let join_marks = || {
+    let join_points = || {
         let mut zero_sets = Groups::default();
         portions.iter().for_each(|portion| zero_sets.append(&portion.zero_sets));
-        let count = portions.iter().map(|portion| portion.marks.len()).sum();
-        let (mut marks, mut addresses) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let count = portions.iter().map(|portion| portion.points.len()).sum();
+        let (mut points, mut addresses) = (Vec::with_capacity(count), Vec::with_capacity(count));
         let add_range = |(range, function): &(std::ops::Range<_>, usize)| {
-            let (all, first) = (&portions[*function].marks, marks.len() as u32);
+            let (all, first) = (&portions[*function].points, points.len() as u32);
             let position = |bound| all.partition_point(|&(address, _)| address < bound);
             let inside = &all[position(range.start)..position(range.end)];
             addresses.extend(inside.iter().map(|&(address, _)| address));
-            marks.extend(inside.iter().map(|&(_, mark)| Mark { scope: first_scopes[*function] + mark.scope, ..mark }));
-            first..marks.len() as u32
+            points.extend(
+                inside.iter().map(|&(_, point)| CountPoint { scope: first_scopes[*function] + point.scope, ..point }),
+            );
+            first..points.len() as u32
         };
-        let mark_ranges: Vec<_> = selection.ranges.iter().map(add_range).collect();
-        (zero_sets, marks, addresses, mark_ranges)
+        let point_ranges: Vec<_> = selection.ranges.iter().map(add_range).collect();
+        (zero_sets, points, addresses, point_ranges)
     };
-    let ((names, input_names, function_names, scopes, checksums), (zero_sets, marks, addresses, mark_ranges)) =
-        rayon::join(join_scopes, join_marks);
+    let ((names, input_names, function_names, scopes, checksums), (zero_sets, points, addresses, point_ranges)) =
+        rayon::join(join_scopes, join_points);
 
-    let extents = selection.ranges.par_iter().zip(mark_ranges).map(|((range, number), marks)| {
+    let extents = selection.ranges.par_iter().zip(point_ranges).map(|((range, number), points)| {
         let (function, callee) = function_names[*number];
         let is_entry = range.start == selection.functions[*number].ranges[0].start;
         let is_executed = selection.touches[*number] == Touch::Executed;
-        Extent { range: range.clone(), function, callee: callee.filter(|_| is_entry), is_executed, marks }
+        Extent { range: range.clone(), function, callee: callee.filter(|_| is_entry), is_executed, points }
     });
-    Assembled { names, input_names, scopes, zero_sets, checksums, marks, addresses, extents: extents.collect() }
+    Assembled { names, input_names, scopes, zero_sets, checksums, points, addresses, extents: extents.collect() }
 }

@@ -7,12 +7,12 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::selection::{Selection, Touch, copies_of};
-use super::{MarkKind, Portion, by_line, by_probe};
+use super::{PointKind, Portion, by_line, by_probe};
 use crate::binary::{Binary, CodeAddress, Detail, ProbeSection};
-use crate::collections::{NodeId, raise};
+use crate::collections::{NodeId, add_saturating};
 use crate::context::discriminator::Keying;
 use crate::guid::Guid;
-use crate::profile::{Attributes, Body, Frame, Item, Layout, Location, Profile};
+use crate::profile::{Attributes, Body, Frame, Item, Location, Profile, TreeKind};
 
 /// A binary that has the code behind less of a profile's counts is another program, or another build.
 const MIN_MATCHED_SHARE: f64 = 0.5;
@@ -23,7 +23,7 @@ pub struct Bounds {
     /// The sorted starts of all that a profile of this kind could have counts for. It is silent on the others.
     pub described: Vec<CodeAddress>,
     /// In address order.
-    pub marks: Vec<Bound>,
+    pub points: Vec<Bound>,
 }
 
 #[derive(Clone, Copy)]
@@ -39,27 +39,27 @@ pub struct Bound {
 /// `is_cut` says that a size budget has merged or dropped some of the profile.
 pub fn bounds_in_code(binary: &Binary<'_>, profile: &Profile, is_cut: bool) -> Result<Bounds> {
     // A profile need not say that it was pre-inlined. It is flat if the binary has its inlinees where it has them.
-    let mut fit = Fit::of(binary, profile, &Records::of(profile, may_be_flat(profile), is_cut))?;
-    if fit.matched < fit.all && may_be_flat(profile) {
-        let as_contexts = Fit::of(binary, profile, &Records::of(profile, false, is_cut))?;
-        if as_contexts.matched > fit.matched {
-            fit = as_contexts;
+    let mut reading = Reading::of(binary, profile, &Records::of(profile, may_be_flat(profile), is_cut))?;
+    if reading.matched < reading.all && may_be_flat(profile) {
+        let as_contexts = Reading::of(binary, profile, &Records::of(profile, false, is_cut))?;
+        if as_contexts.matched > reading.matched {
+            reading = as_contexts;
         }
     }
-    ensure!(fit.all > 0, "the profile has no counts");
-    let share = fit.matched as f64 / fit.all as f64;
+    ensure!(reading.all > 0, "the profile has no counts");
+    let share = reading.matched as f64 / reading.all as f64;
     ensure!(
         share >= MIN_MATCHED_SHARE,
         "the binary's debug info and probes describe only {:.0}% of the profile's counts",
         100.0 * share
     );
-    fit.marks.par_sort_by_key(|mark| mark.address);
-    Ok(Bounds { functions: fit.functions, described: described(binary, profile)?, marks: fit.marks })
+    reading.points.par_sort_by_key(|point| point.address);
+    Ok(Bounds { functions: reading.functions, described: described(binary, profile)?, points: reading.points })
 }
 
 fn may_be_flat(profile: &Profile) -> bool {
     let mut bodies = profile.shape.nodes().filter_map(|node| profile.body(node));
-    profile.layout == Layout::Nested
+    profile.tree_kind == TreeKind::Nested
         && !profile.traits.preinlined
         && bodies.all(|body| body.header.attributes == Attributes::default())
 }
@@ -81,15 +81,15 @@ fn described(binary: &Binary<'_>, profile: &Profile) -> Result<Vec<CodeAddress>>
 }
 
 /// One reading of a profile, laid over the code.
-struct Fit {
+struct Reading {
     functions: Vec<CodeAddress>,
-    marks: Vec<Bound>,
+    points: Vec<Bound>,
     /// The sum of the records that the binary has code for, and of all.
     matched: u128,
     all: u128,
 }
 
-impl Fit {
+impl Reading {
     fn of(binary: &Binary<'_>, profile: &Profile, records: &Records<'_>) -> Result<Self> {
         let mut functions = copies_of(&binary.code, |stem| records.called.contains(&Guid::of(stem)));
         functions.dedup();
@@ -101,9 +101,9 @@ impl Fit {
             by_line::portions(&Selection::new(binary, touched, Detail::Lines, false)?, Keying::of(binary, true))
         };
         let users = records.users(&portions);
-        let marks = portions.par_iter().flat_map_iter(|portion| records.bounds(portion, &users)).collect();
+        let points = portions.par_iter().flat_map_iter(|portion| records.bounds(portion, &users)).collect();
         let (matched, all) = records.matched(&portions, &users);
-        Ok(Self { functions, marks, matched, all })
+        Ok(Self { functions, points, matched, all })
     }
 }
 
@@ -168,7 +168,7 @@ impl<'p> Records<'p> {
 
     /// By scope. An inlined copy is counted below the very nodes that count its caller, and below no other.
     fn sources(&self, portion: &Portion<'_>) -> Vec<Sources> {
-        let Profile { shape, names, layout, .. } = self.profile;
+        let Profile { shape, names, tree_kind, .. } = self.profile;
         let mut all: Vec<Sources> = Vec::with_capacity(portion.scopes.len());
         for (index, scope) in portion.scopes.iter().enumerate() {
             let checksum = portion.checksums.get(index).copied().unwrap_or(0);
@@ -185,7 +185,8 @@ impl<'p> Records<'p> {
             let (mut is_missing, mut has_run) = (callers.has_gap, false);
             for &caller in &callers.nodes {
                 let frame = name.map(|name| Frame { site: scope.site, name });
-                let child = frame.and_then(|frame| shape.find_child(caller.node, frame, layout.sibling_order(names)));
+                let child =
+                    frame.and_then(|frame| shape.find_child(caller.node, frame, tree_kind.sibling_order(names)));
                 let header = child.and_then(|child| *self.profile.bodies.header(child.index()));
                 own.nodes.extend(
                     child
@@ -252,23 +253,25 @@ impl<'p> Records<'p> {
             for Source { node, is_merged, .. } in sources.nodes {
                 for record in self.profile.body(node).into_iter().flat_map(Body::records) {
                     let (sum, is_shared) = records.entry((scope, record.location)).or_default();
-                    raise(sum, record.count);
+                    add_saturating(sum, record.count);
                     *is_shared |= record.count > 0 && (is_merged || users[node.index()] > 1);
                 }
             }
         }
         let mut probe_copies = HashMap::<_, u32>::default();
-        for (_, mark) in portion.marks.iter().filter(|(_, mark)| !matches!(mark.kind, MarkKind::Instruction { .. })) {
-            *probe_copies.entry((mark.scope, mark.location)).or_default() += 1;
+        for (_, point) in
+            portion.points.iter().filter(|(_, point)| !matches!(point.kind, PointKind::Instruction { .. }))
+        {
+            *probe_copies.entry((point.scope, point.location)).or_default() += 1;
         }
-        let bounds = portion.marks.iter().filter_map(|&(address, mark)| {
-            let factor = match mark.kind {
-                MarkKind::Instruction { duplication_factor, .. } => duplication_factor,
-                MarkKind::EntryProbe | MarkKind::BlockProbe => 1,
+        let bounds = portion.points.iter().filter_map(|&(address, point)| {
+            let factor = match point.kind {
+                PointKind::Instruction { duplication_factor, .. } => duplication_factor,
+                PointKind::EntryProbe | PointKind::BlockProbe => 1,
                 // It counts only the calls that were seen to arrive.
-                MarkKind::CallProbe => return None,
+                PointKind::CallProbe => return None,
             };
-            let record = (mark.scope, mark.location);
+            let record = (point.scope, point.location);
             let &(count, is_shared) = records.get(&record)?;
             let is_shared = is_shared || probe_copies.get(&record) > Some(&1);
             Some(Bound { address, count: count.div_ceil(factor.into()), is_shared, record })

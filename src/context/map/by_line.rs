@@ -1,9 +1,9 @@
-//! Marks from DWARF: every instruction, at its line.
+//! Count points from DWARF: every instruction, at its line.
 
 use rayon::prelude::*;
 
 use super::selection::Selection;
-use super::{Mark, MarkKind, Portion, Scope};
+use super::{CountPoint, PointKind, Portion, Scope};
 use crate::binary::{Function, suffix};
 use crate::collections::Groups;
 use crate::context::discriminator::Keying;
@@ -19,7 +19,7 @@ pub(super) fn add_zero_sets(portions: &mut [Portion<'_>]) {
 
 /// Those of a scope's instructions and of its inlined calls, sorted.
 fn lines_by_scope(portion: &Portion<'_>) -> Groups<Location> {
-    let own = portion.marks.iter().map(|(_, mark)| (mark.scope as usize, mark.location));
+    let own = portion.points.iter().map(|(_, point)| (point.scope as usize, point.location));
     let calls = portion.scopes.iter().filter_map(|scope| Some((scope.parent? as usize, scope.site)));
     let mut lines: Vec<_> = own.chain(calls).collect();
     lines.dedup();
@@ -37,14 +37,14 @@ fn portion<'a>(function: &Function<'a>, keying: Keying) -> Portion<'a> {
         is_detached: false,
         host: function.name(),
     });
-    let marks = function.instructions.iter().map(|instruction| {
+    let points = function.instructions.iter().map(|instruction| {
         let declaration_line = function.scopes[instruction.scope as usize].declaration_line;
         let location = keying.location(instruction.line, declaration_line, instruction.discriminator);
         let duplication_factor = keying.duplication_factor(instruction.discriminator);
-        let kind = MarkKind::Instruction { bytes: instruction.length, duplication_factor, leads: false };
-        (instruction.address, Mark { scope: instruction.scope, location, kind })
+        let kind = PointKind::Instruction { bytes: instruction.length, duplication_factor, is_representative: false };
+        (instruction.address, CountPoint { scope: instruction.scope, location, kind })
     });
     // Resuming a coroutine is no call to it, and must not raise its entry count.
     let callee = (!function.is_coroutine_part).then(|| suffix::canonical(function.name()));
-    Portion { scopes: scopes.collect(), marks: marks.collect(), callee, ..Portion::default() }
+    Portion { scopes: scopes.collect(), points: points.collect(), callee, ..Portion::default() }
 }

@@ -1,4 +1,4 @@
-//! Marks from pseudo probes.
+//! Count points from pseudo probes.
 
 mod twins;
 
@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::selection::{Selection, Touch};
-use super::{CodeMap, Mark, MarkKind, Portion, Scope};
+use super::{CodeMap, CountPoint, PointKind, Portion, Scope};
 use crate::binary::{
     Anchor, Code, CodeAddress, Descriptor, Function, ProbeKind, ProbeRecord, ProbeSection, RecordId, suffix,
 };
@@ -98,7 +98,7 @@ pub(super) fn portions<'a>(
                 index.by_symbol.get_mut(&symbol).into_iter().for_each(|found| found.records.push(record))
             }
             Anchor::Absolute { first, .. } => {
-                let function = selection.function_at(code.layout.code_address(first));
+                let function = selection.function_at(code.address_map.code_address(first));
                 function.into_iter().for_each(|function| index.by_function.entry(function).or_default().push(record));
             }
         }
@@ -144,7 +144,8 @@ impl Index<'_, '_> {
             |record: &&RecordId| hashes.own.contains(&record.function) || self.counted.contains(&record.function);
         let decode = |record: &RecordId, address| {
             let original = self.code.original(address);
-            let mut record = self.section.decode(*record, self.code.layout.link_address(original), &self.code.layout);
+            let mut record =
+                self.section.decode(*record, self.code.address_map.link_address(original), &self.code.address_map);
             let probes = record.probes.iter_mut().filter(|probe| probe.address != CodeAddress::OUTSIDE);
             probes.for_each(|probe| probe.address.0 = probe.address.0.wrapping_add(address.0 - original.0));
             record
@@ -230,24 +231,24 @@ fn portion<'a>(
                 locations.extend(own.iter().map(location));
                 coalesce(locations, first, |location| *location, |_, _| ());
             });
-            portion.marks.extend(own.iter().map(|probe| {
+            portion.points.extend(own.iter().map(|probe| {
                 let kind = match (probe.kind, probe.index) {
-                    (ProbeKind::Block, 1) => MarkKind::EntryProbe,
-                    (ProbeKind::Block, _) => MarkKind::BlockProbe,
-                    _ => MarkKind::CallProbe,
+                    (ProbeKind::Block, 1) => PointKind::EntryProbe,
+                    (ProbeKind::Block, _) => PointKind::BlockProbe,
+                    _ => PointKind::CallProbe,
                 };
-                (probe.address, Mark { scope, location: location(probe), kind })
+                (probe.address, CountPoint { scope, location: location(probe), kind })
             }));
         }
     }
-    portion.marks.sort_by_key(|&(address, _)| address);
+    portion.points.sort_by_key(|&(address, _)| address);
 
     // Under an alias, such as a C++ constructor's, calls go by the name that the probes have.
     let entry = function.ranges[0].start;
     let has_alias = code.symbols.names_at(entry).any(|name| suffix::stem(name) != function.name());
-    let first_probe = portion.marks.iter().find(|&&(address, _)| address >= entry).filter(|_| has_alias);
+    let first_probe = portion.points.iter().find(|&&(address, _)| address >= entry).filter(|_| has_alias);
     let owner = first_probe
-        .and_then(|(_, mark)| portion.scopes[..=mark.scope as usize].iter().rfind(|scope| !scope.is_inlined));
+        .and_then(|(_, point)| portion.scopes[..=point.scope as usize].iter().rfind(|scope| !scope.is_inlined));
     let is_entered = !code.symbols.names_at(entry).any(suffix::is_split_part);
     portion.callee = is_entered.then(|| suffix::canonical(owner.map_or(function.name(), |scope| scope.name)));
     portion
@@ -256,11 +257,11 @@ fn portion<'a>(
 impl CodeMap {
     /// Whether functions with probes were seen to call each other, and yet no call has a probe.
     pub fn lacks_call_probes(&self, code: &Code<'_>, counts: &Counts) -> bool {
-        let has_probes = |address| self.extent_at(address).is_some_and(|extent| !extent.marks.is_empty());
+        let has_probes = |address| self.extent_at(address).is_some_and(|extent| !extent.points.is_empty());
         let is_call = |address| code.instruction_at(address).is_some_and(|source| source.flow.is_call());
         let is_probed_call = |edge: &Edge| matches!(*edge, Edge::Branch { from, to } if has_probes(from) && has_probes(to) && is_call(from));
         self.by_probe
-            && self.marks.iter().all(|mark| mark.kind != MarkKind::CallProbe)
+            && self.points.iter().all(|point| point.kind != PointKind::CallProbe)
             && counts.edges.iter().any(is_probed_call)
     }
 }

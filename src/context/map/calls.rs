@@ -19,7 +19,7 @@ pub(super) fn indirect_calls(code: &Code<'_>, map: &CodeMap) -> HashSet<CallSite
     let sites = |extent: &Extent| {
         let instructions = code.instructions_in(extent.range.clone());
         let indirect = instructions.filter(|it| matches!(it.flow, Flow::IndirectCall | Flow::IndirectJump));
-        indirect.filter_map(|instruction| Some(map.call_site(map.call_mark(instruction.address)?)))
+        indirect.filter_map(|instruction| Some(map.call_site(map.call_point(instruction.address)?)))
     };
     map.extents.par_iter().filter(|extent| extent.is_executed).flat_map_iter(sites).collect()
 }
@@ -43,8 +43,8 @@ fn alone_in(code: &Code<'_>, map: &CodeMap, extent: &Extent, targets: &HashSet<C
     const NO_WITNESS: u32 = u32::MAX;
     let (mut block, mut calls, mut block_of_line) = (0, Vec::new(), HashMap::default());
     let mut instructions = code.instructions_in(extent.range.clone());
-    for position in extent.marks.clone() {
-        let (mark, address) = (map.marks[position as usize], map.addresses[position as usize]);
+    for position in extent.points.clone() {
+        let (point, address) = (map.points[position as usize], map.addresses[position as usize]);
         let Some(instruction) = instructions.find(|instruction| instruction.address >= address) else { break };
         block += u32::from(address != extent.range.start && targets.contains(&address));
         let jumps = instruction.flow.can_branch() && !instruction.flow.is_call();
@@ -57,8 +57,8 @@ fn alone_in(code: &Code<'_>, map: &CodeMap, extent: &Extent, targets: &HashSet<C
             calls.push((block, position));
         }
         if is_call || !jumps {
-            let known = block_of_line.entry((mark.scope, mark.location)).or_insert(block);
-            *known = if is_call || *known != block || !mark.location.is_in_body() { NO_WITNESS } else { block };
+            let known = block_of_line.entry((point.scope, point.location)).or_insert(block);
+            *known = if is_call || *known != block || !point.location.is_in_body() { NO_WITNESS } else { block };
         }
         block += u32::from(jumps);
     }
@@ -66,7 +66,11 @@ fn alone_in(code: &Code<'_>, map: &CodeMap, extent: &Extent, targets: &HashSet<C
     // The head count tells how often the first block ran.
     has_witness[0] = extent.callee.is_some();
     block_of_line.values().filter(|&&block| block != NO_WITNESS).for_each(|&block| has_witness[block as usize] = true);
-    calls.into_iter().filter(|&(block, _)| !has_witness[block as usize]).map(|(_, mark)| map.call_site(mark)).collect()
+    calls
+        .into_iter()
+        .filter(|&(block, _)| !has_witness[block as usize])
+        .map(|(_, point)| map.call_site(point))
+        .collect()
 }
 
 /// Those of `names` that the source may call by another name. The linker has dropped the code of the `discarded`

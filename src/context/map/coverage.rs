@@ -59,7 +59,7 @@ impl Coverage {
             if !current.contains(&first) {
                 current = code.span_at(first).map_or(first..first, |span| code.span_range(span));
                 let is_described =
-                    selection.function_at(first).is_some_and(|function| !portions[function].marks.is_empty());
+                    selection.function_at(first).is_some_and(|function| !portions[function].points.is_empty());
                 by_start.push((first, 0.0, is_described && missing_at(first).is_none()));
             }
             let bytes = count as f64 * f64::from(last.0 - first.0 + 1);

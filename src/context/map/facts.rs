@@ -1,4 +1,4 @@
-//! Gathers the [`Facts`] for the pre-inliner: from the map of a recording, or for an existing profile.
+//! Gathers the [`BinaryFacts`] for the pre-inliner: from the map of a recording, or for an existing profile.
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
@@ -6,10 +6,10 @@ use rayon::prelude::*;
 
 use super::inlinable::Inlinable;
 use super::selection::Selection;
-use super::{CodeMap, MarkKind, calls, sizes};
+use super::{CodeMap, PointKind, calls, sizes};
 use crate::binary::{Binary, Code, Detail, Flow};
 use crate::collections::sum_by_key;
-use crate::context::Facts;
+use crate::context::BinaryFacts;
 use crate::context::discriminator::Keying;
 use crate::counts::{Counts, Edge};
 use crate::guid::Guid;
@@ -18,14 +18,14 @@ use crate::profile::{Location, NameId, Profile};
 /// The facts that take time to gather, and that not every policy reads.
 #[derive(Clone, Copy)]
 pub struct WantedFacts {
-    /// Those behind [`Facts::call`].
+    /// Those behind [`BinaryFacts::call`].
     pub of_compiler: bool,
-    /// [`Facts::never_returning`] and [`Facts::byte_shares`].
+    /// [`BinaryFacts::never_returning`] and [`BinaryFacts::byte_shares`].
     pub of_executed_code: bool,
 }
 
 /// Takes the sizes out of `map`.
-pub fn facts_of_counts(code: &Code<'_>, map: &mut CodeMap, counts: &Counts, wanted: WantedFacts) -> Facts {
+pub fn facts_of_counts(code: &Code<'_>, map: &mut CodeMap, counts: &Counts, wanted: WantedFacts) -> BinaryFacts {
     let mut facts = facts_of_symbols(code);
     if wanted.of_compiler {
         let alone = || if map.by_probe { HashSet::default() } else { calls::calls_alone_in_block(code, map, counts) };
@@ -43,12 +43,12 @@ pub fn facts_of_counts(code: &Code<'_>, map: &mut CodeMap, counts: &Counts, want
 }
 
 /// What decides where the inlinees of a flat profile go.
-pub fn facts_of_flat_profile(map: &CodeMap) -> Facts {
-    Facts { aliased: map.aliased.clone(), ..Facts::default() }
+pub fn facts_of_flat_profile(map: &CodeMap) -> BinaryFacts {
+    BinaryFacts { aliased: map.aliased.clone(), ..BinaryFacts::default() }
 }
 
 /// The sizes and units of the functions that an existing profile names.
-pub fn facts_of_profile(binary: &Binary<'_>, profile: &Profile) -> Result<Facts> {
+pub fn facts_of_profile(binary: &Binary<'_>, profile: &Profile) -> Result<BinaryFacts> {
     let (code, guids) = (&binary.code, profile.names.guids());
     let is_named = profile.labelled_names();
     let named = profile.names.ids().filter(|name| is_named[name.index()]);
@@ -58,7 +58,7 @@ pub fn facts_of_profile(binary: &Binary<'_>, profile: &Profile) -> Result<Facts>
     let (selection, records) = rayon::join(select, || section.map(|section| section.records()).transpose());
     let keying = Keying::of(binary, false);
     let selection = selection?;
-    Ok(Facts {
+    Ok(BinaryFacts {
         instances: sizes::instances(code, &selection, keying, section.zip(records?.as_deref())),
         views: Some(Inlinable::of(code, &selection.functions, &profile.names).into_views()),
         aliased: calls::aliased(code, &profile.names, &selection.discarded),
@@ -67,12 +67,12 @@ pub fn facts_of_profile(binary: &Binary<'_>, profile: &Profile) -> Result<Facts>
 }
 
 /// What every policy is told, and needs no debug info.
-pub fn facts_of_symbols(code: &Code<'_>) -> Facts {
+pub fn facts_of_symbols(code: &Code<'_>) -> BinaryFacts {
     let symbols = code.symbols.all().chunk_by(|a, b| a.address == b.address);
     let largest = symbols.filter_map(|aliases| aliases.iter().map(|symbol| symbol.function_size).max());
     let mut sizes: Vec<_> = largest.filter(|&size| size > 0).collect();
     sizes.sort_unstable();
-    Facts { function_sizes: sizes, ..Facts::default() }
+    BinaryFacts { function_sizes: sizes, ..BinaryFacts::default() }
 }
 
 fn is_inlinable(map: &CodeMap) -> Vec<bool> {
@@ -111,10 +111,10 @@ fn byte_shares(map: &CodeMap) -> HashMap<(NameId, Location), f32> {
     let executed: Vec<_> = map.extents.iter().filter(|extent| extent.is_executed).collect();
     let bytes = sum_by_key(executed.into_par_iter(), |extent, add| {
         let mut end = extent.range.end;
-        for position in (extent.marks.start as usize..extent.marks.end as usize).rev() {
-            let (mark, start) = (map.marks[position], map.addresses[position]);
-            if mark.kind != MarkKind::CallProbe && start < end {
-                add((map.scopes[mark.scope as usize].name, mark.location), (end.0 - start.0).into());
+        for position in (extent.points.start as usize..extent.points.end as usize).rev() {
+            let (point, start) = (map.points[position], map.addresses[position]);
+            if point.kind != PointKind::CallProbe && start < end {
+                add((map.scopes[point.scope as usize].name, point.location), (end.0 - start.0).into());
                 end = start;
             }
         }

@@ -1,10 +1,10 @@
-//! Marks from DWARF, for a profile that GCC will read. Its names are [`FunctionName`]s.
+//! Count points from DWARF, for a profile that GCC will read. Its names are [`FunctionName`]s.
 
 use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::selection::Selection;
-use super::{Mark, MarkKind, Portion, Scope};
+use super::{CountPoint, PointKind, Portion, Scope};
 use crate::binary::{self, Binary, Code, Declaration, Flow, Function, Language};
 use crate::compiler::gcc::{self, FunctionName, GcovVersion};
 use crate::context::discriminator::GccKeying;
@@ -85,7 +85,7 @@ fn portion<'a>(code: &Code<'a>, function: &Function<'a>, names: &[&'a [u8]], key
     }
     // The call to a part has no line of its own, and may seem to be on the part's first, which would count twice.
     let mut line_of_part_call = None;
-    let marks = function.instructions.iter().rev().map(|instruction| {
+    let points = function.instructions.iter().rev().map(|instruction| {
         let decoded = code.instruction_at(instruction.address);
         line_of_part_call = match decoded.filter(|decoded| decoded.flow.can_branch()) {
             Some(branch) => code.symbols.names_at(branch.target).any(gcc::is_part).then_some(instruction.line),
@@ -97,12 +97,12 @@ fn portion<'a>(code: &Code<'a>, function: &Function<'a>, names: &[&'a [u8]], key
             decoded.is_some_and(|decoded| matches!(decoded.flow, Flow::IndirectCall | Flow::IndirectJump));
         let location = keying.location(line, declaration_line, instruction.discriminator, is_indirect);
         let duplication_factor = keying.duplication_factor(instruction.discriminator);
-        let kind = MarkKind::Instruction { bytes: instruction.length, duplication_factor, leads: false };
-        (instruction.address, Mark { scope: owners[instruction.scope as usize], location, kind })
+        let kind = PointKind::Instruction { bytes: instruction.length, duplication_factor, is_representative: false };
+        (instruction.address, CountPoint { scope: owners[instruction.scope as usize], location, kind })
     });
-    let mut marks: Vec<_> = marks.collect();
-    marks.reverse();
-    Portion { scopes, marks, callee: Some(names[0]), ..Portion::default() }
+    let mut points: Vec<_> = points.collect();
+    points.reverse();
+    Portion { scopes, points, callee: Some(names[0]), ..Portion::default() }
 }
 
 /// The symbol that the compiler gave a function. DWARF alone tells no clones apart, and has no mangled name for a

@@ -1,6 +1,6 @@
 //! The code map: what the sampled code stands for in the source.
 //!
-//! Lines and probes meet here. Either gives *marks*, the countable points of the code, each in a *scope*, which is
+//! Lines and probes meet here. Either gives *count points*, the places where executions are counted, each in a *scope*, which is
 //! a function or one inlined copy of it.
 
 mod assemble;
@@ -13,8 +13,8 @@ mod coverage;
 mod facts;
 mod for_gcc;
 mod inlinable;
-mod leading;
-mod marks;
+mod points;
+mod representative;
 mod selection;
 mod sizes;
 
@@ -28,15 +28,15 @@ pub use call_sites::call_sites;
 pub use calls::CallSite;
 pub use coverage::{Coverage, Gap};
 pub use facts::{WantedFacts, facts_of_counts, facts_of_flat_profile, facts_of_profile, facts_of_symbols};
-pub use marks::{CodeMark, FunctionMarks, MarkedScope, marks_of};
+pub use points::{CodeMark, FunctionPoints, MarkedScope, points_of};
 pub use selection::function_names;
 
 use super::discriminator::Keying;
-use super::{Input, Instance, Options, Purpose, Reader, Stacks};
+use super::{CompilerFamily, Input, Instance, Options, Purpose, Stacks};
 use crate::binary::{Binary, Code, CodeAddress, Detail};
 use crate::collections::Groups;
 use crate::compiler::gcc;
-use crate::profile::{Frame, Layout, Location, NameId, Names};
+use crate::profile::{Frame, Location, NameId, Names, TreeKind};
 use assemble::Assembled;
 use inlinable::Inlinable;
 use selection::Selection;
@@ -68,8 +68,8 @@ pub struct CodeMap {
     /// With probes: by name.
     pub(super) checksums: Vec<u64>,
     /// In address order.
-    pub(super) marks: Vec<Mark>,
-    /// By mark.
+    pub(super) points: Vec<CountPoint>,
+    /// By point.
     pub(super) addresses: Vec<CodeAddress>,
     /// In address order.
     pub(super) extents: Vec<Extent>,
@@ -89,19 +89,19 @@ pub(super) struct Scope<Name = NameId> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Mark {
+pub(super) struct CountPoint {
     pub scope: u32,
     pub location: Location,
-    pub kind: MarkKind,
+    pub kind: PointKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum MarkKind {
+pub(super) enum PointKind {
     Instruction {
         bytes: u8,
         duplication_factor: u16,
-        /// It stands for its line; see [`leading`].
-        leads: bool,
+        /// It stands for its line; see [`representative`].
+        is_representative: bool,
     },
     /// The block probe with index 1.
     EntryProbe,
@@ -116,9 +116,9 @@ pub(super) struct Extent {
     pub function: NameId,
     /// The name for a call to its first instruction; `None` if calls do not enter here.
     pub callee: Option<NameId>,
-    /// Whether a range of this function ran, so that its other marks are known not to have.
+    /// Whether a range of this function ran, so that its other points are known not to have.
     pub is_executed: bool,
-    pub marks: Range<u32>,
+    pub points: Range<u32>,
 }
 
 /// One function's share of the map, with its names still borrowed.
@@ -126,7 +126,7 @@ pub(super) struct Extent {
 struct Portion<'a> {
     scopes: Vec<Scope<&'a [u8]>>,
     /// In address order.
-    marks: Vec<(CodeAddress, Mark)>,
+    points: Vec<(CodeAddress, CountPoint)>,
     /// By scope, or empty.
     zero_sets: Groups<Location>,
     checksums: Vec<u64>,
@@ -140,7 +140,8 @@ pub(super) fn build<'a>(
     purpose: Purpose,
 ) -> Result<CodeMap> {
     let mut with_probes = None;
-    if let Some(section) = binary.probe_section()?.filter(|_| !options.ignore_probes && options.reader == Reader::Llvm)
+    if let Some(section) =
+        binary.probe_section()?.filter(|_| !options.ignore_probes && options.compiler_family == CompilerFamily::Llvm)
     {
         let map = build_with(binary, input, options, purpose, Some(section))?;
         if map.coverage.undescribed_share() <= MAX_SHARE_WITHOUT_PROBES {
@@ -162,7 +163,7 @@ fn build_with<'a>(
     purpose: Purpose,
     probes: Option<crate::binary::ProbeSection<'a>>,
 ) -> Result<CodeMap> {
-    let has_contexts = input.layout(options) == Layout::Contexts;
+    let has_contexts = input.tree_kind(options) == TreeKind::Contexts;
     let detail = match (probes, has_contexts) {
         (None, _) => Detail::Lines,
         (Some(_), true) => Detail::Scopes,
@@ -183,7 +184,9 @@ fn build_with<'a>(
     let (portions, sizes) = rayon::join(
         || match probes {
             Some((section, records)) => by_probe::portions(&binary.code, &selection, section, records),
-            None if let Reader::Gcc(chosen) = options.reader => Ok(for_gcc::portions(binary, &selection, chosen)),
+            None if let CompilerFamily::Gcc(chosen) = options.compiler_family => {
+                Ok(for_gcc::portions(binary, &selection, chosen))
+            }
             None => Ok(by_line::portions(&selection, keying)),
         },
         || if has_contexts { sizes::instances(&binary.code, &selection, keying, probes) } else { Vec::new() },
@@ -203,14 +206,16 @@ fn build_with<'a>(
         || assemble::assemble(&selection, &portions, &input_names),
         || Coverage::of(&binary.code, &input.counts, &selection, &portions),
     );
-    let Assembled { names, mut input_names, scopes, zero_sets, checksums, marks, addresses, extents } = assembled;
+    let Assembled { names, mut input_names, scopes, zero_sets, checksums, points, addresses, extents } = assembled;
     let vtables =
         input.vtable_loads.iter().map(|load| load.instruction).zip(input_names.drain(first_vtable..)).collect();
     let inlinable = match purpose {
         Purpose::AsSampled => Inlinable::default(),
         Purpose::Preinliner | Purpose::FollowsCompiler => Inlinable::of(&binary.code, &selection.functions, &names),
     };
-    let aliased = match options.reader == Reader::Llvm && coverage.compilers.notable().any(|it| !it.is_rustc()) {
+    let aliased = match options.compiler_family == CompilerFamily::Llvm
+        && coverage.compilers.notable().any(|it| !it.is_rustc())
+    {
         true => calls::aliased(&binary.code, &names, &selection.discarded),
         false => HashSet::default(),
     };
@@ -229,12 +234,12 @@ fn build_with<'a>(
         copies: copies(&binary.code, &selection, &portions),
         zero_sets,
         checksums,
-        marks,
+        points,
         addresses,
         extents,
     };
     if map.lines_add_up() {
-        leading::mark_leading(&binary.code, &mut map, &input.counts);
+        representative::choose_representatives(&binary.code, &mut map, &input.counts);
     }
     Ok(map)
 }
@@ -267,27 +272,27 @@ impl CodeMap {
         self.purpose != Purpose::AsSampled && !self.by_probe
     }
 
-    /// The marks of the instructions from `first` to `last`.
-    pub(super) fn marks_in(&self, first: CodeAddress, last: CodeAddress) -> Range<u32> {
+    /// The points of the instructions from `first` to `last`.
+    pub(super) fn points_in(&self, first: CodeAddress, last: CodeAddress) -> Range<u32> {
         let start = self.addresses.partition_point(|&address| address < first);
         start as u32..(start + self.addresses[start..].iter().take_while(|&&address| address <= last).count()) as u32
     }
 
-    /// The mark that stands for a call or branch at `address`: its instruction, or its call probe.
-    pub(super) fn call_mark(&self, address: CodeAddress) -> Option<u32> {
-        let is_call = |kind| matches!(kind, MarkKind::Instruction { .. } | MarkKind::CallProbe);
-        self.marks_in(address, address).find(|&mark| is_call(self.marks[mark as usize].kind))
+    /// The point that stands for a call or branch at `address`: its instruction, or its call probe.
+    pub(super) fn call_point(&self, address: CodeAddress) -> Option<u32> {
+        let is_call = |kind| matches!(kind, PointKind::Instruction { .. } | PointKind::CallProbe);
+        self.points_in(address, address).find(|&point| is_call(self.points[point as usize].kind))
     }
 
-    /// Where a context names the call at `mark`. A call probe goes by its index alone.
+    /// Where a context names the call at `point`. A call probe goes by its index alone.
     #[inline]
-    pub(super) fn site_of(&self, mark: Mark) -> Location {
-        if self.by_probe { Location { discriminator: 0, ..mark.location } } else { mark.location }
+    pub(super) fn site_of(&self, point: CountPoint) -> Location {
+        if self.by_probe { Location { discriminator: 0, ..point.location } } else { point.location }
     }
 
-    fn call_site(&self, mark: u32) -> CallSite {
-        let mark = self.marks[mark as usize];
-        (self.scopes[mark.scope as usize].name, self.site_of(mark))
+    fn call_site(&self, point: u32) -> CallSite {
+        let point = self.points[point as usize];
+        (self.scopes[point.scope as usize].name, self.site_of(point))
     }
 
     /// Each with its caller.

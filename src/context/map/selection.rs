@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::binary::{Binary, Code, CodeAddress, Detail, Found, Function, MissingFile, RenamedInlinees, Scope, suffix};
 use crate::context::{Input, Options, Stacks};
 use crate::counts::Edge;
-use crate::profile::Layout;
+use crate::profile::TreeKind;
 
 /// How the counts touch a function. Functions of one name are one to the compiler, and share the highest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,14 +54,14 @@ impl<'a> Selection<'a> {
             }
         }
         touched.extend(input.vtable_loads.iter().map(|load| (load.instruction, Touch::Caller)));
-        match (input.layout(options), &input.stacks) {
-            (Layout::Nested, _) if options.zero_all_functions => touched.extend(everything(code)),
-            (Layout::Nested, _) => {}
-            (Layout::Contexts, Stacks::Calls { .. }) => {
+        match (input.tree_kind(options), &input.stacks) {
+            (TreeKind::Nested, _) if options.zero_all_functions => touched.extend(everything(code)),
+            (TreeKind::Nested, _) => {}
+            (TreeKind::Contexts, Stacks::Calls { .. }) => {
                 let calls: HashSet<_> = counts.stacks.nodes().map(|stack| counts.stacks.label(stack)).collect();
                 touched.extend(calls.into_iter().map(|call| (call, Touch::Caller)));
             }
-            (Layout::Contexts, Stacks::Named(contexts)) => {
+            (TreeKind::Contexts, Stacks::Named(contexts)) => {
                 let names: HashSet<_> = contexts.iter().flatten().map(|&(_, name)| name).collect();
                 let starts = copies_of(code, |stem| names.contains(stem));
                 touched.extend(starts.into_iter().map(|start| (start, Touch::Caller)));

@@ -62,7 +62,7 @@ fn add_optimized_away(code: &Code<'_>, section: ProbeSection<'_>, records: &[Rec
     let mut positions: Vec<_> = last_records.into_values().flatten().collect();
     positions.sort_unstable();
     let decoded: Vec<_> =
-        positions.into_par_iter().map(|position| section.decode(records[position], 0, &code.layout)).collect();
+        positions.into_par_iter().map(|position| section.decode(records[position], 0, &code.address_map)).collect();
     for record in decoded {
         let first = instances.len();
         instances.extend(record.instances.iter().map(|instance| Instance {

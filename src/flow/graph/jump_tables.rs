@@ -126,7 +126,7 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
                 decoder
                     .effect(
                         code.bytes(instruction.address..instruction.end()),
-                        code.layout.link_address(instruction.address),
+                        code.address_map.link_address(instruction.address),
                     )
                     .0
             })
@@ -271,6 +271,6 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
             (_, true) => ((self.image.number(place, bytes.into())? << unused_bits) as i64 >> unused_bits) as u64,
             (_, false) => self.image.number(place, bytes.into())?,
         };
-        Some(self.code.layout.code_address(addend.wrapping_add(entry << shift)))
+        Some(self.code.address_map.code_address(addend.wrapping_add(entry << shift)))
     }
 }

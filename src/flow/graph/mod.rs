@@ -76,7 +76,7 @@ impl<'b, 'a> Graphs<'b, 'a> {
         guess::connect(&mut body, &sampled, &mut reached);
         let graph = blocks::cut(&body, &reached);
         let verdict = graph.check(code);
-        debug_assert_eq!(verdict, Ok(()), "in the function at {:#x}", code.layout.link_address(entry));
+        debug_assert_eq!(verdict, Ok(()), "in the function at {:#x}", code.address_map.link_address(entry));
         if verdict.is_ok() { graph } else { Graph::default() }
     }
 

@@ -46,7 +46,7 @@ pub(super) struct NoReturn<'r, 'b, 'a> {
 impl NoReturn<'_, '_, '_> {
     pub fn call(&self, call: Instruction) -> bool {
         if call.flow == Flow::IndirectCall {
-            return self.through_pointer(self.code.layout.link_address(call.address), 1, MAX_TAIL_CALLS);
+            return self.through_pointer(self.code.address_map.link_address(call.address), 1, MAX_TAIL_CALLS);
         }
         let known = || self.known.lock().expect("no thread panics with it");
         let cached = known().get(&call.target).copied();
@@ -63,7 +63,7 @@ impl NoReturn<'_, '_, '_> {
             return false;
         };
         if self.code.span_at(entry).is_none() {
-            return self.through_pointer(self.code.layout.link_address(entry), MAX_STUB_INSTRUCTIONS, tail_calls);
+            return self.through_pointer(self.code.address_map.link_address(entry), MAX_STUB_INSTRUCTIONS, tail_calls);
         }
         let parts = self.parts.of(entry);
         let instructions = || parts.iter().flat_map(|part| self.code.instructions_in(part.clone()));
@@ -92,7 +92,7 @@ impl NoReturn<'_, '_, '_> {
                     break;
                 };
                 return match self.image.pointer(first) {
-                    Some(Pointee::Own(target)) => self.function(self.code.layout.code_address(target), tail_calls),
+                    Some(Pointee::Own(target)) => self.function(self.code.address_map.code_address(target), tail_calls),
                     Some(Pointee::Imported(name)) => is_known_import(name),
                     None => false,
                 };

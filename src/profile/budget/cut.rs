@@ -11,7 +11,7 @@ use super::ranking::{Ranking, Selection, thinned};
 use crate::collections::{Groups, NodeId, Rows};
 use crate::profile::regroup::{Plan, regroup};
 use crate::profile::unnest::{add_calls, call_to};
-use crate::profile::{Attributes, Body, Entry, Frame, Header, Item, Layout, Losses, Profile};
+use crate::profile::{Attributes, Body, Entry, Frame, Header, Item, Losses, Profile, TreeKind};
 
 /// A call target must have the counts of this many bytes, because it often brings a name along.
 const TARGET_BYTES: f64 = 8.0;
@@ -43,7 +43,7 @@ pub fn cut(profile: &Profile, ranking: &Ranking, selection: &Selection, rounds: 
     let children = |node| profile.callees(node).filter(|(_, child)| is_kept(child));
     let at_top_level = |&node: &NodeId| (Frame::top_level(shape.label(node).name), node);
     let mut smaller = regroup(Plan {
-        layout: profile.layout,
+        tree_kind: profile.tree_kind,
         names: &profile.names,
         zero_sets: &Groups::default(),
         top_level: children(NodeId::ROOT).chain(merged.iter().map(at_top_level)).collect(),
@@ -112,7 +112,7 @@ fn with_lost_inlinees_as_calls(
     }
     entries.extend_from_slice(own);
     // The callers of un-nested contexts list their calls already.
-    if profile.layout == Layout::Contexts {
+    if profile.tree_kind == TreeKind::Contexts {
         return Some(header);
     }
     calls.clear();
@@ -148,7 +148,7 @@ fn coarsen(profile: &mut Profile, price: f64, rounds: bool) {
         Some(Header { total, head: round(header.head), ..header })
     };
     profile.bodies = Rows::build(profile.shape.node_count(), Vec::new, coarse);
-    if profile.layout == Layout::Nested {
+    if profile.tree_kind == TreeKind::Nested {
         for node in profile.shape.nodes().rev() {
             let inner = profile.shape.children(node).fold(0u64, |sum, child| sum.saturating_add(profile.total(child)));
             if let Some(header) = profile.bodies.header_mut(node.index()) {

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::collections::NodeId;
 use crate::profile::unnest::entry_counts;
-use crate::profile::{Entry, Item, Layout, Profile};
+use crate::profile::{Entry, Item, Profile, TreeKind};
 
 // What things add to a compressed file, in bytes, roughly. Only their proportions decide what is kept.
 const ZERO_COST: f64 = 1.2;
@@ -155,10 +155,10 @@ fn worths(profile: &Profile, hashed_names: bool) -> Vec<Worth> {
         let name_cost = if hashed_names { HASH_COST } else { COST_PER_LETTER * profile.names.text(name).len() as f64 };
         // All bodies of a function share its name, and repeats of its checksum compress well.
         let shared = name_cost + if profile.traits.probes { HASH_COST } else { 0.0 };
-        let listing = match profile.layout {
-            Layout::Contexts => OFFSET_COST + FRAME_COST * f64::from(depth),
-            Layout::Nested if depth == 1 => OFFSET_COST,
-            Layout::Nested => 0.0,
+        let listing = match profile.tree_kind {
+            TreeKind::Contexts => OFFSET_COST + FRAME_COST * f64::from(depth),
+            TreeKind::Nested if depth == 1 => OFFSET_COST,
+            TreeKind::Nested => 0.0,
         };
         let cost = HEADING_COST + listing + shared / f64::from(uses[name.index()].max(1));
         let entries = thinned(body.entries, profile.traits.probes);

@@ -11,10 +11,10 @@ use super::Format;
 use super::allowance::{Allowance, Meter, cost};
 use super::binary::{Cursor, EXTENSIBLE_MAGIC, RAW_MAGIC, READABLE_VERSIONS, VERSION, flag, section};
 use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
-use crate::collections::raise;
+use crate::collections::add_saturating;
 use crate::guid::Guid;
 use crate::profile::summary::Summary;
-use crate::profile::{Attributes, Frame, Hashed, Header, Item, Layout, Location, NameId, Names, Traits};
+use crate::profile::{Attributes, Frame, Hashed, Header, Item, Location, NameId, Names, Traits, TreeKind};
 
 /// The most that the sections of a file may hold together, uncompressed.
 const MAX_CONTENTS: u64 = u32::MAX as u64;
@@ -40,14 +40,14 @@ pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
         Extent::uncompressed(section::FUNCTIONS, input.0.len()),
     ];
     let places = ids.iter().map(|&name| Place::top_level(name)).collect();
-    let tables = Tables { layout: Layout::Nested, vtables: false, ids, places, callers: Draft::default() };
+    let tables = Tables { tree_kind: TreeKind::Nested, vtables: false, ids, places, callers: Draft::default() };
     let (draft, read) = allowance.metered(|meter| tables.functions(input.0, meter))?;
     // Nothing else shows a cut that falls between two functions.
     ensure!(read >= summary.functions, "it has {read} of its {} functions", summary.functions);
     Ok(Parsed {
         extras: Extras { summary: Some(summary), ..Extras::default() },
         drafts: vec![draft],
-        layout: Layout::Nested,
+        tree_kind: TreeKind::Nested,
         traits: Traits::default(),
         names,
         format: Format::Binary,
@@ -60,7 +60,7 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
     let (sections, extents) = read_sections(file, &allowance)?;
     let all = |kind| sections.iter().filter(move |section| section.kind == kind);
     let summary = all(section::SUMMARY).next().context("it has no summary")?;
-    let layout = if summary.has(flag::SUMMARY_CONTEXTS) { Layout::Contexts } else { Layout::Nested };
+    let tree_kind = if summary.has(flag::SUMMARY_CONTEXTS) { TreeKind::Contexts } else { TreeKind::Nested };
     let traits = Traits {
         probes: all(section::METADATA).any(|metadata| metadata.has(flag::METADATA_CHECKSUMS)),
         flow_sensitive: summary.has(flag::SUMMARY_FLOW_SENSITIVE),
@@ -73,14 +73,14 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
         allowance.metered(|meter| name_table.read(|input| read_names(input, name_table.flags, meter)))?;
 
     let mut callers = Draft::<C>::default();
-    let places = match layout {
-        Layout::Nested => ids.iter().map(|&name| Place::top_level(name)).collect(),
-        Layout::Contexts => {
+    let places = match tree_kind {
+        TreeKind::Nested => ids.iter().map(|&name| Place::top_level(name)).collect(),
+        TreeKind::Contexts => {
             let table = all(section::CONTEXTS).next().context("it has no context table")?;
             allowance.metered(|meter| table.read(|input| read_contexts(input, &ids, &mut callers, meter)))?
         }
     };
-    let mut tables = Tables { layout, vtables: summary.has(flag::SUMMARY_VTABLES), ids, places, callers };
+    let mut tables = Tables { tree_kind, vtables: summary.has(flag::SUMMARY_VTABLES), ids, places, callers };
 
     // The split layout has two sections of functions, each after its own table of offsets.
     let (mut chunks, mut offsets) = (Vec::new(), Vec::new());
@@ -103,7 +103,7 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
     let symbol_list = all(section::SYMBOL_LIST).map(|list| &*list.bytes).collect::<Vec<_>>().concat();
     allowance.spend(cost::NAME * memchr::memchr_iter(0, &symbol_list).count() as u64)?;
     let extras = Extras { symbol_list, partial: summary.has(flag::SUMMARY_PARTIAL), summary: Some(stated) };
-    Ok(Parsed { drafts, layout, traits, names, format: Format::ExtBinary, extents, extras })
+    Ok(Parsed { drafts, tree_kind, traits, names, format: Format::ExtBinary, extents, extras })
 }
 
 struct Section<'a> {
@@ -140,7 +140,7 @@ fn read_sections<'a>(file: &'a [u8], allowance: &Allowance) -> Result<(Vec<Secti
         if plain_size.is_some() {
             ensure!(bytes.number()? == bytes.0.len() as u64, "a compressed section has the wrong size");
         }
-        raise(&mut contents, plain_size.unwrap_or(size));
+        add_saturating(&mut contents, plain_size.unwrap_or(size));
         stored.push((kind, flags, bytes.0, plain_size));
         extents.push(Extent { kind, stored: size as usize, plain: plain_size.unwrap_or(size) as usize });
     }
@@ -231,7 +231,7 @@ fn cut_at_offsets<'a>(functions: &'a [u8], mut offsets: Vec<u32>, chunks: &mut V
 
 /// What the indices in functions and metadata refer to.
 struct Tables<C> {
-    layout: Layout,
+    tree_kind: TreeKind,
     vtables: bool,
     ids: Vec<NameId>,
     /// Of top-level profiles: by context index, or by name index if the profile is nested.
@@ -292,7 +292,7 @@ impl<C: Contents> Tables<C> {
             let attributes =
                 Attributes(if section.has(flag::METADATA_ATTRIBUTES) { input.small_number()? } else { 0 });
             draft.open(place, Header { checksum, attributes, ..Header::default() });
-            if self.layout == Layout::Nested { input.number() } else { Ok(0) }
+            if self.tree_kind == TreeKind::Nested { input.number() } else { Ok(0) }
         };
         while !input.0.is_empty() {
             self.tree(section::METADATA, &mut input, &mut draft, start, |_, _| Ok(()))?;
@@ -312,7 +312,7 @@ impl<C: Contents> Tables<C> {
     ) -> Result<()> {
         let place = input.element_of(&self.places)?;
         let (mut unread, mut outer_unread) = (start(input, draft, place)?, Vec::new());
-        ensure!(unread == 0 || self.layout == Layout::Nested, "a context has inlinees");
+        ensure!(unread == 0 || self.tree_kind == TreeKind::Nested, "a context has inlinees");
         loop {
             if unread > 0 {
                 draft.contents.reach(section, input.0.len());

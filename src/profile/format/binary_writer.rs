@@ -6,7 +6,7 @@ use super::binary::{Put, RAW_MAGIC, VERSION};
 use super::listing::{self, Step};
 use crate::collections::NodeId;
 use crate::profile::summary::Summary;
-use crate::profile::{Layout, Location, NameId, Profile};
+use crate::profile::{Location, NameId, Profile, TreeKind};
 
 pub fn write_raw(profile: &Profile, given: Option<&Summary>) -> Vec<u8> {
     let writer = Writer::new(profile, false);
@@ -62,7 +62,7 @@ impl<'a> Writer<'a> {
 
     pub fn context_table(&self) -> Vec<u8> {
         let shape = &self.profile.shape;
-        let contexts = if self.profile.layout == Layout::Contexts { &self.by_name[..] } else { &[] };
+        let contexts = if self.profile.tree_kind == TreeKind::Contexts { &self.by_name[..] } else { &[] };
         let mut start = Vec::new();
         start.size(contexts.len());
         let pieces = listing::in_pieces(contexts, |contexts| {
@@ -100,7 +100,7 @@ impl<'a> Writer<'a> {
             offsets.push((self.reference(function), offset));
             offset += size;
         }
-        if self.profile.layout == Layout::Contexts {
+        if self.profile.tree_kind == TreeKind::Contexts {
             offsets.par_sort_unstable();
         }
         let mut table = Vec::new();
@@ -154,7 +154,7 @@ impl<'a> Writer<'a> {
                     if attributes {
                         out.number(header.attributes.0.into());
                     }
-                    if profile.layout == Layout::Nested {
+                    if profile.tree_kind == TreeKind::Nested {
                         out.size(listing::inlinees(profile, node).len());
                     }
                 });
@@ -177,9 +177,9 @@ impl<'a> Writer<'a> {
 
     /// A top-level profile's position in the table of contexts or of names.
     fn reference(&self, (node, position): (NodeId, usize)) -> usize {
-        match self.profile.layout {
-            Layout::Contexts => position,
-            Layout::Nested => self.name_positions[self.profile.shape.label(node).name.index()] as usize,
+        match self.profile.tree_kind {
+            TreeKind::Contexts => position,
+            TreeKind::Nested => self.name_positions[self.profile.shape.label(node).name.index()] as usize,
         }
     }
 

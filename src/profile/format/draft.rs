@@ -9,13 +9,13 @@ use super::Format;
 use crate::collections::Groups;
 use crate::profile::regroup::{Plan, regroup};
 use crate::profile::summary::Summary;
-use crate::profile::{Body, Entry, Frame, Header, Item, Layout, Location, Losses, NameId, Names, Profile, Traits};
+use crate::profile::{Body, Entry, Frame, Header, Item, Location, Losses, NameId, Names, Profile, Traits, TreeKind};
 
 /// A file that has been read.
 pub struct Parsed<C = Bodies> {
     /// All but the first [extend](Draft::extending) the first, or refer to no other.
     pub drafts: Vec<Draft<C>>,
-    pub layout: Layout,
+    pub tree_kind: TreeKind,
     pub traits: Traits,
     pub names: Names,
     pub format: Format,
@@ -49,7 +49,7 @@ impl Extent {
 }
 
 /// Joins drafts into a profile.
-pub fn assemble(Parsed { mut drafts, layout, traits, names, .. }: Parsed) -> (Profile, Losses) {
+pub fn assemble(Parsed { mut drafts, tree_kind, traits, names, .. }: Parsed) -> (Profile, Losses) {
     attach_metadata(&mut drafts);
     let (mut first_ids, mut node_count) = (Vec::new(), 1);
     for draft in &drafts {
@@ -73,7 +73,7 @@ pub fn assemble(Parsed { mut drafts, layout, traits, names, .. }: Parsed) -> (Pr
         Some(Body { header: (*header)?, entries })
     };
     let regrouped = regroup(Plan {
-        layout,
+        tree_kind,
         names: &names,
         zero_sets: &Groups::default(),
         top_level: children(0).collect(),

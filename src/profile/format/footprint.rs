@@ -13,13 +13,13 @@ use super::Format;
 use super::binary::section;
 use super::draft::{Draft, Extent, Parsed, Place};
 use super::tally::Tally;
-use crate::collections::{coalesce, raise};
-use crate::profile::{Entry, Frame, Item, Layout, Names, Thresholds, Traits};
+use crate::collections::{add_saturating, coalesce};
+use crate::profile::{Entry, Frame, Item, Names, Thresholds, Traits, TreeKind};
 
 #[derive(Clone, Debug)]
 pub struct Footprint {
     pub format: Format,
-    pub layout: Layout,
+    pub tree_kind: TreeKind,
     pub traits: Traits,
     pub names: Names,
     /// With the header. They add up to the file.
@@ -60,7 +60,7 @@ pub struct Part {
 
 impl Footprint {
     pub(super) fn of(parsed: Parsed<Tally>, file_bytes: usize) -> Result<Self> {
-        let Parsed { drafts, layout, traits, names, format, extents, .. } = parsed;
+        let Parsed { drafts, tree_kind, traits, names, format, extents, .. } = parsed;
         let unused = file_bytes.checked_sub(extents.iter().map(|extent| extent.stored).sum());
         let unused = unused.context("the profile is damaged (its sections overlap); make it again")? as u64;
         let mut sections: Vec<_> = extents.iter().map(Section::of).collect();
@@ -72,13 +72,13 @@ impl Footprint {
             let peak = &mut parts[*part as usize].peak;
             *peak = entry.count.max(*peak);
         }
-        pass_on(&mut parts, layout);
+        pass_on(&mut parts, tree_kind);
         if format != Format::Text {
             charge_names(&mut parts, &entries, &names, &mut shares);
         }
         parts[0].bytes = (file_bytes as u64).saturating_sub(parts.iter().map(|part| part.bytes).sum());
-        let thresholds = thresholds(&parts, &entries, layout);
-        Ok(Self { format, layout, traits, names, sections, parts, thresholds })
+        let thresholds = thresholds(&parts, &entries, tree_kind);
+        Ok(Self { format, tree_kind, traits, names, sections, parts, thresholds })
     }
 }
 
@@ -163,7 +163,7 @@ fn join(drafts: &[Draft<Tally>], shares: &mut Shares) -> (Vec<Part>, Vec<(u32, E
             };
             ids.push(last);
             let part = &mut parts[last as usize];
-            raise(&mut part.samples, node.total);
+            add_saturating(&mut part.samples, node.total);
             part.bytes += share.take(node.bytes.into());
             part.has_body |= node.has_body;
             part.is_copy |= node.is_copy && node.is_inlinee;
@@ -184,8 +184,8 @@ fn join(drafts: &[Draft<Tally>], shares: &mut Shares) -> (Vec<Part>, Vec<(u32, E
 }
 
 /// Takes inlinees out of totals, marks those of copies, and raises the peak of whatever a hotter part depends on.
-fn pass_on(parts: &mut [Part], layout: Layout) {
-    if layout == Layout::Nested {
+fn pass_on(parts: &mut [Part], tree_kind: TreeKind) {
+    if tree_kind == TreeKind::Nested {
         for index in 1..parts.len() {
             let Part { parent, samples, .. } = parts[index];
             let parent = &mut parts[parent as usize];
@@ -196,7 +196,7 @@ fn pass_on(parts: &mut [Part], layout: Layout) {
     for index in (1..parts.len()).rev() {
         let Part { parent, peak, .. } = parts[index];
         let parent = &mut parts[parent as usize];
-        if layout == Layout::Nested || !parent.has_body {
+        if tree_kind == TreeKind::Nested || !parent.has_body {
             parent.peak = parent.peak.max(peak);
         }
     }
@@ -225,13 +225,13 @@ fn charge_names(parts: &mut [Part], entries: &[(u32, Entry)], names: &Names, sha
 }
 
 /// As in the summary, copies are left out, and un-nested contexts of one function count as one profile.
-fn thresholds(parts: &[Part], entries: &[(u32, Entry)], layout: Layout) -> Thresholds {
+fn thresholds(parts: &[Part], entries: &[(u32, Entry)], tree_kind: TreeKind) -> Thresholds {
     let records = entries.iter().map(|(part, entry)| (&parts[*part as usize], entry));
     let records = records.filter(|(part, entry)| entry.item == Item::Record && !part.is_copy);
-    if layout == Layout::Nested {
+    if tree_kind == TreeKind::Nested {
         return Thresholds::of_counts(records.map(|(_, entry)| entry.count).collect());
     }
     let mut sums: Vec<_> = records.map(|(part, entry)| ((part.frame.name, entry.location), entry.count)).collect();
-    coalesce(&mut sums, 0, |sum| sum.0, |sum, other| raise(&mut sum.1, other.1));
+    coalesce(&mut sums, 0, |sum| sum.0, |sum, other| add_saturating(&mut sum.1, other.1));
     Thresholds::of_counts(sums.into_iter().map(|sum| sum.1).collect())
 }

@@ -13,10 +13,10 @@
 use foldhash::HashMap;
 
 use super::gcc_names::GccNames;
-use crate::collections::{Groups, NodeId, Rows, coalesce, raise};
+use crate::collections::{Groups, NodeId, Rows, add_saturating, coalesce};
 use crate::compiler::gcc::{self, FunctionName, GcovVersion};
 use crate::profile::regroup::{Plan, regroup};
-use crate::profile::{Body, Entry, Frame, Header, Item, Layout, Location, Losses, NameId, Profile};
+use crate::profile::{Body, Entry, Frame, Header, Item, Location, Losses, NameId, Profile, TreeKind};
 
 /// The levels of inlined calls in a top-level copy of an inlined function. The limit keeps the file linear in size.
 const MAX_COPIED_DEPTH: u32 = 16;
@@ -83,7 +83,7 @@ pub(super) fn instances(profile: &Profile, version: GcovVersion) -> (Profile, Ve
         entries: bodies.items(node.index()),
     };
     let mut instances = regroup(Plan {
-        layout: Layout::Nested,
+        tree_kind: TreeKind::Nested,
         names: &names,
         zero_sets: &Groups::default(),
         top_level: top_level.collect(),
@@ -190,8 +190,8 @@ impl Source<'_> {
                     && self.is_part[part.index()]
                     && self.ids[part.index()] == self.ids[name.index()]
                 {
-                    raise(&mut calls_to_part, entry.count);
-                    raise(&mut continuations[part.index()], entry.count);
+                    add_saturating(&mut calls_to_part, entry.count);
+                    add_saturating(&mut continuations[part.index()], entry.count);
                 }
             }
             // An inlined call leaves no branch, so it is as frequent as its first line that ran.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use rayon::prelude::*;
 
 use crate::collections::NodeId;
-use crate::profile::{Entry, Item, Layout, Location, NameId, Profile};
+use crate::profile::{Entry, Item, Location, NameId, Profile, TreeKind};
 
 /// The names that a file must list, in order, and by name id the index of each, counted from `first`.
 pub fn used_names(profile: &Profile, vtables: bool, first: u32) -> (Vec<NameId>, Vec<u32>) {
@@ -37,7 +37,7 @@ pub fn used_names(profile: &Profile, vtables: bool, first: u32) -> (Vec<NameId>,
 /// The nodes that are written at top level, ordered by name, or frame by frame if they are contexts.
 pub fn by_name(profile: &Profile) -> Vec<NodeId> {
     let shape = &profile.shape;
-    if profile.layout == Layout::Nested {
+    if profile.tree_kind == TreeKind::Nested {
         return shape.children(NodeId::ROOT).collect();
     }
     let (mut pending, mut contexts) = (vec![NodeId::ROOT], Vec::new());
@@ -97,7 +97,7 @@ pub fn walk(profile: &Profile, top: NodeId, mut visit: impl FnMut(Step, usize)) 
 }
 
 pub fn inlinees(profile: &Profile, node: NodeId) -> impl ExactSizeIterator<Item = NodeId> {
-    profile.shape.children(node).take(if profile.layout == Layout::Nested { usize::MAX } else { 0 })
+    profile.shape.children(node).take(if profile.tree_kind == TreeKind::Nested { usize::MAX } else { 0 })
 }
 
 /// The entries of `node`, location by location.

@@ -28,7 +28,7 @@ pub(super) use sections::Sections;
 
 use self::draft::{Contents, Parsed, assemble};
 use super::summary::Summary;
-use super::{Layout, Losses, Profile};
+use super::{Losses, Profile, TreeKind};
 
 /// The format of a profile file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -96,14 +96,14 @@ pub(super) fn encode_with_summary(
             // The last node is among the deepest.
             let depth = profile.shape.nodes().next_back().map_or(0, |last| profile.shape.ancestry(last).count());
             ensure!(
-                profile.layout == Layout::Contexts || depth <= MAX_TEXT_DEPTH,
+                profile.tree_kind == TreeKind::Contexts || depth <= MAX_TEXT_DEPTH,
                 "the profile's inlinees are {depth} deep, and text is limited to {MAX_TEXT_DEPTH}; {remedy}"
             );
             Ok(text_writer::write(profile, summary))
         }
         Format::Binary => {
             ensure!(!profile.traits.probes, "the raw binary format cannot hold a pseudo-probe profile; {remedy}");
-            ensure!(profile.layout == Layout::Nested, "the raw binary format cannot hold contexts; {remedy}");
+            ensure!(profile.tree_kind == TreeKind::Nested, "the raw binary format cannot hold contexts; {remedy}");
             Ok(binary_writer::write_raw(profile, summary))
         }
         Format::Gcc(version) => Ok(gcc::write(profile, version)),

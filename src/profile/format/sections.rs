@@ -12,7 +12,7 @@ use super::binary::{EXTENSIBLE_MAGIC, Put, VERSION, flag, section};
 use super::binary_writer::{Writer, summary};
 use super::listing;
 use crate::profile::summary::Summary;
-use crate::profile::{Layout, Profile};
+use crate::profile::{Profile, TreeKind};
 
 const SECTIONS: usize = 7;
 /// The magic number, a version of one byte, and the table.
@@ -38,7 +38,7 @@ impl<'a> Sections<'a> {
         given: Option<&Summary>,
     ) -> Result<Self> {
         let writer = Writer::new(profile, options.vtables);
-        let (traits, contexts) = (profile.traits, profile.layout == Layout::Contexts);
+        let (traits, contexts) = (profile.traits, profile.tree_kind == TreeKind::Contexts);
         // LLVM leaves out the marks of copies unless the profile is pre-inlined, but heeds them if they are there.
         let attributes = contexts || traits.preinlined || profile.has_copy_marks();
         let ((summary, metadata), (functions, offsets)) = rayon::join(

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::text_reader::BYTE_ORDER_MARK;
 use super::{Format, WriteOptions, listing};
 use crate::collections::NodeId;
-use crate::profile::{Item, Layout, Profile};
+use crate::profile::{Item, Profile, TreeKind};
 
 /// Where text puts a name.
 #[derive(Clone, Copy)]
@@ -27,10 +27,10 @@ pub fn require_lossless(profile: &Profile, options: &WriteOptions) -> Result<()>
         let ids: Vec<_> = names.ids().collect();
         let fits: Vec<_> = ids.par_iter().map(|&name| positions.map(|at| fits_text(names.text(name), at))).collect();
         let misfit = |node| {
-            let position = match (profile.layout, profile.shape.parent(node)) {
-                (Layout::Contexts, _) => Position::Context,
-                (Layout::Nested, NodeId::ROOT) => Position::Function,
-                (Layout::Nested, _) => Position::Inlinee,
+            let position = match (profile.tree_kind, profile.shape.parent(node)) {
+                (TreeKind::Contexts, _) => Position::Context,
+                (TreeKind::Nested, NodeId::ROOT) => Position::Function,
+                (TreeKind::Nested, _) => Position::Inlinee,
             };
             let targets = profile.bodies.items(node.index()).iter().filter_map(|entry| match entry.item {
                 Item::Call(name) | Item::Vtable(name) => Some((name, Position::Target)),

@@ -13,7 +13,7 @@ use super::binary::section;
 use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
 use crate::collections::Groups;
 use crate::profile::summary::Summary;
-use crate::profile::{Attributes, Frame, Header, Item, Layout, Location, NameId, Names, Traits};
+use crate::profile::{Attributes, Frame, Header, Item, Location, NameId, Names, Traits, TreeKind};
 
 pub const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -35,11 +35,12 @@ pub fn read<C: Contents>(file: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<
          give what profgen or llvm-profgen wrote"
     );
     let first_function = text.lines().find(|line| starts_function(line));
-    let layout = if first_function.is_some_and(|line| line[0] == b'[') { Layout::Contexts } else { Layout::Nested };
+    let tree_kind =
+        if first_function.is_some_and(|line| line[0] == b'[') { TreeKind::Contexts } else { TreeKind::Nested };
 
     let size = (text.len() / (2 * rayon::current_num_threads())).clamp(*CHUNK_SIZES.start(), *CHUNK_SIZES.end());
     let chunks: Vec<_> = cut(text, size).collect();
-    let results: Vec<_> = chunks.into_par_iter().map(|chunk| Reader::<C>::read(chunk, layout, &release)).collect();
+    let results: Vec<_> = chunks.into_par_iter().map(|chunk| Reader::<C>::read(chunk, tree_kind, &release)).collect();
     let readers = results.into_iter().collect::<Result<Vec<_>, _>>().map_err(|(line, error)| {
         let before = &text[..line.as_ptr().addr() - text.as_ptr().addr()];
         let number = memchr::memchr_iter(b'\n', before).count() + 1;
@@ -72,7 +73,7 @@ pub fn read<C: Contents>(file: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<
     Ok(Parsed {
         extras: Extras { summary: uncut_summary(text), ..Extras::default() },
         drafts: parts.into_par_iter().map(renamed).collect(),
-        layout,
+        tree_kind,
         traits,
         names,
         format: Format::Text,
@@ -102,7 +103,7 @@ fn cut(mut text: &[u8], size: usize) -> impl Iterator<Item = &[u8]> {
 }
 
 struct Reader<C> {
-    layout: Layout,
+    tree_kind: TreeKind,
     traits: Traits,
     draft: Draft<C>,
     /// By the ids in `draft`. They are copies, so that the text can be released.
@@ -112,9 +113,9 @@ struct Reader<C> {
 
 impl<C: Contents> Reader<C> {
     /// An error comes with its line.
-    fn read(chunk: &[u8], layout: Layout, release: impl Fn(&[u8])) -> Result<Self, (&[u8], anyhow::Error)> {
+    fn read(chunk: &[u8], tree_kind: TreeKind, release: impl Fn(&[u8])) -> Result<Self, (&[u8], anyhow::Error)> {
         let (traits, draft, names, ids) = Default::default();
-        let mut reader = Self { layout, traits, draft, names, ids };
+        let mut reader = Self { tree_kind, traits, draft, names, ids };
         let mut left = chunk.len();
         reader.draft.contents.reach(section::FUNCTIONS, left);
         for piece in cut(chunk, PIECE_SIZE) {
@@ -151,10 +152,10 @@ impl<C: Contents> Reader<C> {
     fn function(&mut self, line: &[u8]) -> Option<()> {
         let (line, head) = split_count(line)?;
         let (name, total) = split_count(line)?;
-        let place = match (self.layout, name) {
-            (Layout::Contexts, [b'[', context @ .., b']']) => self.context(context)?,
-            (Layout::Contexts, _) | (Layout::Nested, [b'[', ..]) => return None,
-            (Layout::Nested, _) => Place::top_level(self.name(name)),
+        let place = match (self.tree_kind, name) {
+            (TreeKind::Contexts, [b'[', context @ .., b']']) => self.context(context)?,
+            (TreeKind::Contexts, _) | (TreeKind::Nested, [b'[', ..]) => return None,
+            (TreeKind::Nested, _) => Place::top_level(self.name(name)),
         };
         self.draft.open(place, Header { total, head, ..Header::default() });
         Some(())
@@ -191,7 +192,7 @@ impl<C: Contents> Reader<C> {
         } else {
             let (name, total) =
                 split_count(rest).context("expected a count below 2^64, or an inlinee as NAME:TOTAL")?;
-            ensure!(self.layout == Layout::Nested, "a context cannot have inlinees");
+            ensure!(self.tree_kind == TreeKind::Nested, "a context cannot have inlinees");
             let frame = Frame { site, name: self.name(name) };
             self.draft.open(self.draft.inlinee(frame), Header { total, ..Header::default() });
             Ok(())

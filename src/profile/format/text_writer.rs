@@ -4,7 +4,7 @@ use super::listing::{self, Step};
 use super::text_reader::CUT_MARK;
 use crate::collections::NodeId;
 use crate::profile::summary::Summary;
-use crate::profile::{Header, Layout, Location, NameId, Profile};
+use crate::profile::{Header, Location, NameId, Profile, TreeKind};
 
 pub fn write(profile: &Profile, uncut: Option<&Summary>) -> Vec<u8> {
     let functions = listing::by_total(profile, &listing::by_name(profile));
@@ -40,9 +40,9 @@ impl Writer<'_> {
             self.indent(depth).location(frame.site).put(": ").name(frame.name).put(":").number(header.total).put("\n");
             return;
         }
-        match self.profile.layout {
-            Layout::Nested => self.name(frame.name),
-            Layout::Contexts => self.context(node),
+        match self.profile.tree_kind {
+            TreeKind::Nested => self.name(frame.name),
+            TreeKind::Contexts => self.context(node),
         };
         self.put(":").number(header.total).put(":").number(header.head).put("\n");
     }

@@ -14,7 +14,7 @@ use super::cold::{ColdBlocks, UNDERRATED, typical_ratio};
 use super::compare::{Branch, Function};
 use super::lookup::{Context, Lookup};
 use crate::binary::Binary;
-use crate::context::{self, CodeMark, FunctionMarks};
+use crate::context::{self, CodeMark, FunctionPoints};
 use crate::profile::{Location, Profile};
 
 /// An error within so many standard deviations of a count may be chance.
@@ -89,8 +89,9 @@ impl Diagnosis {
     ) -> Result<Self> {
         ensure!(!profile.traits.for_gcc, "the profile is for GCC; give the one that the binary was built with");
         let entries: Vec<_> = functions.iter().map(|function| function.entry).collect();
-        let (marks, lookup) = (context::marks_of(binary, &entries, profile.traits.probes)?, Lookup::new(profile));
-        let traced: Vec<_> = functions.iter().zip(&marks).map(|(it, marks)| Traced::new(it, marks, &lookup)).collect();
+        let (points, lookup) = (context::points_of(binary, &entries, profile.traits.probes)?, Lookup::new(profile));
+        let traced: Vec<_> =
+            functions.iter().zip(&points).map(|(it, points)| Traced::new(it, points, &lookup)).collect();
 
         let contexts = || traced.iter().flat_map(|function| &function.contexts);
         ensure!(
@@ -140,7 +141,7 @@ impl Diagnosis {
 /// A function with the lines or probes of its blocks, and their place in the profile.
 struct Traced<'t, 'a> {
     function: &'t Function,
-    marks: &'t FunctionMarks<'a>,
+    points: &'t FunctionPoints<'a>,
     lookup: &'t Lookup<'t>,
     /// By scope.
     contexts: Vec<Option<Context>>,
@@ -150,20 +151,20 @@ struct Traced<'t, 'a> {
 }
 
 impl<'t, 'a> Traced<'t, 'a> {
-    fn new(function: &'t Function, marks: &'t FunctionMarks<'a>, lookup: &'t Lookup<'t>) -> Self {
-        let mut depths = Vec::with_capacity(marks.scopes.len());
-        marks.scopes.iter().for_each(|it| depths.push(it.parent.map_or(0, |parent| depths[parent as usize] + 1)));
-        let contexts = lookup.contexts(&marks.scopes);
-        let mut traced = Self { function, marks, lookup, contexts, depths, hottest: HashMap::default() };
-        let (mut hottest, mut by_scope) = (HashMap::<_, f64>::default(), vec![0.0f64; marks.scopes.len()]);
+    fn new(function: &'t Function, points: &'t FunctionPoints<'a>, lookup: &'t Lookup<'t>) -> Self {
+        let mut depths = Vec::with_capacity(points.scopes.len());
+        points.scopes.iter().for_each(|it| depths.push(it.parent.map_or(0, |parent| depths[parent as usize] + 1)));
+        let contexts = lookup.contexts(&points.scopes);
+        let mut traced = Self { function, points, lookup, contexts, depths, hottest: HashMap::default() };
+        let (mut hottest, mut by_scope) = (HashMap::<_, f64>::default(), vec![0.0f64; points.scopes.len()]);
         for (at, block) in function.blocks.iter().enumerate() {
-            for mark in traced.marks_in(at) {
-                let runs = hottest.entry((mark.scope, mark.location)).or_default();
+            for point in traced.marks_in(at) {
+                let runs = hottest.entry((point.scope, point.location)).or_default();
                 *runs = runs.max(block.runs);
-                by_scope[mark.scope as usize] = by_scope[mark.scope as usize].max(block.runs);
+                by_scope[point.scope as usize] = by_scope[point.scope as usize].max(block.runs);
             }
         }
-        for (at, scope) in marks.scopes.iter().enumerate().rev() {
+        for (at, scope) in points.scopes.iter().enumerate().rev() {
             let Some(parent) = scope.parent else { continue };
             by_scope[parent as usize] = by_scope[parent as usize].max(by_scope[at]);
             let runs = hottest.entry((parent, scope.site)).or_default();
@@ -174,35 +175,35 @@ impl<'t, 'a> Traced<'t, 'a> {
     }
 
     fn marks_in(&self, block: usize) -> &'t [CodeMark] {
-        let (range, marks) = (&self.function.blocks[block].range, &self.marks.marks);
-        let [first, end] = [range.start, range.end].map(|bound| marks.partition_point(|mark| mark.address < bound));
-        &marks[first..end]
+        let (range, points) = (&self.function.blocks[block].range, &self.points.points);
+        let [first, end] = [range.start, range.end].map(|bound| points.partition_point(|point| point.address < bound));
+        &points[first..end]
     }
 
     fn original(&self, branch: &Branch) -> Option<Original> {
         // At even odds there is no telling which ways of two copies correspond.
-        let mark = self.marks_in(branch.block).last().filter(|_| branch.believed != 0.5)?;
+        let point = self.marks_in(branch.block).last().filter(|_| branch.believed != 0.5)?;
         let odds = (branch.believed.max(1.0 - branch.believed) * 1e4).round() as u32;
-        Some((self.contexts[mark.scope as usize]?, mark.location, odds))
+        Some((self.contexts[point.scope as usize]?, point.location, odds))
     }
 
     /// The counts that the compiler would use for `scope`.
     fn context(&self, scope: u32) -> Result<Context, Cause> {
         let context = self.contexts[scope as usize].ok_or(Cause::NoProfile)?;
-        let is_same = self.lookup.checksum(context) == self.marks.scopes[scope as usize].checksum;
+        let is_same = self.lookup.checksum(context) == self.points.scopes[scope as usize].checksum;
         if is_same { Ok(context) } else { Err(Cause::OtherChecksum) }
     }
 
     /// The highest record among a block's lines or probes.
     fn block_count(&self, block: usize) -> Result<f64, Cause> {
-        let marks = self.marks_in(block);
-        if self.marks.marks.is_empty() {
+        let points = self.marks_in(block);
+        if self.points.points.is_empty() {
             return Err(Cause::NoDebugInfo);
         }
         let host = self.context(0);
-        let count = |mark: &CodeMark| self.lookup.count(self.context(mark.scope).ok()?, mark.location);
-        marks.iter().filter_map(count).reduce(f64::max).ok_or_else(|| match marks.last() {
-            Some(mark) => self.context(mark.scope).err().unwrap_or(Cause::NoRecord),
+        let count = |point: &CodeMark| self.lookup.count(self.context(point.scope).ok()?, point.location);
+        points.iter().filter_map(count).reduce(f64::max).ok_or_else(|| match points.last() {
+            Some(point) => self.context(point.scope).err().unwrap_or(Cause::NoRecord),
             None => host.err().unwrap_or(Cause::NoLocation),
         })
     }
@@ -241,28 +242,28 @@ impl<'t, 'a> Traced<'t, 'a> {
 
     /// The profile's counts for the first successor, and for both.
     fn odds_in_profile(&self, branch: &Branch, actual: f64, error: f64) -> Result<(f64, f64), Cause> {
-        if self.marks.marks.is_empty() {
+        if self.points.points.is_empty() {
             return Err(Cause::NoDebugInfo);
         }
         let [own, first, second] =
             [branch.block, branch.successors[0], branch.successors[1]].map(|it| self.marks_in(it));
-        let nearest = [own.last(), first.first(), second.first()].into_iter().flatten().map(|mark| mark.scope);
-        let innermost = own.last().map(|mark| mark.scope);
+        let nearest = [own.last(), first.first(), second.first()].into_iter().flatten().map(|point| point.scope);
+        let innermost = own.last().map(|point| point.scope);
         let common = nearest.reduce(|a, b| self.common_scope(a, b));
 
         let odds_in = |scope: u32| {
             let context = self.context(scope)?;
-            let count = |marks: &[CodeMark], rivals: &[CodeMark], share: f64| {
+            let count = |points: &[CodeMark], rivals: &[CodeMark], share: f64| {
                 // Both successors may have a copy of what follows them.
-                let copied: HashSet<_> = rivals.iter().filter_map(|mark| self.location_in(scope, mark)).collect();
+                let copied: HashSet<_> = rivals.iter().filter_map(|point| self.location_in(scope, point)).collect();
                 // A location that also runs elsewhere may do so too seldom to explain the error.
                 let limit = branch.runs * (share + error / 4.0);
-                let located = marks.iter().filter_map(|mark| Some((self.location_in(scope, mark)?, mark)));
+                let located = points.iter().filter_map(|point| Some((self.location_in(scope, point)?, point)));
                 let mut fitting =
                     located.filter(|&(at, _)| self.hottest[&(scope, at)] <= limit && !copied.contains(&at)).peekable();
-                fitting.peek().ok_or(if marks.is_empty() { Cause::NoLocation } else { Cause::SharedLocation })?;
-                let count = |(at, mark): (Location, &CodeMark)| {
-                    Some(self.lookup.count(context, at)? / f64::from(mark.duplication_factor.max(1)))
+                fitting.peek().ok_or(if points.is_empty() { Cause::NoLocation } else { Cause::SharedLocation })?;
+                let count = |(at, point): (Location, &CodeMark)| {
+                    Some(self.lookup.count(context, at)? / f64::from(point.duplication_factor.max(1)))
                 };
                 fitting.filter_map(count).reduce(f64::max).ok_or(Cause::NoRecord)
             };
@@ -283,7 +284,7 @@ impl<'t, 'a> Traced<'t, 'a> {
     }
 
     fn parent(&self, scope: u32) -> Option<u32> {
-        self.marks.scopes[scope as usize].parent
+        self.points.scopes[scope as usize].parent
     }
 
     fn common_scope(&self, mut a: u32, mut b: u32) -> u32 {
@@ -295,13 +296,13 @@ impl<'t, 'a> Traced<'t, 'a> {
         a
     }
 
-    /// The location of `mark` if it is in `scope`, or else that of the call in `scope` that it was inlined at.
-    fn location_in(&self, scope: u32, mark: &CodeMark) -> Option<Location> {
+    /// The location of `point` if it is in `scope`, or else that of the call in `scope` that it was inlined at.
+    fn location_in(&self, scope: u32, point: &CodeMark) -> Option<Location> {
         let caller =
-            |&(inner, _): &(u32, Location)| Some((self.parent(inner)?, self.marks.scopes[inner as usize].site));
-        let mut outwards = successors(Some((mark.scope, mark.location)), caller);
+            |&(inner, _): &(u32, Location)| Some((self.parent(inner)?, self.points.scopes[inner as usize].site));
+        let mut outwards = successors(Some((point.scope, point.location)), caller);
         let (_, location) = outwards.find(|&(outer, _)| outer == scope)?;
         // A call's probe is not that of its block.
-        (mark.scope == scope || self.marks.scopes[scope as usize].checksum == 0).then_some(location)
+        (point.scope == scope || self.points.scopes[scope as usize].checksum == 0).then_some(location)
     }
 }

@@ -66,13 +66,13 @@ pub(super) fn functions(code: &Code<'_>, map: &[MappedFunction], recorded: &Reco
 }
 
 fn function(code: &Code<'_>, mapped: &MappedFunction, recorded: &Recorded) -> Option<Function> {
-    let entry = code.layout.code_address(mapped.address);
+    let entry = code.address_map.code_address(mapped.address);
     code.span_at(entry)?;
     let entry_frequency = mapped.blocks.first()?.frequency.max(1) as f64;
     let scale = mapped.entry_count.filter(|_| mapped.has_frequencies).map(|count| count as f64 / entry_frequency);
     let block = |block: &MappedBlock| {
         let Range { start, end } = block.addresses;
-        let [first, last] = [start, end.wrapping_sub(1)].map(|address| code.layout.code_address(address));
+        let [first, last] = [start, end.wrapping_sub(1)].map(|address| code.address_map.code_address(address));
         let has_code = start < end && first <= last && last != CodeAddress::OUTSIDE;
         Block {
             range: first..if has_code { CodeAddress(last.0 + 1) } else { first },

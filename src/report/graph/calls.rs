@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::Options;
 use super::cut::{Edge, cut};
 use crate::binary::DebugOptions;
-use crate::collections::{NodeId, raise};
+use crate::collections::{NodeId, add_saturating};
 use crate::demangle::demangle;
 use crate::preinline::calls_of;
-use crate::profile::{Layout, Profile};
+use crate::profile::{Profile, TreeKind};
 use crate::report::build::Build;
 use crate::report::counts::NodeCounts;
 use crate::storage::Storage;
@@ -124,11 +124,14 @@ impl Totals {
         let by_node = NodeCounts::of(profile);
         for (node, depth) in shape.children(NodeId::ROOT).flat_map(|top| shape.depth_first(top)) {
             let name = shape.label(node).name.index();
-            let is_inlinee = profile.layout == Layout::Nested && depth > 0;
+            let is_inlinee = profile.tree_kind == TreeKind::Nested && depth > 0;
             path.drain(if is_inlinee { depth } else { 0 }..).for_each(|left: usize| open[left] -= 1);
             if !by_node.is_copy[node.index()] {
-                raise(&mut totals.own_counts[name], by_node.own[node.index()]);
-                raise(&mut totals.counts[name], if open[name] == 0 { by_node.inclusive[node.index()] } else { 0 });
+                add_saturating(&mut totals.own_counts[name], by_node.own[node.index()]);
+                add_saturating(
+                    &mut totals.counts[name],
+                    if open[name] == 0 { by_node.inclusive[node.index()] } else { 0 },
+                );
             }
             open[name] += 1;
             path.push(name);

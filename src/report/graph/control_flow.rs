@@ -106,7 +106,7 @@ fn find(heat: &Heat<'_, '_>, wanted: &str) -> Result<CodeAddress> {
     };
     let reads_so = |name: &[u8]| is_whole_name(wanted, &demangle(suffix::stem(name)));
     let addresses = match wanted.to_ascii_lowercase().strip_prefix("0x").map(|hex| u64::from_str_radix(hex, 16)) {
-        Some(Ok(address)) => vec![code.layout.code_address(address)],
+        Some(Ok(address)) => vec![code.address_map.code_address(address)],
         _ => named(&|name| name == wanted.as_bytes()).or_else(|| named(&reads_so)).unwrap_or_default(),
     };
     let mut entries: Vec<_> = addresses.into_iter().filter_map(|address| heat.graphs.function_at(address)).collect();

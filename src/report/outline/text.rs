@@ -69,7 +69,7 @@ impl Piece {
             let mut follows_prefix = false;
             for instruction in code.instructions_in(block.first..block.end) {
                 let bytes = code.bytes(instruction.address..instruction.end());
-                let key = decoder.movable(bytes, code.layout.link_address(instruction.address));
+                let key = decoder.movable(bytes, code.address_map.link_address(instruction.address));
                 match key.filter(|_| instruction.flow == Flow::Next && !follows_prefix) {
                     Some(key) => piece.instructions.push((Some(key), instruction.address, instruction.length)),
                     None => piece.add_boundary(),

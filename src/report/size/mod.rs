@@ -23,7 +23,7 @@ use super::counts::kind;
 use super::names::namespace;
 use crate::demangle::demangle;
 use crate::job::Report;
-use crate::profile::{self, Footprint, Format, Layout, NameId, Names, Section};
+use crate::profile::{self, Footprint, Format, NameId, Names, Section, TreeKind};
 use crate::storage::Storage;
 
 /// Each depth up to this one has a row of its own. Further rows cover twice as many each.
@@ -143,7 +143,7 @@ impl SizeReport {
             md5_names: footprint.names.hashed().is_some(),
             probes: footprint.traits.probes,
             preinlined: footprint.traits.preinlined,
-            nested: footprint.layout == Layout::Nested,
+            nested: footprint.tree_kind == TreeKind::Nested,
             function_count: sums.names.iter().filter(|sums| sums.function.is_listed()).count(),
             context_count: whole.contexts,
             samples: whole.samples,
@@ -169,7 +169,7 @@ impl SizeReport {
     pub fn kind(&self) -> String {
         let compressed = if self.compressed { ", compressed" } else { "" };
         let names = if self.md5_names { ", MD5 names" } else { "" };
-        format!("{}, {}{compressed}{names}", kind(self.footprint.layout, self.footprint.traits), self.format)
+        format!("{}, {}{compressed}{names}", kind(self.footprint.tree_kind, self.footprint.traits), self.format)
     }
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::SizeReport;
-use crate::counts::{Account, Reason};
+use crate::counts::{SampleStats, SkipReason};
 use crate::job::{BinaryReport, Report, Stage};
 
 /// Of the other objects that samples hit.
@@ -16,7 +16,7 @@ const MAX_OBJECTS: usize = 4;
 pub struct Origin {
     pub binary: String,
     pub stages: Vec<Stage>,
-    pub samples: Account,
+    pub samples: SampleStats,
     /// Where the samples went, in words. They add up to those that were read.
     pub outcomes: Vec<Outcome>,
 }
@@ -52,7 +52,7 @@ impl Origin {
     }
 }
 
-fn outcomes(account: &Account) -> Vec<Outcome> {
+fn outcomes(account: &SampleStats) -> Vec<Outcome> {
     let mut outcomes = vec![
         ("used".to_owned(), account.used.saturating_sub(account.broken_stacks)),
         ("used, with a broken call stack".to_owned(), account.broken_stacks),
@@ -62,16 +62,16 @@ fn outcomes(account: &Account) -> Vec<Outcome> {
     objects.truncate(MAX_OBJECTS);
     outcomes.extend(objects.iter().map(|&(path, &samples)| (format!("in {path}"), samples)));
     let elsewhere =
-        objects.iter().fold(account.unused(Reason::OtherObject), |rest, (_, listed)| rest.saturating_sub(**listed));
+        objects.iter().fold(account.unused(SkipReason::OtherObject), |rest, (_, listed)| rest.saturating_sub(**listed));
     outcomes.extend(account.unused.iter().map(|(reason, &samples)| {
         let (name, samples) = match reason {
-            Reason::OtherObject => ("in other objects", elsewhere),
-            Reason::OtherEvent => ("of another event", samples),
-            Reason::OtherProcess => ("of another process", samples),
-            Reason::Malformed => ("in damaged records", samples),
-            Reason::NoBranches => ("without branch records", samples),
-            Reason::OtherBuild => ("of another build", samples),
-            Reason::CodeMismatch => ("not fitting the code", samples),
+            SkipReason::OtherObject => ("in other objects", elsewhere),
+            SkipReason::OtherEvent => ("of another event", samples),
+            SkipReason::OtherProcess => ("of another process", samples),
+            SkipReason::Malformed => ("in damaged records", samples),
+            SkipReason::NoBranches => ("without branch records", samples),
+            SkipReason::OtherBuild => ("of another build", samples),
+            SkipReason::CodeMismatch => ("not fitting the code", samples),
         };
         (name.to_owned(), samples)
     }));

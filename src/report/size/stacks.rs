@@ -5,7 +5,7 @@ use std::io::Write;
 use rayon::prelude::*;
 
 use super::SizeReport;
-use crate::collections::{ForestBuilder, NodeId, raise};
+use crate::collections::{ForestBuilder, NodeId, add_saturating};
 use crate::demangle::demangle;
 use crate::profile::{Footprint, NameId};
 use crate::report::names::{printable, shorten};
@@ -44,7 +44,7 @@ pub fn stacks(footprint: &Footprint) -> Vec<Stack> {
         let place = if depth > MAX_DEPTH { parent } else { tree.child(NodeId::new(parent), name).index() };
         stacks.extend((place == stacks.len()).then_some(Stack { parent, name, depth, ..root }));
         let stack = &mut stacks[place];
-        raise(&mut stack.samples, part.samples);
+        add_saturating(&mut stack.samples, part.samples);
         stack.bytes += part.bytes;
         stack.peak = stack.peak.max(part.peak);
         places.push(place);

@@ -5,8 +5,8 @@ use std::ops::AddAssign;
 
 use serde::Serialize;
 
-use crate::collections::raise;
-use crate::profile::{Footprint, Layout, NameId, Thresholds};
+use crate::collections::add_saturating;
+use crate::profile::{Footprint, NameId, Thresholds, TreeKind};
 
 pub struct Sums {
     pub hotness: [Cost; 4],
@@ -55,7 +55,7 @@ impl Sums {
         places.push((0u32, NameId::default()));
         for part in &footprint.parts[1..] {
             let ((outer_depth, outer), name) = (places[part.parent as usize], part.frame.name);
-            let is_inlinee = footprint.layout == Layout::Nested && outer_depth > 0;
+            let is_inlinee = footprint.tree_kind == TreeKind::Nested && outer_depth > 0;
             let function = if is_inlinee { outer } else { name };
             places.push((outer_depth + 1, function));
 
@@ -102,7 +102,7 @@ impl Cost {
 impl AddAssign for Cost {
     fn add_assign(&mut self, other: Self) {
         self.bytes += other.bytes;
-        raise(&mut self.samples, other.samples);
+        add_saturating(&mut self.samples, other.samples);
         self.contexts += other.contexts;
     }
 }

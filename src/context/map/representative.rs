@@ -5,27 +5,27 @@
 
 use rayon::prelude::*;
 
-use super::{CodeMap, Extent, MarkKind};
+use super::{CodeMap, Extent, PointKind};
 use crate::binary::Code;
 use crate::counts::{Counts, Edge};
 
 /// A call leads if it ran this nearly as often as the hottest instruction. Its line then agrees with its targets.
 const CALL_SHARE: f64 = 0.8;
 
-pub(super) fn mark_leading(code: &Code<'_>, map: &mut CodeMap, counts: &Counts) {
+pub(super) fn choose_representatives(code: &Code<'_>, map: &mut CodeMap, counts: &Counts) {
     let flat = counts.flat();
-    let leaders: Vec<_> =
-        map.extents.par_iter().map(|extent| leaders_in(code, map, extent, &counts.edges, flat)).collect();
-    for mark in leaders.into_iter().flatten() {
-        if let MarkKind::Instruction { leads, .. } = &mut map.marks[mark].kind {
-            *leads = true;
+    let representatives: Vec<_> =
+        map.extents.par_iter().map(|extent| representatives_in(code, map, extent, &counts.edges, flat)).collect();
+    for point in representatives.into_iter().flatten() {
+        if let PointKind::Instruction { is_representative, .. } = &mut map.points[point].kind {
+            *is_representative = true;
         }
     }
 }
 
-fn leaders_in(code: &Code<'_>, map: &CodeMap, extent: &Extent, edges: &[Edge], flat: &[u64]) -> Vec<usize> {
-    let start = extent.marks.start as usize;
-    let addresses = &map.addresses[start..extent.marks.end as usize];
+fn representatives_in(code: &Code<'_>, map: &CodeMap, extent: &Extent, edges: &[Edge], flat: &[u64]) -> Vec<usize> {
+    let start = extent.points.start as usize;
+    let addresses = &map.addresses[start..extent.points.end as usize];
     let starts_before =
         |bound| edges.partition_point(|edge| matches!(*edge, Edge::Range { first, .. } if first < bound));
     let mut changes = vec![0.0; addresses.len() + 1];
@@ -38,11 +38,11 @@ fn leaders_in(code: &Code<'_>, map: &CodeMap, extent: &Extent, edges: &[Edge], f
     let (mut count, mut executed) = (0.0, Vec::new());
     for (position, (change, &address)) in changes.iter().zip(addresses).enumerate() {
         count += change;
-        let mark = map.marks[start + position];
-        if let (MarkKind::Instruction { duplication_factor, .. }, true) = (mark.kind, count > 0.0) {
+        let point = map.points[start + position];
+        if let (PointKind::Instruction { duplication_factor, .. }, true) = (point.kind, count > 0.0) {
             let is_call = code.instruction_at(address).is_some_and(|instruction| instruction.flow.is_call());
             let weight = count * f64::from(duplication_factor) / if is_call { CALL_SHARE } else { 1.0 };
-            executed.push((mark.scope, mark.location, weight.to_bits(), start + position));
+            executed.push((point.scope, point.location, weight.to_bits(), start + position));
         }
     }
     executed.sort_unstable();

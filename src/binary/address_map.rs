@@ -28,13 +28,13 @@ pub struct Segment {
     pub size: u64,
 }
 
-pub struct Layout {
+pub struct AddressMap {
     /// The executable segments in address order, each with its first byte's number.
     executable: Vec<(Segment, CodeAddress)>,
     loaded: Vec<Segment>,
 }
 
-impl Layout {
+impl AddressMap {
     /// The address that stands for the start of a kernel module's memory.
     pub const MODULE_BASE: u64 = module::BASE;
 

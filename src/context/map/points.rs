@@ -1,20 +1,20 @@
-//! The marks of chosen functions, for laying a profile beside their code.
+//! The points of chosen functions, for laying a profile beside their code.
 
 use anyhow::Result;
 
 use super::selection::{Selection, Touch};
-use super::{MarkKind, by_line, by_probe};
+use super::{PointKind, by_line, by_probe};
 use crate::binary::{Binary, CodeAddress, Detail};
 use crate::context::discriminator::Keying;
 use crate::profile::Location;
 
 /// What the code of one function is looked up by in a profile.
 #[derive(Default)]
-pub struct FunctionMarks<'a> {
+pub struct FunctionPoints<'a> {
     /// The function and what was inlined into it, callers first.
     pub scopes: Vec<MarkedScope<'a>>,
     /// Instructions that have a line, or block probes, in address order.
-    pub marks: Vec<CodeMark>,
+    pub points: Vec<CodeMark>,
 }
 
 pub struct MarkedScope<'a> {
@@ -36,7 +36,7 @@ pub struct CodeMark {
 }
 
 /// For the function at each of the `entries`. One without debug info or probes has no scopes.
-pub fn marks_of<'a>(binary: &Binary<'a>, entries: &[CodeAddress], by_probe: bool) -> Result<Vec<FunctionMarks<'a>>> {
+pub fn points_of<'a>(binary: &Binary<'a>, entries: &[CodeAddress], by_probe: bool) -> Result<Vec<FunctionPoints<'a>>> {
     let touched = entries.iter().map(|&entry| (entry, Touch::Executed)).collect();
     let selection = Selection::new(binary, touched, if by_probe { Detail::Ranges } else { Detail::Lines }, by_probe)?;
     let keying = Keying::of(binary, true);
@@ -58,15 +58,15 @@ pub fn marks_of<'a>(binary: &Binary<'a>, entries: &[CodeAddress], by_probe: bool
             let found = function.instructions.binary_search_by_key(&address, |instruction| instruction.address);
             found.is_ok_and(|at| function.instructions[at].line != 0)
         };
-        let marks = portion.marks.iter().filter_map(|&(address, mark)| {
-            let duplication_factor = match mark.kind {
-                MarkKind::Instruction { duplication_factor, .. } => has_line(address).then_some(duplication_factor)?,
-                MarkKind::EntryProbe | MarkKind::BlockProbe => 1,
-                MarkKind::CallProbe => return None,
+        let points = portion.points.iter().filter_map(|&(address, point)| {
+            let duplication_factor = match point.kind {
+                PointKind::Instruction { duplication_factor, .. } => has_line(address).then_some(duplication_factor)?,
+                PointKind::EntryProbe | PointKind::BlockProbe => 1,
+                PointKind::CallProbe => return None,
             };
-            Some(CodeMark { address, scope: mark.scope, location: mark.location, duplication_factor })
+            Some(CodeMark { address, scope: point.scope, location: point.location, duplication_factor })
         });
-        Some(FunctionMarks { scopes: scopes.collect(), marks: marks.collect() })
+        Some(FunctionPoints { scopes: scopes.collect(), points: points.collect() })
     };
     Ok(entries.iter().map(|entry| marks_at(entry).unwrap_or_default()).collect())
 }

@@ -11,13 +11,13 @@ use super::placement::{Identity, Window, translate};
 use super::scale::{Periods, Scale, events_of};
 use super::stacks::pair;
 use super::steps::{StepId, Steps};
-use super::timer::{Fit, TimerTallies};
+use super::timer::{SampleMatch, TimerTallies};
 use super::unwind::{Recorded, Unwinder};
 use crate::binary::CodeAddress;
-use crate::collections::{Groups, NodeId, Table, raise};
+use crate::collections::{Groups, NodeId, Table, add_saturating};
 use crate::recording::{BranchEntry, Object, RuntimeAddress, Sample};
 
-pub(super) struct Ledger<'b, 'a> {
+pub(super) struct FileCounts<'b, 'a> {
     pub unverified: Option<Arc<Object>>,
     is_patched: bool,
     steps: Steps<'b, 'a>,
@@ -38,7 +38,7 @@ pub(super) struct Ledger<'b, 'a> {
     pub loads: HashSet<(Arc<Object>, u64)>,
 }
 
-impl<'b, 'a> Ledger<'b, 'a> {
+impl<'b, 'a> FileCounts<'b, 'a> {
     pub fn new(identity: &'b Identity<'b, 'a>, unverified: Option<Arc<Object>>) -> Self {
         let binary = identity.binary;
         Self {
@@ -76,7 +76,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
         // A stray misfit is noise, and costs only the ranges next to it.
         let steps_with = |flag| self.history.iter().filter(|step| step.has(flag)).count();
         if flags.has(StepId::MISFIT) && 4 * steps_with(StepId::MISFIT) > steps_with(StepId::INSIDE) {
-            raise(&mut self.mismatched, weight);
+            add_saturating(&mut self.mismatched, weight);
             return true;
         }
         self.note_fitting(sample);
@@ -84,7 +84,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
         let events = events_of(sample);
         let Some(frames) = frames else {
             self.stackless.resize(self.steps.steps.len(), 0);
-            self.history.iter().for_each(|step| raise(&mut self.stackless[step.index()], events));
+            self.history.iter().for_each(|step| add_saturating(&mut self.stackless[step.index()], events));
             return true;
         };
         let is_exact = sample.stack_copy.is_some() && !self.is_patched;
@@ -92,11 +92,11 @@ impl<'b, 'a> Ledger<'b, 'a> {
         let is_broken = self.unwinder.unwind(&self.history, &self.steps.links, recorded, |stack, step| {
             let key = pair(stack, step.0);
             match self.under_stacks.get_mut(key) {
-                Some(count) => raise(count, events),
+                Some(count) => add_saturating(count, events),
                 None => self.under_stacks.insert(key, events),
             }
         });
-        raise(&mut self.broken_stacks, u64::from(is_broken) * weight);
+        add_saturating(&mut self.broken_stacks, u64::from(is_broken) * weight);
         true
     }
 
@@ -108,12 +108,12 @@ impl<'b, 'a> Ledger<'b, 'a> {
         windows: &[Window],
     ) -> bool {
         match self.timer.count(sample, frames, windows) {
-            Fit::Outside => return false,
-            Fit::Mismatch => raise(&mut self.mismatched, sample.weight),
-            Fit::Inside { has_broken_stack } => {
+            SampleMatch::Outside => return false,
+            SampleMatch::Mismatch => add_saturating(&mut self.mismatched, sample.weight),
+            SampleMatch::Inside { has_broken_stack } => {
                 self.note_fitting(sample);
-                raise(&mut self.exact, u64::from(sample.is_exact) * sample.weight);
-                raise(&mut self.broken_stacks, u64::from(has_broken_stack) * sample.weight);
+                add_saturating(&mut self.exact, u64::from(sample.is_exact) * sample.weight);
+                add_saturating(&mut self.broken_stacks, u64::from(has_broken_stack) * sample.weight);
             }
         }
         true
@@ -121,7 +121,7 @@ impl<'b, 'a> Ledger<'b, 'a> {
 
     #[inline]
     fn note_fitting(&mut self, sample: &Sample<'_>) {
-        raise(&mut self.fitting, sample.weight);
+        add_saturating(&mut self.fitting, sample.weight);
         self.periods = self.periods.plus(Periods::of(sample));
     }
 

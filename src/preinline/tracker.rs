@@ -8,9 +8,9 @@ use rayon::prelude::*;
 
 use crate::collections::NodeId;
 use crate::profile::regroup::Merger;
-use crate::profile::{Attributes, Body, Entry, Frame, Item, Layout, NameId, Profile};
+use crate::profile::{Attributes, Body, Entry, Frame, Item, NameId, Profile, TreeKind};
 
-/// A node of the trie, or one of the stand-ins that follow them (see [`Overlay::add_stray_calls`]).
+/// A node of the trie, or one of the stand-ins that follow them (see [`ContextTracker::add_stray_calls`]).
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ContextId(u32);
 
@@ -41,7 +41,7 @@ pub struct Context {
     head: u64,
     /// The count of this call target in the caller's record.
     calls: u64,
-    /// See [`Overlay::discount`].
+    /// See [`ContextTracker::discount`].
     discounted: u64,
     /// The list may still hold contexts that have left, which are no longer pending.
     first_child: ContextId,
@@ -50,11 +50,11 @@ pub struct Context {
     state: State,
     /// One node of the ring of those with a body, or the root if there is none.
     body: NodeId,
-    /// Its children are in [`Overlay::index`].
+    /// Its children are in [`ContextTracker::index`].
     indexed: bool,
 }
 
-pub struct Overlay<'a> {
+pub struct ContextTracker<'a> {
     trie: &'a Profile,
     contexts: Vec<Context>,
     /// By trie node, the next of those that were merged with it. Apart from `contexts`, so that a walk stays in cache.
@@ -66,17 +66,17 @@ pub struct Overlay<'a> {
     work: Vec<(ContextId, ContextId)>,
 }
 
-impl<'a> Overlay<'a> {
+impl<'a> ContextTracker<'a> {
     pub fn new(trie: &'a Profile) -> Self {
         let strays = stray_calls(trie);
         let mut contexts = Vec::with_capacity(trie.shape.node_count() + strays.len());
         contexts
             .par_extend((0..trie.shape.node_count()).into_par_iter().map(|node| Context::new(trie, NodeId::new(node))));
         let rings = (0..trie.shape.node_count() as u32).collect();
-        let mut overlay =
+        let mut tracker =
             Self { trie, contexts, rings, index: HashMap::default(), indexed: Vec::new(), work: Vec::new() };
-        overlay.add_stray_calls(strays);
-        overlay
+        tracker.add_stray_calls(strays);
+        tracker
     }
 
     /// Gives each call target without a node a stand-in without a body, so that its count reaches the context that it
@@ -92,7 +92,7 @@ impl<'a> Overlay<'a> {
     /// Lays each of `nodes` that is still pending over the top-level context of `function`, with all that it calls.
     /// Returns that context if it has a body.
     pub fn promote(&mut self, function: NameId, nodes: &[NodeId]) -> Option<ContextId> {
-        let order = Layout::Contexts.sibling_order(&self.trie.names);
+        let order = TreeKind::Contexts.sibling_order(&self.trie.names);
         let mut top = self.trie.shape.find_child(NodeId::ROOT, Frame::top_level(function), order).map(ContextId::of);
         for &node in nodes {
             match (self.detach(node), top) {
@@ -317,7 +317,7 @@ impl Context {
 
 /// The call targets that have no node: caller, callee and count.
 fn stray_calls(trie: &Profile) -> Vec<(NodeId, Frame, u64)> {
-    let order = &Layout::Contexts.sibling_order(&trie.names);
+    let order = &TreeKind::Contexts.sibling_order(&trie.names);
     let strays_of = |node: NodeId| {
         trie.bodies.items(node.index()).iter().filter_map(move |entry| {
             let Item::Call(name) = entry.item else { return None };
@@ -335,7 +335,7 @@ fn pending_children(contexts: &[Context], parent: ContextId) -> impl Iterator<It
         .filter(move |&child| at(child).state == State::Pending)
 }
 
-impl std::ops::Index<ContextId> for Overlay<'_> {
+impl std::ops::Index<ContextId> for ContextTracker<'_> {
     type Output = Context;
 
     #[inline]
@@ -344,7 +344,7 @@ impl std::ops::Index<ContextId> for Overlay<'_> {
     }
 }
 
-impl std::ops::IndexMut<ContextId> for Overlay<'_> {
+impl std::ops::IndexMut<ContextId> for ContextTracker<'_> {
     #[inline]
     fn index_mut(&mut self, id: ContextId) -> &mut Context {
         &mut self.contexts[id.0 as usize]

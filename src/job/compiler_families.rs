@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{ContextOptions, Reader, Run};
+use super::{CompilerFamily, ContextOptions, Run};
 use crate::binary::Binary;
 use crate::compiler::gcc::GcovVersion;
 use crate::compiler::{Compiler, Compilers};
@@ -11,27 +11,28 @@ use crate::counts::{Counts, Edge};
 impl Run<'_> {
     /// The job's options, with the reader of the binary at `index`.
     pub(super) fn context_options(&self, index: usize) -> ContextOptions {
-        ContextOptions { reader: self.readers[index], ..self.job.context }
+        ContextOptions { compiler_family: self.compiler_families[index], ..self.job.context }
     }
 
     /// `counts` are by binary. Binaries that share a file share its reader.
-    pub(super) fn choose_readers(&mut self, counts: &[Counts]) -> Result<()> {
+    pub(super) fn choose_compiler_families(&mut self, counts: &[Counts]) -> Result<()> {
         let job = self.job;
-        if !job.chooses_reader || job.data_access_trace.is_some() {
+        if !job.chooses_compiler_family || job.data_access_trace.is_some() {
             return Ok(());
         }
         let weigh = || self.binaries.iter().zip(counts).map(|(binary, counts)| compilers(binary, counts)).collect();
         let weights: Vec<_> = self.phases.time("symbolize", weigh);
         let reader_of = |weights: &[Vec<_>]| match Compilers::weighed(weights.iter().flatten().copied()).main_gcc() {
-            Some(release) => Reader::Gcc(Some(GcovVersion::of_release(release))),
-            None => Reader::Llvm,
+            Some(release) => CompilerFamily::Gcc(Some(GcovVersion::of_release(release))),
+            None => CompilerFamily::Llvm,
         };
-        self.readers = match job.merge {
+        self.compiler_families = match job.merge {
             true => vec![reader_of(&weights); weights.len()],
             false => weights.chunks(1).map(reader_of).collect(),
         };
         ensure!(
-            job.measure_stages.is_none() || self.readers.iter().all(|&reader| reader == Reader::Llvm),
+            job.measure_stages.is_none()
+                || self.compiler_families.iter().all(|&compiler_family| compiler_family == CompilerFamily::Llvm),
             "GCC built the sampled code, and --report reads only LLVM's formats; use --stats instead, \
              or add --format=extbinary for a profile that GCC cannot read"
         );

@@ -6,13 +6,13 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::collections::raise;
+use crate::collections::add_saturating;
 use crate::recording::{self, EventKind};
 
 /// Why a sample added nothing to the profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reason {
+pub enum SkipReason {
     /// Of an event other than the chosen one.
     OtherEvent,
     /// Of a process other than the chosen one.
@@ -41,16 +41,16 @@ pub enum Method {
 
 /// Where the samples went, as far as one binary is concerned.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Account {
+pub struct SampleStats {
     /// The sum of `used` and all of `unused`.
     pub read: u64,
     /// Those that added to the counts.
     pub used: u64,
     /// The others, by reason.
-    pub unused: BTreeMap<Reason, u64>,
-    /// The samples under [`Reason::OtherObject`], by the path of the object that they hit.
+    pub unused: BTreeMap<SkipReason, u64>,
+    /// The samples under [`SkipReason::OtherObject`], by the path of the object that they hit.
     pub other_objects: BTreeMap<String, u64>,
-    /// The build ids behind [`Reason::OtherBuild`].
+    /// The build ids behind [`SkipReason::OtherBuild`].
     pub other_builds: BTreeSet<String>,
     /// Used samples whose call stack was cut short, because the branches or the code contradict it.
     pub broken_stacks: u64,
@@ -76,18 +76,18 @@ pub struct Account {
     pub loads: BTreeSet<(String, u64)>,
 }
 
-impl Account {
+impl SampleStats {
     /// Stands in [`Self::other_objects`] for addresses that no mapping covers.
     pub const UNMAPPED: &str = "[unknown]";
 
     /// The samples that were left out for `reason`.
-    pub fn unused(&self, reason: Reason) -> u64 {
+    pub fn unused(&self, reason: SkipReason) -> u64 {
         self.unused.get(&reason).copied().unwrap_or(0)
     }
 
-    pub(super) fn leave_out(&mut self, reason: Reason, samples: u64) {
+    pub(super) fn leave_out(&mut self, reason: SkipReason, samples: u64) {
         if samples > 0 {
-            raise(self.unused.entry(reason).or_default(), samples);
+            add_saturating(self.unused.entry(reason).or_default(), samples);
         }
     }
 
@@ -120,22 +120,17 @@ impl Account {
         self.quantity = self.quantity.take().or(other.quantity);
         self.matched_by_name |= other.matched_by_name;
         self.omits_frame_pointers |= other.omits_frame_pointers;
-        raise(&mut self.read, other.read);
-        raise(&mut self.used, other.used);
-        raise(&mut self.broken_stacks, other.broken_stacks);
-        raise(&mut self.precise, other.precise);
-        raise(&mut self.lost, other.lost);
+        add_saturating(&mut self.read, other.read);
+        add_saturating(&mut self.used, other.used);
+        add_saturating(&mut self.broken_stacks, other.broken_stacks);
+        add_saturating(&mut self.precise, other.precise);
+        add_saturating(&mut self.lost, other.lost);
         other.unused.into_iter().for_each(|(reason, samples)| self.leave_out(reason, samples));
         for (object, samples) in other.other_objects {
-            raise(self.other_objects.entry(object).or_default(), samples);
+            add_saturating(self.other_objects.entry(object).or_default(), samples);
         }
         self.other_builds.extend(other.other_builds);
         self.loads.extend(other.loads);
         Ok(())
-    }
-
-    /// The object other than the binary that has most samples.
-    pub fn busiest_other_object(&self) -> Option<(&str, u64)> {
-        self.other_objects.iter().map(|(path, &samples)| (path.as_str(), samples)).max_by_key(|&(_, samples)| samples)
     }
 }
