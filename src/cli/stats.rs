@@ -1,4 +1,4 @@
-//! The JSON of `--stats`, which `docs/command-line.md` describes.
+//! The JSON of `--stats`, which `docs/reference/command-line.md` describes.
 
 use anyhow::Result;
 use profgen::job::{BinaryReport, RecordingReport, Report};

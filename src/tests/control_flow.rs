@@ -163,7 +163,7 @@ fn gathered_landing_pads_belong_to_their_function() {
     });
 }
 
-/// `docs/control-flow.md` shows how to run it.
+/// `docs/reference/control-flow.md` shows how to run it.
 #[test]
 #[ignore = "needs corpus cases"]
 fn corpus() {
