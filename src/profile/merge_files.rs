@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::budget::uncut::Parts;
-use super::merge::{Conflict, kind_conflict, merge_weighted};
-use super::nest::nest;
+use super::transform::merge::{Conflict, kind_conflict, merge_weighted};
+use super::transform::nest::nest;
 use super::{Caveat, Format, Losses, Profile, ProfileFile, TreeKind, WriteOptions};
 
 /// One of the profiles to add up.

@@ -5,35 +5,31 @@
 
 mod budget;
 mod caveat;
-mod finish;
 mod format;
-mod merge;
 mod merge_files;
 mod model;
-mod names;
-mod nest;
-pub(crate) mod regroup;
-mod summary;
 #[cfg(test)]
 pub(crate) mod tests;
-mod unnest;
+mod transform;
 
 pub use budget::{Budget, Fit, fit};
 pub use caveat::Caveat;
-pub use finish::FinishOptions;
 pub use format::{Format, GcovVersion, ProfileFile, Section, WriteOptions, decode, encode};
-pub use merge::{Conflict, Version};
 pub use merge_files::{MergeOptions, MergeReport, Merged, WeightedInput, merge_files};
 pub use model::Profile;
-pub use regroup::Losses;
-pub use summary::{DENSITY_CUTOFF, MIN_DENSITY, ThresholdOptions, Thresholds};
+pub use model::summary::{DENSITY_CUTOFF, MIN_DENSITY, ThresholdOptions, Thresholds};
+pub use transform::finish::FinishOptions;
+pub use transform::merge::{Conflict, Version};
+pub use transform::regroup::Losses;
 
 // For the other stages.
-pub(crate) use finish::{finish, unmark_preinlined};
 pub(crate) use format::{Footprint, GccDiscriminator, measure};
-pub(crate) use merge::merge;
+pub(crate) use model::names::{Hashed, NameId, Names};
+use model::summary;
+pub(crate) use model::summary::{densities, density};
 pub(crate) use model::{Attributes, Body, Entry, Frame, Header, Item, Location, Traits, TreeKind, settle};
-pub(crate) use names::{Hashed, NameId, Names};
-pub(crate) use nest::nested;
-pub(crate) use summary::{densities, density};
-pub(crate) use unnest::unnest;
+pub(crate) use transform::finish::{finish, unmark_preinlined};
+pub(crate) use transform::merge::merge;
+pub(crate) use transform::nest::nested;
+pub(crate) use transform::regroup;
+pub(crate) use transform::unnest::unnest;

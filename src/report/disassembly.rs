@@ -66,7 +66,7 @@ fn list(binary: &Binary<'_>, options: &Options, out: &mut impl Write) -> Result<
         writeln!(out, "\nDisassembly of section {} [{start:#x}, {end:#x}]:\n", section.name.as_bstr())?;
         for &(span, name) in spans.iter().filter(|&&(span, _)| section.range.contains(&code.span_range(span).start)) {
             match name {
-                [] => writeln!(out, "<{}>:", super::code::address(code, code.span_range(span).start))?,
+                [] => writeln!(out, "<{}>:", super::common::code::address(code, code.span_range(span).start))?,
                 _ => writeln!(out, "<{}>:", name.as_bstr())?,
             }
             for instruction in code.instructions(span) {

@@ -10,7 +10,6 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::names::is_whole_name;
 use crate::binary::Binary;
 use crate::collections::Groups;
 use crate::context;
@@ -19,6 +18,7 @@ use crate::guid::Guid;
 use crate::job::{self, Job, Observer};
 use crate::preinline::{Candidate, Decision, Decisions, Host, Reason, Turn, Verdict};
 use crate::profile::{Location, NameId};
+use crate::report::common::names::is_whole_name;
 use crate::storage::Storage;
 
 /// Sizes are bytes, unless the job's pre-inliner counts records.

@@ -3,25 +3,18 @@
 //! Each module is one subcommand's work. Its result serializes to that subcommand's `--json`.
 
 pub mod audit;
-mod build;
 pub mod check;
-mod code;
-mod counts;
+mod common;
 pub mod diff;
 pub mod disassembly;
 pub mod explain;
 pub mod graph;
 mod heat;
 pub mod inspect;
-mod listing;
-mod names;
 pub mod outline;
-mod overlap;
 pub mod page;
-mod rehashed;
 pub mod size;
-mod staleness;
 
-pub use self::listing::Listing;
-pub use self::names::{printable, shorten};
+pub use self::common::listing::Listing;
+pub use self::common::names::{printable, shorten};
 pub use crate::demangle::demangle;

@@ -10,7 +10,7 @@
 use super::ranking::{Ranking, Selection, thinned};
 use crate::collections::{Groups, NodeId, Rows};
 use crate::profile::regroup::{Plan, regroup};
-use crate::profile::unnest::{add_calls, call_to};
+use crate::profile::transform::unnest::{add_calls, call_to};
 use crate::profile::{Attributes, Body, Entry, Frame, Header, Item, Losses, Profile, TreeKind};
 
 /// A call target must have the counts of this many bytes, because it often brings a name along.

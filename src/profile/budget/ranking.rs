@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use crate::collections::NodeId;
-use crate::profile::unnest::entry_counts;
+use crate::profile::transform::unnest::entry_counts;
 use crate::profile::{Entry, Item, Profile, TreeKind};
 
 // What things add to a compressed file, in bytes, roughly. Only their proportions decide what is kept.

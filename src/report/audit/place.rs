@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::compare::{Branch, Function};
 use crate::binary::{Binary, CodeAddress, SourceFrame};
-use crate::report::code::{address, function_name};
+use crate::report::common::code::{address, function_name};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Place {

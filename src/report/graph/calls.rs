@@ -12,8 +12,8 @@ use crate::collections::{NodeId, add_saturating};
 use crate::demangle::demangle;
 use crate::preinline::calls_of;
 use crate::profile::{Profile, TreeKind};
-use crate::report::build::Build;
-use crate::report::counts::NodeCounts;
+use crate::report::common::build::Build;
+use crate::report::common::counts::NodeCounts;
 use crate::storage::Storage;
 
 /// The hottest functions of a profile, and the calls among them.

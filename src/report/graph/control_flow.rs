@@ -10,9 +10,9 @@ use crate::binary::{CodeAddress, suffix};
 use crate::demangle::demangle;
 use crate::flow::graph::ArcKind;
 use crate::job::Job;
-use crate::report::code::{address, disassemble, function_name, source_places};
+use crate::report::common::code::{address, disassemble, function_name, source_places};
+use crate::report::common::names::is_whole_name;
 use crate::report::heat::Heat;
-use crate::report::names::is_whole_name;
 
 /// Of the functions that a name fits, in a message.
 const MAX_LISTED: usize = 8;

@@ -3,7 +3,7 @@
 use indicatif::HumanCount as Count;
 
 use super::{Block, CallGraph, ControlFlow, Function};
-use crate::report::names::{printable, shorten};
+use crate::report::common::names::{printable, shorten};
 
 /// In characters.
 const NAME_WIDTH: usize = 44;

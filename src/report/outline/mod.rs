@@ -6,10 +6,10 @@ mod text;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::code::{address, disassemble, function_name, source_places};
 use super::heat::Heat;
 use crate::binary::CodeAddress;
 use crate::job::Job;
+use crate::report::common::code::{address, disassemble, function_name, source_places};
 use repeats::{Costs, Repeat};
 use text::Text;
 

@@ -10,13 +10,13 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use self::decisions::DecisionColumns;
-use super::names::{label, shorten};
 use super::size::SizeReport;
 use super::size::stacks::{NAME_WIDTH, stacks};
 use super::size::sums::{Hotness, NameSums, Sums};
 use crate::demangle::demangle;
 use crate::job::Report;
 use crate::profile::Footprint;
+use crate::report::common::names::{label, shorten};
 
 const SCRIPTS: [&str; 8] = [
     include_str!("common.js"),

@@ -19,11 +19,11 @@ pub use self::stacks::{Weight, folded};
 pub use self::sums::Cost;
 use self::sums::{NameSums, Sum, Sums};
 pub use self::what_if::Alternative;
-use super::counts::kind;
-use super::names::namespace;
 use crate::demangle::demangle;
 use crate::job::Report;
 use crate::profile::{self, Footprint, Format, NameId, Names, Section, TreeKind};
+use crate::report::common::counts::kind;
+use crate::report::common::names::namespace;
 use crate::storage::Storage;
 
 /// Each depth up to this one has a row of its own. Further rows cover twice as many each.

@@ -8,7 +8,7 @@ use super::SizeReport;
 use crate::collections::{ForestBuilder, NodeId, add_saturating};
 use crate::demangle::demangle;
 use crate::profile::{Footprint, NameId};
-use crate::report::names::{printable, shorten};
+use crate::report::common::names::{printable, shorten};
 
 /// Deeper frames count for their ancestor at this depth, since folded stacks grow with its square.
 const MAX_DEPTH: u32 = 500;

@@ -1,9 +1,9 @@
 //! Gives the counts of inlinees to their functions' top-level profiles.
 
 use super::regroup::{Plan, regroup};
-use super::{Attributes, Body, Entry, Frame, Header, Item, Losses, NameId, Profile, TreeKind, settle};
 use crate::collections::{NodeId, Rows, add_saturating};
 use crate::compiler::loader::Placement;
+use crate::profile::{Attributes, Body, Entry, Frame, Header, Item, Losses, NameId, Profile, TreeKind, settle};
 
 /// Puts each inlinee of a nested profile where `placement` says, which is given its top-level function, its caller,
 /// itself and its name.
@@ -71,12 +71,12 @@ pub fn unnest(
     .into_profile(profile.traits, profile.names, losses)
 }
 
-pub(super) fn call_to(callee: Frame, count: u64) -> Entry {
+pub fn call_to(callee: Frame, count: u64) -> Entry {
     Entry { location: callee.site, item: Item::Call(callee.name), count }
 }
 
 /// Adds to the settled `entries` of a body the `calls`, in order of location, that stand for inlinees that it has lost.
-pub(super) fn add_calls(entries: &mut Vec<Entry>, calls: &[Entry], by_probe: bool) {
+pub fn add_calls(entries: &mut Vec<Entry>, calls: &[Entry], by_probe: bool) {
     let settled = entries.len();
     for site in calls.chunk_by(|a, b| a.location == b.location) {
         let (location, sum) = (site[0].location, site.iter().fold(0u64, |sum, call| sum.saturating_add(call.count)));
@@ -95,7 +95,7 @@ pub(super) fn add_calls(entries: &mut Vec<Entry>, calls: &[Entry], by_probe: boo
 }
 
 /// By node, how often it was entered. An inlinee has no head, so the compiler takes the count at its first location.
-pub(super) fn entry_counts(profile: &Profile) -> Vec<u64> {
+pub fn entry_counts(profile: &Profile) -> Vec<u64> {
     let mut counts = vec![0; profile.shape.node_count()];
     for node in profile.shape.nodes().rev() {
         let Some(body) = profile.body(node) else { continue };

@@ -2,18 +2,21 @@
 //!
 //! Recordings differ in length, so most measures compare shares of each profile's counts.
 
+mod overlap;
+mod rehashed;
+
 use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
+pub use self::overlap::Overlap;
+use self::overlap::Side;
+use self::rehashed::rehashed;
 use super::Listing;
-use super::counts::{NodeCounts, kind};
-pub use super::overlap::Overlap;
-use super::overlap::Side;
-use super::rehashed::rehashed;
 use crate::collections::{NodeId, add_saturating};
 use crate::demangle::demangle;
 use crate::profile::{self, Attributes, NameId, Names, ProfileFile, Section, TreeKind};
+use crate::report::common::counts::{NodeCounts, kind};
 
 /// A function is hotter or colder if its share changed by this factor.
 const NOTABLE_FACTOR: f64 = 1.05;
@@ -141,7 +144,7 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
         before: outline(0, &before),
         after: outline(1, &after),
         overlap: Overlap::of([&first, &second], &names),
-        function_overlap: super::overlap::tidy(names.ids().map(shares).map(|(a, b)| a.min(b)).sum()),
+        function_overlap: overlap::tidy(names.ids().map(shares).map(|(a, b)| a.min(b)).sum()),
         hotter: functions(&|_, a, b| a > 0.0 && b > a * NOTABLE_FACTOR, distance),
         colder: functions(&|_, a, b| b > 0.0 && a > b * NOTABLE_FACTOR, distance),
         appeared: functions(&|_, a, b| a == 0.0 && b > 0.0, distance),

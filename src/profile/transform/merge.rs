@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::regroup::{Plan, regroup};
-use super::{Entry, Frame, Header, Losses, NameId, Names, Profile, Traits};
 use crate::collections::{Groups, NodeId, add_saturating, coalesce};
+use crate::profile::{Entry, Frame, Header, Losses, NameId, Names, Profile, Traits};
 
 /// A function that comes in several versions.
 #[derive(Clone, Debug, Serialize)]
@@ -35,7 +35,7 @@ pub fn merge(profiles: Vec<Profile>) -> Result<(Profile, Losses)> {
 }
 
 /// Like [`merge`], with each profile's counts multiplied by its weight. It names the conflicts if they cost anything.
-pub(super) fn merge_weighted(parts: Vec<(Profile, u64)>, losses: &mut Losses) -> Result<(Profile, Vec<Conflict>)> {
+pub fn merge_weighted(parts: Vec<(Profile, u64)>, losses: &mut Losses) -> Result<(Profile, Vec<Conflict>)> {
     let (mut profiles, weights): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
     let Some(first) = profiles.first() else { bail!("there is no profile to merge") };
     if let Some(conflict) = profiles.iter().find_map(|profile| kind_conflict(first, profile)) {
@@ -72,7 +72,7 @@ pub(super) fn merge_weighted(parts: Vec<(Profile, u64)>, losses: &mut Losses) ->
 }
 
 /// Why the counts of two profiles do not add up.
-pub(super) fn kind_conflict(a: &Profile, b: &Profile) -> Option<&'static str> {
+pub fn kind_conflict(a: &Profile, b: &Profile) -> Option<&'static str> {
     if a.traits.probes != b.traits.probes {
         Some("pseudo-probe and line profiles cannot be merged")
     } else if a.tree_kind != b.tree_kind {

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{Profile, TreeKind};
 use crate::collections::{NodeId, add_saturating, sum_by_key};
+use crate::profile::{Profile, TreeKind};
 
 /// Shares of all counts are given in millionths.
 const WHOLE: u32 = 1_000_000;
@@ -57,7 +57,7 @@ impl Thresholds {
     }
 
     /// For a profile whose records have these counts.
-    pub(super) fn of_counts(counts: Vec<u64>) -> Self {
+    pub(in crate::profile) fn of_counts(counts: Vec<u64>) -> Self {
         Self::from_summary(&Summary::of_counts(counts, &[]), &ThresholdOptions::default())
     }
 
@@ -75,24 +75,24 @@ impl Thresholds {
 #[derive(Clone, Copy, Debug)]
 #[expect(unnameable_types, reason = "callers only hand it from a file to the options for writing")]
 pub struct Summary {
-    pub(super) sum: u64,
-    pub(super) max_count: u64,
-    pub(super) max_head: u64,
-    pub(super) records: u64,
-    pub(super) functions: u64,
-    pub(super) percentiles: [Percentile; CUTOFFS.len()],
+    pub(in crate::profile) sum: u64,
+    pub(in crate::profile) max_count: u64,
+    pub(in crate::profile) max_head: u64,
+    pub(in crate::profile) records: u64,
+    pub(in crate::profile) functions: u64,
+    pub(in crate::profile) percentiles: [Percentile; CUTOFFS.len()],
 }
 
 /// The hottest records that together hold `cutoff` millionths of all counts.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Percentile {
+pub(in crate::profile) struct Percentile {
     pub cutoff: u32,
     pub min_count: u64,
     pub records: u64,
 }
 
 impl Summary {
-    pub(super) fn of(profile: &Profile, per_context: bool) -> Self {
+    pub(in crate::profile) fn of(profile: &Profile, per_context: bool) -> Self {
         let (counts, heads) = match profile.tree_kind {
             TreeKind::Contexts if !per_context => counts_by_function(profile),
             _ => counts_by_node(profile),
@@ -130,20 +130,20 @@ impl Summary {
     }
 
     /// As the binary formats list them.
-    pub(super) fn numbers(self) -> impl Iterator<Item = u64> {
+    pub(in crate::profile) fn numbers(self) -> impl Iterator<Item = u64> {
         let start = [self.sum, self.max_count, self.max_head, self.records, self.functions, CUTOFFS.len() as u64];
         let rest = self.percentiles.into_iter().flat_map(|entry| [entry.cutoff.into(), entry.min_count, entry.records]);
         start.into_iter().chain(rest)
     }
 
     /// What the compiler uses by default, for a file with few bytes to spare.
-    pub(super) fn brief(&self) -> [u64; 6] {
+    pub(in crate::profile) fn brief(&self) -> [u64; 6] {
         let ThresholdOptions { hot_cutoff, cold_cutoff, .. } = ThresholdOptions::default();
         let hot = self.percentiles[CUTOFFS.partition_point(|&cutoff| cutoff < hot_cutoff)];
         [self.sum, self.max_count, self.records, hot.min_count, hot.records, self.count_at(cold_cutoff)]
     }
 
-    pub(super) fn from_brief([sum, max_count, records, hot, hot_records, cold]: [u64; 6]) -> Self {
+    pub(in crate::profile) fn from_brief([sum, max_count, records, hot, hot_records, cold]: [u64; 6]) -> Self {
         let percentiles = CUTOFFS.map(|cutoff| match cutoff <= ThresholdOptions::default().hot_cutoff {
             true => Percentile { cutoff, min_count: hot, records: hot_records },
             false => Percentile { cutoff, min_count: cold, records },
@@ -153,7 +153,7 @@ impl Summary {
     }
 
     /// The reverse of [`Self::numbers`]. Another writer may have chosen other cutoffs.
-    pub(super) fn read<E>(mut number: impl FnMut() -> Result<u64, E>) -> Result<Self, E> {
+    pub(in crate::profile) fn read<E>(mut number: impl FnMut() -> Result<u64, E>) -> Result<Self, E> {
         let (sum, max_count, max_head, records, functions) = (number()?, number()?, number()?, number()?, number()?);
         let mut percentiles = CUTOFFS.map(|cutoff| Percentile { cutoff, ..Percentile::default() });
         let mut reached = 0;
@@ -205,7 +205,7 @@ fn counts_by_node(profile: &Profile) -> (Vec<u64>, Vec<u64>) {
 
 /// The least mean count per record among the densest functions that hold `cutoff` millionths of all counts.
 ///
-/// `profile` must be [finished](super::finish). The result is 0 if it has no counts.
+/// `profile` must be [finished](crate::profile::finish). The result is 0 if it has no counts.
 pub fn density(profile: &Profile, cutoff: u32) -> f64 {
     densities(profile, cutoff).last().map_or(0.0, |&(_, density)| density)
 }

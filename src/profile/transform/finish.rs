@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::nest::nest;
 use super::regroup::{Plan, regroup, retain};
-use super::{Attributes, Frame, Losses, Profile, Thresholds, TreeKind};
 use crate::collections::{ForestBuilder, Groups, NodeId, add_saturating};
+use crate::profile::{Attributes, Frame, Losses, Profile, Thresholds, TreeKind};
 
 /// Compilers give these names to unrelated functions in many units, so their counts would mislead.
 const AMBIGUOUS_PREFIXES: [&[u8]; 2] = [b"__cxx_global_var_init", b"__tls_init"];
@@ -55,7 +55,7 @@ impl Default for FinishOptions {
     }
 }
 
-/// Makes a flat or context profile ready to be written. The result has no [`Item::Zeros`](super::Item::Zeros).
+/// Makes a flat or context profile ready to be written. The result has no [`Item::Zeros`](crate::profile::Item::Zeros).
 pub fn finish(mut profile: Profile, thresholds: &Thresholds, options: &FinishOptions) -> (Profile, Losses) {
     let mut losses = Losses::default();
     let has_contexts = profile.tree_kind == TreeKind::Contexts;

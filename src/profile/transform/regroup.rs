@@ -9,8 +9,8 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use serde::Serialize;
 
-use super::{Body, Entry, Frame, Header, Item, Location, Names, Profile, Traits, TreeKind, settle};
 use crate::collections::{Forest, Groups, NodeId, PREFETCH_BATCH, Rows, add_saturating, coalesce, prefetch};
+use crate::profile::{Body, Entry, Frame, Header, Item, Location, Names, Profile, Traits, TreeKind, settle};
 
 /// Counts that were left out of a profile, measured as the sum of the totals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -1,18 +1,20 @@
 //! Whether a profile is well-formed, dense enough, and of the build that it will be used for.
 
+mod staleness;
+
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
 
+pub use self::staleness::{Cause, StaleFunction, Staleness};
 use super::Listing;
-use super::build::Build;
-use super::counts::{NodeCounts, kind};
-pub use super::staleness::{Cause, StaleFunction, Staleness};
 use crate::binary::DebugOptions;
 use crate::collections::NodeId;
 use crate::demangle::demangle;
 use crate::profile::{self, DENSITY_CUTOFF, MIN_DENSITY, ProfileFile};
+use crate::report::common::build::Build;
+use crate::report::common::counts::{NodeCounts, kind};
 use crate::storage::Storage;
 
 /// Far below [`MIN_DENSITY`], since profiles that thin were measured to give their speed-ups.

@@ -9,18 +9,18 @@ use crate::binary::{Binary, Code, CodeAddress, Instruction, Syntax};
 use crate::demangle::demangle;
 
 /// The readable name of the symbol at `start`, or else its address.
-pub(super) fn function_name(code: &Code<'_>, start: CodeAddress) -> String {
+pub fn function_name(code: &Code<'_>, start: CodeAddress) -> String {
     let symbol = code.symbols.at(start).iter().min_by_key(|symbol| symbol.function_size == 0);
     symbol.map_or_else(|| address(code, start), |symbol| demangle(code.symbols.name(symbol)).into_owned())
 }
 
 /// The link-time address in hexadecimal. JSON's numbers would round a kernel's.
-pub(super) fn address(code: &Code<'_>, address: CodeAddress) -> String {
+pub fn address(code: &Code<'_>, address: CodeAddress) -> String {
     format!("{:#x}", code.address_map.link_address(address))
 }
 
 /// The assembly text of each instruction in `range`. A branch to a symbol has its name.
-pub(super) fn disassemble(code: &Code<'_>, range: Range<CodeAddress>) -> Vec<String> {
+pub fn disassemble(code: &Code<'_>, range: Range<CodeAddress>) -> Vec<String> {
     let text = |instruction: &Instruction| {
         let bytes = code.bytes(instruction.address..instruction.end());
         let text =
@@ -34,7 +34,7 @@ pub(super) fn disassemble(code: &Code<'_>, range: Range<CodeAddress>) -> Vec<Str
 }
 
 /// By the start of each range, `FILE:LINE` of its first instruction that has a line.
-pub(super) fn source_places(
+pub fn source_places(
     binary: &Binary<'_>,
     ranges: impl Iterator<Item = Range<CodeAddress>> + Clone,
 ) -> Result<HashMap<CodeAddress, String>> {

@@ -1,10 +1,13 @@
 //! What a profile holds, whatever its format.
 
+pub mod names;
+pub mod summary;
+
 use std::fmt;
 
 use rayon::prelude::*;
 
-use super::{NameId, Names};
+use self::names::{NameId, Names};
 use crate::collections::{Forest, Groups, NodeId, Rows, add_saturating, coalesce};
 use crate::compiler::{Compiler, Compilers};
 use crate::demangle::is_rust;
@@ -21,7 +24,7 @@ pub struct Profile {
     /// By node. Entries are [settled](settle). A node with no header only lies on the way to other contexts.
     pub(crate) bodies: Rows<Option<Header>, Entry>,
     /// The sorted locations that each [`Item::Zeros`] stands for. Only a profile on its way from `context` to
-    /// [`finish`](super::finish()) has any.
+    /// [`finish`](crate::profile::finish()) has any.
     pub(crate) zero_sets: Groups<Location>,
 }
 
@@ -275,7 +278,7 @@ pub enum Item {
 
 impl Item {
     /// The same item under other names: `ids` has the new id of each old one.
-    pub(super) fn renamed(self, ids: &[NameId]) -> Self {
+    pub(in crate::profile) fn renamed(self, ids: &[NameId]) -> Self {
         match self {
             Self::Call(name) => Self::Call(ids[name.index()]),
             Self::Vtable(name) => Self::Vtable(ids[name.index()]),

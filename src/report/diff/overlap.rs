@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::counts::NodeCounts;
 use crate::collections::NodeId;
 use crate::profile::{Entry, Frame, NameId, Names, Profile, TreeKind};
+use crate::report::common::counts::NodeCounts;
 
 /// Each measure goes from 0 to 1. Two records match if function, inline frames and location all agree.
 #[derive(Clone, Copy, Debug, Serialize)]

@@ -1,8 +1,8 @@
 //! Turns contexts into inlinees, the form that compilers load fastest.
 
 use super::regroup::{Plan, regroup};
-use super::{Attributes, Body, Entry, FinishOptions, Frame, Header, Item, Losses, Profile, TreeKind};
 use crate::collections::{NodeId, Rows, add_saturating};
+use crate::profile::{Attributes, Body, Entry, FinishOptions, Frame, Header, Item, Losses, Profile, TreeKind};
 
 /// `profile` with its contexts, if it has any, as inlinees.
 pub fn nested(profile: Profile) -> Profile {

@@ -12,7 +12,7 @@ pub struct Listing<T> {
 
 impl<T: Send> Listing<T> {
     /// Describes the `top` heaviest of `weighted`.
-    pub(super) fn of<K: Ord + Copy + Sync>(
+    pub(crate) fn of<K: Ord + Copy + Sync>(
         mut weighted: Vec<(f64, K)>,
         top: usize,
         describe: impl Fn(f64, K) -> T + Sync,

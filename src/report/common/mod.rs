@@ -1,0 +1,7 @@
+//! What several reports share. Each other module of `report` is the work of one subcommand.
+
+pub mod build;
+pub mod code;
+pub mod counts;
+pub mod listing;
+pub mod names;
