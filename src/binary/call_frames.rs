@@ -1,9 +1,9 @@
 //! Call frame information: where each instruction's function keeps its return address.
 
 use gimli::{BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, Register};
-use gimli::{RegisterRule, UnwindContext, UnwindSection, Vendor};
+use gimli::{RegisterRule, UnwindContext, UnwindSection};
 
-use super::{Architecture, Binary};
+use super::Binary;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -29,10 +29,8 @@ pub struct CallFrames<'a> {
 impl<'a> CallFrames<'a> {
     /// What is missing or damaged gives no rules: samples can be counted without their stacks.
     pub(super) fn of(binary: &Binary<'a>) -> Self {
-        let (vendor, registers) = match binary.code.architecture {
-            Architecture::X86_64 => (Vendor::Default, [gimli::X86_64::RSP, gimli::X86_64::RBP]),
-            Architecture::AArch64 => (Vendor::AArch64, [gimli::AArch64::SP, gimli::AArch64::X29]),
-        };
+        let numbers = &binary.code.architecture.conventions().registers;
+        let (vendor, registers) = (numbers.dwarf_vendor, numbers.dwarf);
         let bytes = |name| binary.files().find_map(|elf| elf.section(name).ok().filter(|bytes| !bytes.is_empty()));
         let (address, loaded) = binary.loaded_section(".eh_frame").unwrap_or_default();
         let mut eh_frame = EhFrame::new(bytes(".eh_frame").unwrap_or(loaded), LittleEndian);

@@ -83,11 +83,13 @@ impl<'b, 'a> Image<'b, 'a> {
     }
 
     fn read_relocations(&self) -> Vec<(u64, Relocation)> {
-        let (relative, slots) = relocation_kinds(self.binary.code.architecture);
+        let linking = &self.binary.code.architecture.conventions().linking;
         let read = |entry: &elf::Rela64<LittleEndian>| {
             let relocation = match entry.r_type(LittleEndian, false) {
-                kind if kind == relative => Relocation::Relative(entry.r_addend(LittleEndian) as u64),
-                kind if slots.contains(&kind) => Relocation::Symbol(SymbolIndex(entry.r_sym(LittleEndian, false) as _)),
+                kind if kind == linking.relative => Relocation::Relative(entry.r_addend(LittleEndian) as u64),
+                kind if linking.slots.contains(&kind) => {
+                    Relocation::Symbol(SymbolIndex(entry.r_sym(LittleEndian, false) as _))
+                }
                 _ => Relocation::Other,
             };
             (entry.r_offset(LittleEndian), relocation)
@@ -104,7 +106,7 @@ pub(super) fn own_slots(elf: &Elf<'_>, architecture: Architecture) -> impl Itera
     // A program calls its own functions directly, and may have millions of other relocations.
     let is_program = elf.file.section_by_name(".interp").is_some();
     let sections: &[_] = if is_program { &[".rela.plt"] } else { &[".rela.dyn", ".rela.plt"] };
-    let (_, kinds) = relocation_kinds(architecture);
+    let kinds = architecture.conventions().linking.slots;
     let slots = dynamic_relocations(elf, sections).filter(move |it| kinds.contains(&it.r_type(LittleEndian, false)));
     slots.filter_map(|slot| {
         let index = SymbolIndex(slot.r_sym(LittleEndian, false) as _);
@@ -112,14 +114,6 @@ pub(super) fn own_slots(elf: &Elf<'_>, architecture: Architecture) -> impl Itera
         let is_own = symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LittleEndian);
         is_own.then(|| (slot.r_offset(LittleEndian), symbol.st_value(LittleEndian)))
     })
-}
-
-/// That of a relative pointer, and those of a slot for a symbol.
-fn relocation_kinds(architecture: Architecture) -> (elf::RelocationType, [elf::RelocationType; 2]) {
-    match architecture {
-        Architecture::X86_64 => (elf::R_X86_64_RELATIVE, [elf::R_X86_64_GLOB_DAT, elf::R_X86_64_JUMP_SLOT]),
-        Architecture::AArch64 => (elf::R_AARCH64_RELATIVE, [elf::R_AARCH64_GLOB_DAT, elf::R_AARCH64_JUMP_SLOT]),
-    }
 }
 
 fn dynamic_relocations<'a>(elf: &Elf<'a>, sections: &[&str]) -> impl Iterator<Item = &'a elf::Rela64<LittleEndian>> {

@@ -25,7 +25,7 @@ use object::{Object, ObjectSection};
 
 pub use address_map::{AddressMap, CodeAddress, Segment};
 pub use arch::effect::{Effect, Operand, Operation, Operator, Register, Relation, Scaled};
-pub use arch::{Architecture, Cost, Flow, Instruction, Syntax};
+pub use arch::{Cost, Flow, Instruction, Syntax};
 pub use block_map::{BlockFlags, MappedBlock, MappedFunction};
 pub use call_frames::{CallFrames, FrameRule};
 pub use code::{Code, SpanId};
@@ -39,6 +39,7 @@ pub use twins::{RenamedInlinees, Twins, Unfolded};
 
 use crate::compiler::{Compiler, Compilers};
 use crate::storage::Storage;
+use arch::Architecture;
 use elf::Elf;
 
 /// Where to look for debug info that is not in the binary.
@@ -90,7 +91,7 @@ impl<'a> Binary<'a> {
     /// Opens an ELF file and finds its debug file. `is_kernel` overrides the guess made from its addresses.
     pub fn open(storage: &'a Storage, path: &Path, options: &DebugOptions, is_kernel: bool) -> Result<Self> {
         let elf = Elf::open(storage, path)?;
-        let architecture = Architecture::of(&elf)?;
+        let architecture = Architecture::of(elf.file.architecture(), path)?;
         let address_map = AddressMap::of(&elf)?;
         let debug_elf = debug_file::find(&elf, options)?;
         let with_symbols = debug_elf.as_ref().filter(|debug| debug.symbol_count() > elf.symbol_count());

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::placement::{Identity, Window, translate};
 use super::reach::{Reachability, TailJumps};
 use super::steps::call_before;
-use crate::binary::{Architecture, CodeAddress, Flow, FrameRule, Instruction};
+use crate::binary::{CodeAddress, Flow, FrameRule, Instruction};
 use crate::recording::{AddressSpace, RuntimeAddress, Sample, StackCopy};
 
 /// How many possible callers of an outside sample are tried, and how many frame pointers with each.
@@ -29,7 +29,7 @@ struct Frame {
     pc: u64,
     sp: u64,
     fp: u64,
-    /// AArch64's link register, which only the innermost frame can rely on.
+    /// The link register, if there is one, which only the innermost frame can rely on.
     link: Option<u64>,
 }
 
@@ -82,12 +82,12 @@ impl<'b, 'a> StackWalker<'b, 'a> {
         windows: &[Window],
         is_code: impl Fn(RuntimeAddress) -> bool,
     ) -> Option<()> {
-        let register = |number| copy.register(number);
-        let leaf = match self.identity.binary.code.architecture {
-            Architecture::X86_64 => Frame { pc: register(8)?, sp: register(7)?, fp: register(6)?, link: None },
-            Architecture::AArch64 => {
-                Frame { pc: register(32)?, sp: register(31)?, fp: register(29)?, link: register(30) }
-            }
+        let numbers = &self.identity.binary.code.architecture.conventions().registers;
+        let leaf = Frame {
+            pc: copy.register(numbers.program_counter)?,
+            sp: copy.register(numbers.stack_pointer)?,
+            fp: copy.register(numbers.frame_pointer)?,
+            link: numbers.link.and_then(|number| copy.register(number)),
         };
         // The signature takes the bits that the address space leaves free, and stacks lie near its top.
         let address_mask = u64::MAX >> leaf.link.map_or(0, |_| (leaf.sp | leaf.pc | 1).leading_zeros());
@@ -123,7 +123,7 @@ impl<'b, 'a> StackWalker<'b, 'a> {
         }
     }
 
-    /// On x86-64, any word on the stack may be the return address into the binary.
+    /// Without a link register, any word on the stack may be the return address into the binary.
     fn search_stack(&mut self, leaf: Frame, memory: &Memory<'_>, is_code: impl Fn(RuntimeAddress) -> bool) {
         let mut callers = 0;
         for (slot, pc) in memory.words() {
@@ -151,7 +151,7 @@ impl<'b, 'a> StackWalker<'b, 'a> {
         }
     }
 
-    /// On AArch64, it is in the link register or in the chain of frame records that libraries keep.
+    /// With a link register, the return address is in that, or in the chain of frame records that libraries keep.
     fn follow_frame_records(&mut self, leaf: Frame, memory: &Memory<'_>, is_code: impl Fn(RuntimeAddress) -> bool) {
         let record_at = |fp: u64| Some((memory.word(fp.checked_add(8)?)? & memory.address_mask, memory.word(fp)?));
         let records = std::iter::successors(record_at(leaf.fp), |&(_, fp)| record_at(fp).filter(|outer| outer.1 > fp));

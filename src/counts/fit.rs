@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::steps::can_go;
 use super::timer::TimerTallies;
 use super::{Edge, Part};
-use crate::binary::{Architecture, Binary, Code, CodeAddress, Flow};
+use crate::binary::{Binary, Code, CodeAddress, Flow};
 
 /// Counts are of another build if more than one in so many do not fit the code.
 pub(super) const MISMATCH_TOLERANCE: u64 = 20;
@@ -38,8 +38,9 @@ pub(super) fn fit_timer_samples<'t, 'b: 't, 'a: 'b>(
     if binary.kind.is_patched() {
         fit_patched_instructions(&binary.code, tallies.flat_map(TimerTallies::addresses))
     } else {
-        // On AArch64 an instruction starts at any sampled address, so only the callers can tell.
-        binary.code.architecture != Architecture::AArch64 || follow_calls(tallies.flat_map(|it| it.stacks.frames()))
+        // With instructions of one width, one starts at any sampled address, so only the callers can tell.
+        !binary.code.architecture.conventions().has_fixed_width
+            || follow_calls(tallies.flat_map(|it| it.stacks.frames()))
     }
 }
 

@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 
 use super::model::{Edge, Part};
-use crate::binary::{Architecture, Binary, Code, CodeAddress, Detail, Flow, SpanId};
+use crate::binary::{Binary, Code, CodeAddress, Detail, Flow, SpanId};
 use crate::compiler::Compiler;
 
-/// On x86-64: the return address and the saved frame pointer.
+/// The return address and the saved frame pointer.
 const FRAME_RECORD_BYTES: i64 = 16;
 
 /// What the frame pointer holds before an instruction runs.
@@ -47,8 +47,7 @@ impl<'b, 'a> FramePointers<'b, 'a> {
                 let is_set = has_room && self.setter(address).is_some_and(|setter| setter < address);
                 if is_set { FrameState::Framed } else { FrameState::Frameless }
             }
-            // Its rules may stay on the stack pointer although there is a frame.
-            Some(_) if code.architecture == Architecture::AArch64 => FrameState::Framed,
+            Some(_) if !code.architecture.conventions().frames.tables_show_frame_pointer => FrameState::Framed,
             Some(rule) if rule.base <= FRAME_RECORD_BYTES => FrameState::Frameless,
             Some(_) => FrameState::Repurposed,
         };
@@ -75,9 +74,9 @@ impl<'b, 'a> FramePointers<'b, 'a> {
         let code = &self.binary.code;
         let span = code.span_at(address)?;
         *self.setters.entry(span).or_insert_with(|| {
+            let sets_frame_pointer = code.architecture.conventions().frames.sets_frame_pointer;
             let mut instructions = code.instructions(span).iter();
-            let setter =
-                instructions.find(|it| sets_frame_pointer(code.architecture, code.bytes(it.address..it.end())));
+            let setter = instructions.find(|it| sets_frame_pointer(code.bytes(it.address..it.end())));
             setter.map(|instruction| instruction.address)
         })
     }
@@ -94,26 +93,9 @@ impl<'b, 'a> FramePointers<'b, 'a> {
     }
 }
 
-fn sets_frame_pointer(architecture: Architecture, instruction: &[u8]) -> bool {
-    match architecture {
-        // `mov rbp, rsp` in both encodings, and `lea rbp, [rsp + N]`.
-        Architecture::X86_64 => {
-            matches!(instruction, [0x48, 0x89, 0xe5] | [0x48, 0x8b, 0xec] | [0x48, 0x8d, 0x2c | 0x6c | 0xac, 0x24, ..])
-        }
-        // `add x29, sp, #N` and `sub x29, sp, #N`.
-        Architecture::AArch64 => {
-            instruction.try_into().is_ok_and(|word| u32::from_le_bytes(word) & 0xbfc0_03ff == 0x9100_03fd)
-        }
-    }
-}
-
 /// Whether the walk of a stack from `address` can miss the caller, whatever the unwind tables say.
 pub(super) fn is_at_edge_of_frame(code: &Code<'_>, address: CodeAddress) -> bool {
-    // The instruction that sets the frame pointer follows `endbr64; push rbp`, or `paciasp; sub sp; stp x29, x30`.
-    let prologue_bytes = match code.architecture {
-        Architecture::X86_64 => 5,
-        Architecture::AArch64 => 12,
-    };
+    let prologue_bytes = code.architecture.conventions().frames.prologue_bytes;
     code.span_at(address).is_some_and(|span| address.0 - code.span_range(span).start.0 <= prologue_bytes)
         || code.instruction_at(address).is_some_and(|instruction| instruction.flow == Flow::Return)
 }

@@ -1,11 +1,53 @@
 //! AArch64. Instructions have one width, so bit masks tell all that we need.
 
+use object::elf;
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::InstDecoder;
 
+use super::conventions::{Conventions, Frames, Linking, Registers, Stubs};
 use super::{Decoded, Flow};
 
 const NOP: u32 = 0xd503_201f;
+
+pub(super) static CONVENTIONS: Conventions = Conventions {
+    has_fixed_width: true,
+    call_bytes: 4,
+    return_bytes: 4,
+    is_prefix: |_| false,
+    frames: Frames {
+        // paciasp; sub sp, sp, #N; stp x29, x30, [sp]
+        prologue_bytes: 12,
+        // `add x29, sp, #N` and `sub x29, sp, #N`.
+        sets_frame_pointer: |bytes| word(bytes) & 0xbfc0_03ff == 0x9100_03fd,
+        tables_show_frame_pointer: false,
+        // bti c, and stp x29, x30, [sp, #-16]!; mov x29, sp; ldp x29, x30, [sp], #16
+        empty_prologue: [
+            &[0x5f, 0x24, 0x03, 0xd5],
+            &[0xfd, 0x7b, 0xbf, 0xa9, 0xfd, 0x03, 0x00, 0x91, 0xfd, 0x7b, 0xc1, 0xa8],
+        ],
+    },
+    registers: Registers {
+        program_counter: 32,
+        stack_pointer: 31,
+        frame_pointer: 29,
+        link: Some(30),
+        dwarf: [gimli::AArch64::SP, gimli::AArch64::X29],
+        dwarf_vendor: gimli::Vendor::AArch64,
+    },
+    linking: Linking {
+        relative: elf::R_AARCH64_RELATIVE,
+        slots: [elf::R_AARCH64_GLOB_DAT, elf::R_AARCH64_JUMP_SLOT],
+        branches_from_end: false,
+        has_module_stubs: true,
+    },
+    stubs: Stubs { is_veneer, retpoline_end: |_| None, has_speculation_trap: |_| false },
+};
+
+/// The ABI keeps x16 for veneers. They start by setting it, and end with `br x16`.
+fn is_veneer(bytes: &[u8]) -> bool {
+    const BR_X16: [u8; 4] = 0xd61f_0200_u32.to_le_bytes();
+    word(bytes) & 0x1f == 16 && bytes.as_chunks().0.iter().take(4).any(|it| *it == BR_X16)
+}
 
 pub(super) fn decode(bytes: &[u8], address: u64, mut add: impl FnMut(Decoded)) {
     for (index, word) in bytes.as_chunks::<4>().0.iter().enumerate() {

@@ -6,7 +6,7 @@
 use iced_x86::{FlowControl, Instruction};
 
 use super::Flow;
-use super::x86_64::{decode_one, flow_of};
+use super::iced::{decode_one, flow_of};
 
 const REX2: u8 = 0xd5;
 const EVEX: u8 = 0x62;

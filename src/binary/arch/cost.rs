@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use iced_x86::{Mnemonic, OpKind};
 
-use super::{Architecture, Flow, x86_64};
+use super::{Architecture, Flow, iced, x86_64};
 use crate::binary::{Code, CodeAddress};
 
 /// What takes the most time in an instruction: a division with an operand in memory is a [`Cost::Divide`].
@@ -61,7 +61,7 @@ fn of_x86_64(bytes: &[u8]) -> Cost {
     if bytes == [x86_64::LOCK] {
         return Cost::Slow;
     }
-    let instruction = x86_64::decode_one(bytes, 0);
+    let instruction = iced::decode_one(bytes, 0);
     let in_memory = instruction.op_kinds().position(|kind| kind == OpKind::Memory);
     let is_vector = || (0..instruction.op_count()).any(|operand| instruction.op_register(operand).is_vector_register());
     match instruction.mnemonic() {

@@ -1,20 +1,23 @@
-//! What we need to know of an instruction: its length and where control goes next.
+//! All that differs between architectures: how instructions are decoded, and the [`Conventions`] that code follows.
 
 mod aarch64;
 mod aarch64_effect;
 mod apx;
+mod conventions;
 mod cost;
 pub mod effect;
+mod iced;
 mod movable;
 mod x86_64;
 mod x86_64_effect;
 
-use anyhow::{Result, bail};
-use object::Object;
+use std::path::Path;
 
-use super::elf::Elf;
+use anyhow::{Result, anyhow};
+
 use super::{AddressMap, CodeAddress};
 
+use conventions::Conventions;
 pub use cost::Cost;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,12 +113,35 @@ struct Decoded {
 }
 
 impl Architecture {
-    pub(super) fn of(elf: &Elf<'_>) -> Result<Self> {
-        match elf.file.architecture() {
-            object::Architecture::X86_64 => Ok(Self::X86_64),
-            object::Architecture::Aarch64 => Ok(Self::AArch64),
-            other => bail!("{} is built for {other:?}; only x86-64 and AArch64 are supported", elf.path.display()),
+    pub(super) fn of(machine: object::Architecture, path: &Path) -> Result<Self> {
+        let path = path.display();
+        Self::supported(machine)
+            .ok_or_else(|| anyhow!("{path} is built for {machine:?}; only x86-64 and AArch64 are supported"))
+    }
+
+    pub(super) fn supported(machine: object::Architecture) -> Option<Self> {
+        match machine {
+            object::Architecture::X86_64 => Some(Self::X86_64),
+            object::Architecture::Aarch64 => Some(Self::AArch64),
+            _ => None,
         }
+    }
+
+    pub fn conventions(self) -> &'static Conventions {
+        match self {
+            Self::X86_64 => &x86_64::CONVENTIONS,
+            Self::AArch64 => &aarch64::CONVENTIONS,
+        }
+    }
+
+    /// The bytes of a direct call, and of a return.
+    pub fn call_and_return_bytes(self) -> (u32, u32) {
+        (self.conventions().call_bytes, self.conventions().return_bytes)
+    }
+
+    /// Whether the instruction in `bytes` is really the start of the next one.
+    pub fn is_prefix(self, bytes: &[u8]) -> bool {
+        (self.conventions().is_prefix)(bytes)
     }
 
     /// Decodes linearly. Bytes that are no instruction are skipped.
@@ -148,15 +174,8 @@ impl Architecture {
 
     /// `bytes` after a landing pad for indirect branches, and after a frame that is made and left at once.
     pub(super) fn without_empty_frame(self, bytes: &[u8]) -> &[u8] {
-        let idle: &[&[u8]] = match self {
-            // endbr64, and push %rbp; mov %rsp, %rbp; pop %rbp
-            Self::X86_64 => &[&[0xf3, 0x0f, 0x1e, 0xfa], &[0x55, 0x48, 0x89, 0xe5, 0x5d]],
-            // bti c, and stp x29, x30, [sp, #-16]!; mov x29, sp; ldp x29, x30, [sp], #16
-            Self::AArch64 => {
-                &[&[0x5f, 0x24, 0x03, 0xd5], &[0xfd, 0x7b, 0xbf, 0xa9, 0xfd, 0x03, 0x00, 0x91, 0xfd, 0x7b, 0xc1, 0xa8]]
-            }
-        };
-        idle.iter().fold(bytes, |rest, code| rest.strip_prefix(*code).unwrap_or(rest))
+        let prologue = self.conventions().frames.empty_prologue;
+        prologue.iter().fold(bytes, |rest, code| rest.strip_prefix(*code).unwrap_or(rest))
     }
 
     pub fn effects(self) -> EffectDecoder {

@@ -5,25 +5,10 @@ use yaxpeax_arch::{Decoder as _, U8Reader};
 use yaxpeax_arm::armv8::a64::{InstDecoder, Operand};
 
 use super::effect::{self, Operation};
-use super::{Architecture, EffectDecoder, aarch64, aarch64_effect, x86_64};
+use super::{Architecture, EffectDecoder, aarch64, aarch64_effect};
 
 const LINK_REGISTER: u16 = 30;
 const STACK_POINTER: u16 = 31;
-
-impl Architecture {
-    /// The bytes of a direct call, and of a return.
-    pub fn call_and_return_bytes(self) -> (u32, u32) {
-        match self {
-            Self::X86_64 => (5, 1),
-            Self::AArch64 => (4, 4),
-        }
-    }
-
-    /// Whether the instruction in `bytes` is really the start of the next one.
-    pub fn is_prefix(self, bytes: &[u8]) -> bool {
-        self == Self::X86_64 && bytes == [x86_64::LOCK]
-    }
-}
 
 impl EffectDecoder {
     /// A number that only equal instructions share, for the one in `bytes` at the link-time `address`. It holds the

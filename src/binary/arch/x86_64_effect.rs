@@ -9,7 +9,7 @@ use super::effect::{Effect, Operand, Operation, Operator, Register, Relation, Sc
 const CALLER_SAVED: u32 = 0b1111_1100_0111;
 
 pub(super) fn effect(bytes: &[u8], address: u64, factory: &mut InstructionInfoFactory) -> (Effect, usize) {
-    let instruction = super::x86_64::decode_one(bytes, address);
+    let instruction = super::iced::decode_one(bytes, address);
     if instruction.is_invalid()
         && let Some((length, _)) = super::apx::decode(bytes)
     {

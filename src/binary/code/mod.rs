@@ -250,11 +250,8 @@ impl<'a> Code<'a> {
         let end = start + u64::from(branch.length);
         let next = self.relocations.get(self.relocations.partition_point(|relocation| relocation.place < start));
         let Some(&CodeRelocation { place, value }) = next.filter(|relocation| relocation.place < end) else { return };
-        // The field gets its distance to `value`, which the processor counts from here.
-        let origin = match self.architecture {
-            Architecture::X86_64 => end,
-            Architecture::AArch64 => start,
-        };
+        // The loader stores the distance from the field to `value`, and the processor adds that to `origin`.
+        let origin = if self.architecture.conventions().linking.branches_from_end { end } else { start };
         let target = value.map(|value| origin.wrapping_add(value.wrapping_sub(place)));
         branch.target = target.map_or(CodeAddress::OUTSIDE, |target| self.address_map.code_address(target));
         if let Ok(import) = self.imported_stubs.binary_search_by_key(&place, |&(place, _)| place) {

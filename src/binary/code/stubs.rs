@@ -9,7 +9,7 @@ use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, Relocation, Reloca
 
 use super::Code;
 use crate::binary::elf::Elf;
-use crate::binary::{Architecture, CodeAddress, Flow, Instruction, Operand, Operation, Operator};
+use crate::binary::{CodeAddress, Flow, Instruction, Operand, Operation, Operator};
 
 /// No stub has more before its first branch.
 const MAX_BYTES: u32 = 32;
@@ -145,7 +145,7 @@ impl Code<'_> {
             // The kernel's retpolines return through a thunk of their own.
             Flow::Call if is_named => self.end_of_retpoline(branch.target).or(Some(Stub::Indirect)),
             Flow::Call if is_plain => self.end_of_retpoline(branch.target),
-            Flow::IndirectJump if is_named || self.is_veneer(bytes) => {
+            Flow::IndirectJump if is_named || (self.architecture.conventions().stubs.is_veneer)(bytes) => {
                 Some(self.computed_target(address).map_or(Stub::Indirect, Stub::To))
             }
             Flow::Jump if is_named => Some(Stub::To(branch.target)),
@@ -156,35 +156,16 @@ impl Code<'_> {
 
     /// A retpoline calls code that replaces or drops the return address, and then returns.
     fn end_of_retpoline(&self, address: CodeAddress) -> Option<Stub> {
-        const RET: u8 = 0xc3;
-        let (stub, next) = match (self.architecture, self.first_bytes(address)?) {
-            // mov %reg, (%rsp)
-            (Architecture::X86_64, &[0x48 | 0x4c, 0x89, operands, 0x24, next, ..]) if operands & 0xc7 == 0x04 => {
-                (Stub::Indirect, next)
-            }
-            // lea 8(%rsp), %rsp
-            (Architecture::X86_64, &[0x48, 0x8d, 0x64, 0x24, 0x08, next, ..]) => (Stub::Return, next),
-            (Architecture::X86_64 | Architecture::AArch64, _) => return None,
-        };
+        let patterns = &self.architecture.conventions().stubs;
+        let end = (patterns.retpoline_end)(self.first_bytes(address)?)?;
         // An epilogue may look the same, but does not follow the loop that catches speculation.
         let follows_trap = || {
-            const PAUSE_LFENCE: [u8; 5] = [0xf3, 0x90, 0x0f, 0xae, 0xe8];
             let start = self.span_at(address).map(|span| self.span_range(span).start.0);
             let start = start.map(|start| CodeAddress(start.max(address.0.saturating_sub(MAX_BYTES))));
-            start.is_some_and(|start| self.bytes(start..address).contains_str(PAUSE_LFENCE))
+            start.is_some_and(|start| (patterns.has_speculation_trap)(self.bytes(start..address)))
         };
-        (self.is_in_named_stub(address) || (next == RET && follows_trap())).then_some(stub)
-    }
-
-    /// On AArch64, x16 is kept for veneers. They start by setting it, and end with `br x16`.
-    fn is_veneer(&self, bytes: &[u8]) -> bool {
-        const BR_X16: [u8; 4] = 0xd61f_0200_u32.to_le_bytes();
-        match self.architecture {
-            Architecture::X86_64 => false,
-            Architecture::AArch64 => {
-                bytes[0] & 0x1f == 16 && bytes.as_chunks().0.iter().take(4).any(|it| *it == BR_X16)
-            }
-        }
+        let stub = if end.drops_return_address { Stub::Return } else { Stub::Indirect };
+        (self.is_in_named_stub(address) || (end.returns && follows_trap())).then_some(stub)
     }
 
     /// Where the code at `start` jumps to, if it computes that from constants or loads it from one of our own slots.

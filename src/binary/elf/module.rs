@@ -8,6 +8,7 @@ use object::read::elf::{ElfFile64, Rela, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, SymbolIndex, elf};
 
 use super::{Section, is_code};
+use crate::binary::Architecture;
 
 /// Where a module's memory is taken to start. Not 0, which marks discarded code in DWARF.
 pub const BASE: u64 = 0x1_0000;
@@ -21,13 +22,14 @@ type File<'a> = ElfFile64<'a, LittleEndian>;
 /// By section, its address, or 0 if it holds none of the module's lasting code.
 pub fn place_sections(file: &File<'_>) -> Vec<u64> {
     let mut placed_at = vec![0; file.elf_section_table().len()];
+    let has_stubs =
+        Architecture::supported(file.architecture()).is_some_and(|it| it.conventions().linking.has_module_stubs);
     let mut next = BASE;
     let mut allocate = |alignment: u64, size: u64| {
         let start = next.checked_next_multiple_of(alignment.max(1)).unwrap_or(u64::MAX);
         next = start.saturating_add(size);
         start
     };
-    let has_stubs = file.architecture() == object::Architecture::Aarch64;
     for section in file.sections() {
         match section.name_bytes().unwrap_or_default() {
             b".plt" if has_stubs => _ = allocate(CACHE_LINE_BYTES, STUB_BYTES * (call_stubs(file) + 1)),

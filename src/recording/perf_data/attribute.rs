@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
 use super::fields::word;
-use super::spe;
 use crate::recording::event::MAX_EVENTS;
 use crate::recording::{EventInfo, EventKind};
 
@@ -94,7 +93,7 @@ impl Event {
             has_branch_counters: branch_type & BRANCH_COUNTERS != 0,
             user_registers,
             event_type: type_and_size as u32,
-            kind_if_spe: spe::kind_of(attribute),
+            kind_if_spe: spe_kind(attribute),
             time_word: (sample_type & (field::IDENTIFIER | field::IP | field::TID)).count_ones() as usize,
         }
     }
@@ -135,6 +134,26 @@ fn branch_filter(branch_type: u64) -> Option<String> {
     let names: Vec<_> =
         BRANCH_FILTERS.iter().filter(|(bit, _)| branch_type & bit != 0).map(|&(_, name)| name).collect();
     (!names.is_empty()).then(|| names.join(","))
+}
+
+/// Which operations an SPE event with this `perf_event_attr` keeps. The kernel's driver lays down the bits.
+fn spe_kind(attribute: &[u8]) -> EventKind {
+    const BRANCHES: u64 = 1;
+    const LOADS_AND_STORES: u64 = 6;
+    const RETIRED: u64 = 2;
+    let [config, required_events, least_latency, forbidden_events, forbidden_sources] =
+        [1, 7, 8, 16, 17].map(|index| word(attribute, index).unwrap_or(0));
+    let classes = config >> 32;
+    let filters = required_events & !RETIRED | least_latency | forbidden_events | forbidden_sources;
+    if classes & !(BRANCHES | LOADS_AND_STORES) | filters != 0 {
+        EventKind::FilteredOperations
+    } else if classes & BRANCHES != 0 {
+        EventKind::BranchOperations
+    } else if classes != 0 {
+        EventKind::MemoryOperations
+    } else {
+        EventKind::Operations
+    }
 }
 
 /// The name of an event in a recording that does not give one.
@@ -238,4 +257,12 @@ impl Events {
         let later = ORDER.into_iter().rev().take_while(|&field| field != wanted).sum();
         from_end(event.count(later)).filter(|_| event.has(wanted))
     }
+}
+
+#[test]
+fn a_filter_on_data_sources_is_noticed() {
+    let mut attribute = [0; 144];
+    assert_eq!(spe_kind(&attribute), EventKind::Operations);
+    attribute[136] = 1;
+    assert_eq!(spe_kind(&attribute), EventKind::FilteredOperations);
 }

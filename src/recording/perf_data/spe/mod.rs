@@ -13,7 +13,6 @@ pub(super) use tracker::Tracker;
 
 use self::packets::Records;
 use super::attribute::Event;
-use super::fields::word;
 use crate::recording::collector::Collector;
 use crate::recording::timeline::Viewer;
 use crate::recording::{EventKind, Overview, Sample, SampleSink};
@@ -64,26 +63,6 @@ pub(super) fn decode<S: SampleSink>(
     }
 }
 
-/// Which operations an SPE event with this `perf_event_attr` keeps. The kernel's driver lays down the bits.
-pub(super) fn kind_of(attribute: &[u8]) -> EventKind {
-    const BRANCHES: u64 = 1;
-    const LOADS_AND_STORES: u64 = 6;
-    const RETIRED: u64 = 2;
-    let [config, required_events, least_latency, forbidden_events, forbidden_sources] =
-        [1, 7, 8, 16, 17].map(|index| word(attribute, index).unwrap_or(0));
-    let classes = config >> 32;
-    let filters = required_events & !RETIRED | least_latency | forbidden_events | forbidden_sources;
-    if classes & !(BRANCHES | LOADS_AND_STORES) | filters != 0 {
-        EventKind::FilteredOperations
-    } else if classes & BRANCHES != 0 {
-        EventKind::BranchOperations
-    } else if classes != 0 {
-        EventKind::MemoryOperations
-    } else {
-        EventKind::Operations
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Findings {
     skipped: u64,
@@ -105,12 +84,4 @@ impl Findings {
             ));
         }
     }
-}
-
-#[test]
-fn a_filter_on_data_sources_is_noticed() {
-    let mut attribute = [0; 144];
-    assert_eq!(kind_of(&attribute), EventKind::Operations);
-    attribute[136] = 1;
-    assert_eq!(kind_of(&attribute), EventKind::FilteredOperations);
 }
