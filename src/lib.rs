@@ -28,6 +28,7 @@ pub mod profile;
 pub mod report;
 
 mod binary;
+mod cfg;
 mod collections;
 mod compiler;
 mod context;

@@ -1,12 +1,12 @@
 //! The counts of one function: its observations, weighed against each other and made to conserve flow.
 
 use super::circulation::{Circulation, Evidence};
-use super::graph::{Exit, Graph, Graphs};
 use super::network::Network;
 use super::observation::{Clock, Observation, observe};
 use super::samples::Sampled;
 use super::taken_branches;
 use crate::binary::{Code, CodeAddress};
+use crate::cfg::{Exit, Graph, Graphs};
 
 /// The steps to a first estimate, and after each piece of news.
 const FIRST_STEPS: usize = 8;

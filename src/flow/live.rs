@@ -2,7 +2,7 @@
 
 use std::collections::BinaryHeap;
 
-use super::graph::{Exit, Graph};
+use crate::cfg::{Exit, Graph};
 use crate::collections::Groups;
 
 /// By block: whether it was seen, or lies on the likeliest way from the entry to one that was, or from there to a

@@ -2,20 +2,19 @@
 //!
 //! A sample says where time went, and the compiler wants how often code ran.
 //!
-//! 1. The [`samples`] are sorted into functions, and each function gets its control-flow [`graph`].
+//! 1. The [`samples`] are sorted into functions, and each function gets its control-flow [graph](crate::cfg).
 //! 2. Each instruction's samples are an [`observation`] of its block's count, given the time that it should take.
 //! 3. Each [`function`] takes the likeliest counts that conserve flow: a [`circulation`] in its [`network`].
-//! 4. Callers and callees tell each other their counts along the [`calls`] of the [`call_graph`], and step 3 goes on.
+//! 4. Callers and callees [`exchange`] their counts along the [`call_graph`], and step 3 goes on.
 //! 5. The [`output`] has the counts that the samples vouch for, flat or shared out among [`contexts`].
 //!
 //! Until step 5, a count is in samples on an instruction of average cost.
 
 mod call_graph;
-mod calls;
 mod circulation;
 mod contexts;
+mod exchange;
 mod function;
-pub mod graph;
 mod laplacian;
 mod live;
 mod network;
@@ -28,12 +27,13 @@ mod taken_branches;
 use rayon::prelude::*;
 
 use crate::binary::Binary;
+pub use crate::cfg as graph;
+use crate::cfg::Graphs;
 use crate::counts::{Counts, SampleStats};
 use crate::recording::EventKind;
 use call_graph::CallGraph;
 use contexts::Contexts;
 use function::Function;
-use graph::Graphs;
 use observation::Clock;
 use samples::Samples;
 
@@ -73,7 +73,7 @@ pub fn infer(binary: &Binary<'_>, tallies: &Counts, stats: &SampleStats, options
 
     let call_graph = CallGraph::new(&functions);
     for _ in 0..EXCHANGES {
-        let news = calls::exchange(&call_graph, &functions);
+        let news = exchange::exchange(&call_graph, &functions);
         functions.par_iter_mut().zip(news).with_max_len(8).for_each(|(function, news)| function.reconsider(&news));
     }
 

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::graph::{Arc, ArcKind, Exit, Graph};
 use super::samples::Sampled;
+use crate::cfg::{Arc, ArcKind, Exit, Graph};
 use crate::collections::Groups;
 
 /// Jumps with the same targets, if more than so many, share their arcs. That keeps a threaded interpreter linear.

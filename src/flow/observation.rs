@@ -1,9 +1,9 @@
 //! What samples say about a count.
 
 use super::circulation::Evidence;
-use super::graph::{ArcKind, Graph};
 use super::samples::Sampled;
 use crate::binary::{Code, Cost, Flow};
+use crate::cfg::{ArcKind, Graph};
 
 /// Samples beyond so many times the expected ones, and so many more, are a stall.
 const STALL_FACTOR: f64 = 4.0;

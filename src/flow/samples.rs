@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::graph::Graphs;
 use crate::binary::CodeAddress;
+use crate::cfg::Graphs;
 use crate::collections::{NodeId, coalesce};
 use crate::counts::{Counts, Edge};
 

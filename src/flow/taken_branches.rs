@@ -2,11 +2,11 @@
 //! entry deep. Then a conditional branch's samples count one of its arcs and not its block.
 
 use super::circulation::Evidence;
-use super::graph::{ArcKind, Graph};
 use super::network::Network;
 use super::observation::{Clock, Observation, PRECISE_TRUST};
 use super::samples::{Sampled, Samples};
 use crate::binary::{Code, Flow};
+use crate::cfg::{ArcKind, Graph};
 
 /// Even the tightest loops leave a larger share of their conditional branches untaken than stray samples make up.
 const MIN_UNTAKEN_SHARE: f64 = 0.001;

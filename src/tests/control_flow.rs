@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::binary::{Binary, Code, CodeAddress, DebugOptions, Flow};
+use crate::cfg::{ArcKind, Exit, Graph, Graphs};
 use crate::counts::{self, CountOptions, Edge, Total};
-use crate::flow::graph::{ArcKind, Exit, Graph, Graphs};
 use crate::recording::Source;
 use crate::storage::Storage;
 

@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 10] = [
     &["collections", "demangle", "guid", "hex", "storage"],
     &["compiler"],
     &["binary", "profile", "recording"],
+    &["cfg"],
     &["counts"],
     &["context", "flow"],
     &["preinline"],
