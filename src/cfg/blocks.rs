@@ -19,7 +19,7 @@ pub(super) fn cut(body: &Body, reached: &[bool]) -> Graph {
     let mut successors = Groups::default();
     let mut found = Vec::new();
     for &(first, last) in &bounds {
-        found.extend(body.step(last).falls.then_some((last + 1, ArcKind::FallThrough)));
+        found.extend(body.node(last).falls.then_some((last + 1, ArcKind::FallThrough)));
         (first..=last).for_each(|index| found.extend(body.jumps(index)));
         found.sort_unstable();
         found.dedup_by_key(|(to, _)| *to);
@@ -35,19 +35,19 @@ pub(super) fn cut(body: &Body, reached: &[bool]) -> Graph {
         let onward = successors.get(block as usize).iter();
         arcs.extend(onward.map(|&(to, kind)| Arc { from, to: by_address[to as usize], kind }));
         let (first, last) = bounds[block as usize];
-        let (first, exit, last) = (body.step(first).instruction, body.exit(last), body.step(last).instruction);
+        let (first, exit, last) = (body.node(first).instruction, body.exit(last), body.node(last).instruction);
         blocks.push(Block { first: first.address, last: last.address, end: last.end(), exit });
     }
     Graph { blocks, arcs, by_address }
 }
 
-/// Whether a block starts at each step.
+/// Whether a block starts at each node.
 fn starts(body: &Body, reached: &[bool]) -> Vec<bool> {
     let mut starts = vec![false; reached.len() + 1];
     starts[body.entry as usize] = true;
-    for (index, step) in body.steps.iter().enumerate().filter(|&(index, _)| reached[index]) {
-        let flow = step.instruction.flow;
-        starts[index + 1] |= !step.falls || flow.can_branch() && !flow.is_call();
+    for (index, node) in body.nodes.iter().enumerate().filter(|&(index, _)| reached[index]) {
+        let flow = node.instruction.flow;
+        starts[index + 1] |= !node.falls || flow.can_branch() && !flow.is_call();
         body.jumps(index as Index).for_each(|(to, _)| starts[to as usize] = true);
     }
     starts

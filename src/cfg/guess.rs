@@ -11,16 +11,16 @@ const MAX_ARCS: usize = 1 << 18;
 /// would seem to be a call; that is done only if no such jump is reached, or the arcs would exceed [`MAX_ARCS`].
 pub(super) fn connect(body: &mut Body, sampled: &[Index], reached: &mut [bool]) {
     let is_unresolved =
-        |index: &Index| body.step(*index).leaves && body.step(*index).instruction.flow == Flow::IndirectJump;
+        |index: &Index| body.node(*index).leaves && body.node(*index).instruction.flow == Flow::IndirectJump;
     let unresolved: Vec<_> = (0..reached.len() as Index).filter(is_unresolved).collect();
     let has_reached_jump = unresolved.iter().any(|&jump| reached[jump as usize]);
     let mut cases = Vec::new();
     for &sample in sampled {
         if !reached[sample as usize] {
             // A case begins before its first sample, and after any padding.
-            let run = (0..sample).rev().take_while(|&before| body.step(before).falls).count() as Index;
+            let run = (0..sample).rev().take_while(|&before| body.node(before).falls).count() as Index;
             let start = (sample - run..sample)
-                .find(|&index| body.step(index).instruction.flow != Flow::Padding)
+                .find(|&index| body.node(index).instruction.flow != Flow::Padding)
                 .unwrap_or(sample);
             body.reach(start, reached);
             cases.push(start);

@@ -22,8 +22,8 @@ const MAX_ROUNDS: usize = 200;
 const MAX_ARCS: usize = 1 << 20;
 
 pub(super) fn resolve<'a>(code: &Code<'a>, image: &Image<'_, 'a>, body: &mut Body) {
-    let is_indirect = |index: &Index| body.step(*index).instruction.flow == Flow::IndirectJump;
-    let jumps: Vec<_> = (0..body.steps.len() as Index).filter(is_indirect).collect();
+    let is_indirect = |index: &Index| body.node(*index).instruction.flow == Flow::IndirectJump;
+    let jumps: Vec<_> = (0..body.nodes.len() as Index).filter(is_indirect).collect();
     if jumps.is_empty() {
         return;
     }
@@ -38,14 +38,14 @@ pub(super) fn resolve<'a>(code: &Code<'a>, image: &Image<'_, 'a>, body: &mut Bod
     // An unresolved jump may lead anywhere with any values, so then no branch is known to go one way only.
     let knows_all_ways = is_complete && tables_of_jump.len() == jumps.len();
     for (jump, found) in tables_of_jump {
-        body.steps[jump as usize].leaves = false;
+        body.nodes[jump as usize].leaves = false;
         body.link(jump, ArcKind::Table, found.into_iter().flat_map(|table| tables[table].targets.iter().copied()));
     }
-    for (step, [falls, is_taken]) in
-        body.steps.iter_mut().zip(sides).filter(|(_, sides)| knows_all_ways && sides[0] != sides[1])
+    for (node, [falls, is_taken]) in
+        body.nodes.iter_mut().zip(sides).filter(|(_, sides)| knows_all_ways && sides[0] != sides[1])
     {
-        if step.falls && step.taken.is_some() {
-            (step.falls, step.taken) = (falls, step.taken.filter(|_| is_taken));
+        if node.falls && node.taken.is_some() {
+            (node.falls, node.taken) = (falls, node.taken.filter(|_| is_taken));
         }
     }
 }
@@ -102,9 +102,9 @@ struct Analysis<'r, 'b, 'a> {
     effects: Vec<Effect>,
     /// The sorted addresses that the function takes. One of them starts the next table.
     constants: Vec<u64>,
-    /// By step: whether ways join there.
+    /// By node: whether ways join there.
     is_join: Vec<bool>,
-    /// By step, at joins.
+    /// By node, at joins.
     states: Vec<State>,
     /// Address order is close to reverse post-order.
     pending: BTreeSet<Index>,
@@ -116,12 +116,12 @@ struct Analysis<'r, 'b, 'a> {
 
 impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
     fn new(code: &'r Code<'a>, image: &'r Image<'b, 'a>, body: &'r Body) -> Self {
-        let count = body.steps.len();
+        let count = body.nodes.len();
         let mut decoder = code.architecture.effects();
         let effects: Vec<_> = body
-            .steps
+            .nodes
             .iter()
-            .map(|step| step.instruction)
+            .map(|node| node.instruction)
             .map(|instruction| {
                 decoder
                     .effect(
@@ -152,7 +152,7 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
 
     /// Returns whether it reached the fixed point.
     fn run(&mut self) -> bool {
-        let mut budget = MAX_ROUNDS * self.body.steps.len();
+        let mut budget = MAX_ROUNDS * self.body.nodes.len();
         self.flow_to(self.body.entry, &Registers::UNKNOWN);
         // One sweep after another, so that a loop's head waits for all of its body.
         let mut position = 0;
@@ -175,11 +175,11 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
         true
     }
 
-    /// Passes the state on along a step's jumps. Returns whether it falls through too.
+    /// Passes the state on along a node's jumps. Returns whether it falls through too.
     fn execute(&mut self, index: Index, registers: &mut Registers) -> bool {
         let (body, effect) = (self.body, self.effects[index as usize]);
-        let step = body.step(index);
-        match (effect.operation, step.taken) {
+        let node = body.node(index);
+        match (effect.operation, node.taken) {
             (Operation::BranchIf(relation), Some(target)) => {
                 let mut taken = registers.clone();
                 let [falls, is_taken] = [registers.assume(relation.negated()), taken.assume(relation)];
@@ -188,9 +188,9 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
                 if is_taken {
                     self.flow_to(target, &taken);
                 }
-                falls && step.falls
+                falls && node.falls
             }
-            (Operation::Go(operand), _) if step.instruction.flow == Flow::IndirectJump => {
+            (Operation::Go(operand), _) if node.instruction.flow == Flow::IndirectJump => {
                 // If the value has grown past a table, the one found before still needs this state.
                 let table = match registers.read(operand, self.image) {
                     Value::Entries(entries) => {
@@ -206,7 +206,7 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
             _ => {
                 registers.execute(&effect, self.image);
                 body.jumps(index).for_each(|(target, _)| self.flow_to(target, registers));
-                step.falls
+                node.falls
             }
         }
     }
@@ -251,12 +251,12 @@ impl<'r, 'b, 'a> Analysis<'r, 'b, 'a> {
                 _ if self
                     .body
                     .index_around(CodeAddress(address.0.wrapping_sub(1)))
-                    .is_some_and(|last| self.body.step(last).instruction.end() == address) => {}
+                    .is_some_and(|last| self.body.node(last).instruction.end() == address) => {}
                 _ => break,
             }
         }
         targets
-            .retain(|&target| self.body.step(target).instruction.flow != Flow::Padding || self.body.step(target).falls);
+            .retain(|&target| self.body.node(target).instruction.flow != Flow::Padding || self.body.node(target).falls);
         targets.sort_unstable();
         targets.dedup();
         self.tables.push(Table { entries, targets, state: None });

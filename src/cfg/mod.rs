@@ -47,14 +47,14 @@ impl<'b, 'a> Graphs<'b, 'a> {
     pub fn build(&self, entry: CodeAddress, sampled: &[CodeAddress]) -> Graph {
         let (code, parts) = (&self.binary.code, self.parts.of(entry));
         let Some(mut body) = Body::new(code, entry, &parts) else { return Graph::default() };
-        let stated = body.steps.clone();
+        let stated = body.nodes.clone();
         self.add_landing_pads(&parts, &mut body);
         let no_return = NoReturn { code, image: &self.image, parts: &self.parts, known: &self.never_returns };
         // The target of a patched call is not the one that ran.
-        for step in
-            body.steps.iter_mut().filter(|step| step.instruction.flow.is_call() && !self.binary.kind.is_patched())
+        for node in
+            body.nodes.iter_mut().filter(|node| node.instruction.flow.is_call() && !self.binary.kind.is_patched())
         {
-            step.falls = step.falls && !no_return.call(step.instruction);
+            node.falls = node.falls && !no_return.call(node.instruction);
         }
         jump_tables::resolve(code, &self.image, &mut body);
 
@@ -64,10 +64,10 @@ impl<'b, 'a> Graphs<'b, 'a> {
             // If the instructions as they stand lead to such a sample, the analysis has removed too much.
             let mut whole = body.clone();
             whole
-                .steps
+                .nodes
                 .iter_mut()
                 .zip(stated)
-                .for_each(|(step, stated)| (step.falls, step.taken) = (stated.falls, stated.taken));
+                .for_each(|(node, stated)| (node.falls, node.taken) = (stated.falls, stated.taken));
             let more = whole.reached();
             if sampled.iter().any(|&index| more[index as usize] && !reached[index as usize]) {
                 (body, reached) = (whole, more);
@@ -85,11 +85,11 @@ impl<'b, 'a> Graphs<'b, 'a> {
             let (Some(first), Some(pad)) = (body.index_around(site.calls.start), body.index_at(site.pad)) else {
                 continue;
             };
-            let steps = (first..)
-                .zip(&body.steps[first as usize..])
-                .take_while(|(_, step)| step.instruction.address < site.calls.end);
+            let nodes = (first..)
+                .zip(&body.nodes[first as usize..])
+                .take_while(|(_, node)| node.instruction.address < site.calls.end);
             let calls: Vec<_> =
-                steps.filter(|(_, step)| step.instruction.flow.is_call()).map(|(index, _)| index).collect();
+                nodes.filter(|(_, node)| node.instruction.flow.is_call()).map(|(index, _)| index).collect();
             calls.into_iter().for_each(|call| body.link(call, ArcKind::Unwind, [pad]));
         }
     }

@@ -9,7 +9,7 @@ use super::routes::{Routes, Run};
 use super::tail_calls::TailCalls;
 use crate::binary::CodeAddress;
 use crate::collections::{ForestBuilder, Groups, Member, NodeId};
-use crate::counts::Tally;
+use crate::counts::EdgeCount;
 use crate::profile::{Frame, NameId, TreeKind};
 
 #[derive(Clone, Copy)]
@@ -154,7 +154,7 @@ impl<'r> Collector<'r> {
     }
 
     #[inline]
-    pub fn add_tally(&mut self, Tally { edge, count }: Tally) {
+    pub fn add_tally(&mut self, EdgeCount { edge, count }: EdgeCount) {
         let Rules { map, routes, tree_kind, keep_all_branches, .. } = self.rules;
         let Some(branch) = routes.branch(edge) else {
             return routes.runs(edge).iter().for_each(|&run| self.add_run(run, count));

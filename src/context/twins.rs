@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use super::{Input, Stacks};
 use crate::binary::{Binary, Code, CodeAddress, Twins, Unfolded};
 use crate::collections::{Groups, NodeId};
-use crate::counts::{Counts, Edge, Part, Tally};
+use crate::counts::{Counts, Edge, EdgeCount, RawCounts};
 
 /// Counts are given so many times at most, and else divided. More would raise the compiler's threshold for hot code.
 const MAX_COPIES: f64 = 4.0;
@@ -175,7 +175,7 @@ impl<'c, 'a> Callers<'c, 'a> {
         }
     }
 
-    fn rewrite(&self, counts: &Counts, cut: &[CodeAddress]) -> Part {
+    fn rewrite(&self, counts: &Counts, cut: &[CodeAddress]) -> RawCounts {
         let mut out = Output::default();
         let mut known = HashMap::default();
         let top = Frame { sampled: CodeAddress::OUTSIDE, call: None };
@@ -190,7 +190,7 @@ impl<'c, 'a> Callers<'c, 'a> {
             });
             let kept = call.filter(|call| cut.binary_search(call).is_err());
             let node = kept.map_or(NodeId::ROOT, |call| out.part.stacks.child(parent, call));
-            stacks.push((node, if sampled == Part::NO_STACK { top } else { Frame { sampled, call } }));
+            stacks.push((node, if sampled == RawCounts::NO_STACK { top } else { Frame { sampled, call } }));
         }
 
         let classify =
@@ -198,13 +198,13 @@ impl<'c, 'a> Callers<'c, 'a> {
         let classes: Vec<_> = counts.edges.iter().map(classify).collect();
         let mut numbers = vec![None; counts.edges.len()];
         for (stack, &(node, frame)) in stacks.iter().enumerate() {
-            for Tally { edge: number, count } in counts.tallies(NodeId::new(stack)) {
+            for EdgeCount { edge: number, count } in counts.under(NodeId::new(stack)) {
                 let edge = counts.edges[number as usize];
                 match classes[number as usize] {
                     (.., true) => {}
                     (None, None, _) => {
                         let edge = *numbers[number as usize].get_or_insert_with(|| out.number(edge));
-                        out.tallies.push((node.index(), Tally { edge, count }));
+                        out.tallies.push((node.index(), EdgeCount { edge, count }));
                     }
                     (None, way, _) => self.add(&mut out, Some(node), edge, way, count as f64),
                     (Some(set), way, _) => {
@@ -259,8 +259,8 @@ struct Frame {
 
 #[derive(Default)]
 struct Output {
-    part: Part,
-    tallies: Vec<(usize, Tally)>,
+    part: RawCounts,
+    tallies: Vec<(usize, EdgeCount)>,
     /// The counts that concern twins, by stack if they keep one. They are rounded once they are added up.
     shared: BTreeMap<(Edge, Option<NodeId>), f64>,
 }
@@ -275,7 +275,7 @@ impl Output {
         *self.shared.entry((edge, stack)).or_default() += count;
     }
 
-    fn finish(mut self) -> Part {
+    fn finish(mut self) -> RawCounts {
         // An edge's remainder is carried from one stack to the next. Its total is rounded up, for 0 means "did not run".
         let mut last: Option<(Edge, u32, f64)> = None;
         for ((edge, stack), count) in std::mem::take(&mut self.shared) {
@@ -283,10 +283,10 @@ impl Output {
                 last.filter(|&(known, ..)| known == edge).unwrap_or_else(|| (edge, self.number(edge), 0.0));
             last = Some((edge, number, before + count));
             let count = ((before + count).ceil() - before.ceil()) as u64;
-            let stack = stack.unwrap_or_else(|| self.part.stacks.child(NodeId::ROOT, Part::NO_STACK));
-            self.tallies.push((stack.index(), Tally { edge: number, count }));
+            let stack = stack.unwrap_or_else(|| self.part.stacks.child(NodeId::ROOT, RawCounts::NO_STACK));
+            self.tallies.push((stack.index(), EdgeCount { edge: number, count }));
         }
-        self.part.tallies = Groups::collect(self.part.stacks.node_count(), self.tallies.iter().copied());
+        self.part.by_stack = Groups::collect(self.part.stacks.node_count(), self.tallies.iter().copied());
         self.part
     }
 }

@@ -20,7 +20,7 @@ use super::routes::Routes;
 use super::{Input, NamedContext, Options, Purpose, Stacks, walk};
 use crate::binary::{AddressMap as CodeLayout, Binary, CodeAddress};
 use crate::collections::{Forest, Groups, NodeId, add_saturating, coalesce};
-use crate::counts::{Counts, Edge, Part, Tally};
+use crate::counts::{Counts, Edge, EdgeCount, RawCounts};
 use crate::profile::{Location, TreeKind};
 
 /// How LLVM writes an address outside the binary, before the base is subtracted.
@@ -104,7 +104,7 @@ fn blocks_by_address(counts: &Counts, address_map: &CodeLayout, options: &Option
 fn blocks_by_stack(counts: &Counts, context_of: impl Fn(NodeId) -> Vec<u8>) -> Blocks {
     let mut blocks = Blocks::new();
     for stack in (0..counts.stacks.node_count()).map(NodeId::new) {
-        let edges = counts.tallies(stack).map(|tally| (counts.edges[tally.edge as usize], tally.count));
+        let edges = counts.under(stack).map(|tally| (counts.edges[tally.edge as usize], tally.count));
         blocks.entry(context_of(stack)).or_default().extend(edges);
     }
     blocks
@@ -208,13 +208,13 @@ fn write_block(
 }
 
 /// The counts in `text`, and what their stacks mean.
-pub fn decode<'a>(binary: &Binary<'_>, text: &'a [u8], base: Base) -> Result<(Part, Stacks<'a>)> {
+pub fn decode<'a>(binary: &Binary<'_>, text: &'a [u8], base: Base) -> Result<(RawCounts, Stacks<'a>)> {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let address_map = &binary.code.address_map;
     let mut reader = Reader {
         address_map,
         base: base.address(address_map),
-        part: Part::default(),
+        part: RawCounts::default(),
         named: Vec::new(),
         tallies: Vec::new(),
     };
@@ -225,7 +225,7 @@ pub fn decode<'a>(binary: &Binary<'_>, text: &'a [u8], base: Base) -> Result<(Pa
         let named_before = reader.named.len();
         let stack = match lines.next_if(|(_, line)| line.starts_with(b"[")) {
             Some((number, line)) => reader.context(line).with_context(|| format!("line {number} is not a context"))?,
-            None => reader.part.stacks.child(NodeId::ROOT, Part::NO_STACK),
+            None => reader.part.stacks.child(NodeId::ROOT, RawCounts::NO_STACK),
         };
         has_unnamed_stacks |= stack != NodeId::ROOT && reader.named.len() == named_before;
         for is_branch in [false, true] {
@@ -242,16 +242,16 @@ pub fn decode<'a>(binary: &Binary<'_>, text: &'a [u8], base: Base) -> Result<(Pa
     }
     let Reader { mut part, named, tallies, .. } = reader;
     ensure!(named.is_empty() || !has_unnamed_stacks, "it mixes contexts by name with other blocks");
-    part.tallies = Groups::collect(part.stacks.node_count(), tallies.iter().copied());
+    part.by_stack = Groups::collect(part.stacks.node_count(), tallies.iter().copied());
     Ok((part, if named.is_empty() { Stacks::default() } else { Stacks::Named(named) }))
 }
 
 struct Reader<'r, 'a> {
     address_map: &'r CodeLayout,
     base: u64,
-    part: Part,
+    part: RawCounts,
     named: Vec<NamedContext<'a>>,
-    tallies: Vec<(usize, Tally)>,
+    tallies: Vec<(usize, EdgeCount)>,
 }
 
 impl<'a> Reader<'_, 'a> {
@@ -290,7 +290,7 @@ impl<'a> Reader<'_, 'a> {
         };
         let (start, end, count) = (address(start)?, address(end)?, integer(count, 10)?);
         if is_branch || (start <= end && end != CodeAddress::OUTSIDE) {
-            self.tallies.push((stack.index(), Tally { edge: self.part.edges.len() as u32, count }));
+            self.tallies.push((stack.index(), EdgeCount { edge: self.part.edges.len() as u32, count }));
             self.part.edges.push(if is_branch {
                 Edge::Branch { from: start, to: end }
             } else {

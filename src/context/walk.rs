@@ -9,7 +9,7 @@ use super::tail_calls::TailCalls;
 use super::{Input, NamedContext, Options, Purpose, Stacks, recursion};
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::NodeId;
-use crate::counts::{Edge, Tally};
+use crate::counts::{Edge, EdgeCount};
 use crate::profile::{Frame, TreeKind};
 
 /// Enough to even out the load. Every task repeats the nodes that lead to its own.
@@ -54,7 +54,7 @@ fn collect_flat(rules: Rules<'_>, input: &Input<'_>) -> Vec<Collected> {
         for kind in [0..first_branch, first_branch..edges.len()] {
             let first = kind.start + edges[kind.clone()].partition_point(|edge| edge.ends()[0] < start);
             let ours = (first..kind.end).take_while(|&edge| is_before_end(edges[edge].ends()[0]));
-            ours.for_each(|edge| collector.add_tally(Tally { edge: edge as u32, count: counts[edge] }));
+            ours.for_each(|edge| collector.add_tally(EdgeCount { edge: edge as u32, count: counts[edge] }));
         }
         let mut runs = Vec::new();
         extents
@@ -90,10 +90,10 @@ fn collect_stacks(rules: Rules<'_>, input: &Input<'_>) -> Vec<Collected> {
         if ends_unsampled_calls && !counts.has_branch_from(call.address) { call.ending_context() } else { call }
     };
     let order: Vec<_> = counts.stacks.depth_first(NodeId::ROOT).map(|(stack, depth)| (stack, depth as u32)).collect();
-    let all: usize = order.iter().map(|&(stack, _)| counts.tallies(stack).len()).sum();
+    let all: usize = order.iter().map(|&(stack, _)| counts.under(stack).len()).sum();
     let (tallies_per_task, mut tallies) = ((all / task_count()).clamp(256, MAX_TALLIES_PER_TASK), 0);
     let ends_task = |&(stack, _): &(NodeId, u32)| {
-        tallies += counts.tallies(stack).len();
+        tallies += counts.under(stack).len();
         let is_full = tallies >= tallies_per_task;
         tallies *= usize::from(!is_full);
         is_full
@@ -110,10 +110,10 @@ fn collect_stacks(rules: Rules<'_>, input: &Input<'_>) -> Vec<Collected> {
                 calls.truncate(depth as usize - 1);
                 calls.push(call_of(stack));
             }
-            if counts.tallies(stack).len() == 0 {
+            if counts.under(stack).len() == 0 {
                 continue;
             }
-            counts.tallies(stack).for_each(|tally| collector.add_tally(tally));
+            counts.under(stack).for_each(|tally| collector.add_tally(tally));
             collector.place(if counts.is_stackless(stack) {
                 Context::Unknown
             } else if rules.map.by_probe {
@@ -143,7 +143,7 @@ fn collect_named(rules: Rules<'_>, input: &Input<'_>, contexts: &[NamedContext<'
     };
     let nodes: Vec<_> = contexts.iter().map(&mut node_of).collect();
     for stack in (0..input.counts.stacks.node_count()).map(NodeId::new) {
-        input.counts.tallies(stack).for_each(|tally| collector.add_tally(tally));
+        input.counts.under(stack).for_each(|tally| collector.add_tally(tally));
         collector.place(match stack {
             NodeId::ROOT => Context::Calls(&[]),
             _ => nodes

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::placement::{Identity, Likeness};
+use super::placement::{FileMatch, Identity};
 use crate::binary::{Binary, CodeAddress, Kind};
 use crate::recording::{self, Place};
 
@@ -21,7 +21,7 @@ pub fn vtable_loads<'a>(binary: &Binary<'a>, trace: &Path, pid: Option<u32>) -> 
     let link_address = |place: &Place| match place {
         Place::Unmapped(address) => Some(*address),
         Place::Mapped { object, file_offset, address } => {
-            let is_ours = matches!(identity.likeness(object), Likeness::SameBuild | Likeness::Plausible);
+            let is_ours = matches!(identity.match_file(object), FileMatch::SameBuild | FileMatch::Plausible);
             // The recorded copy may have its segments elsewhere in the file.
             let linked = if binary.kind == Kind::Fixed {
                 Some(*address)

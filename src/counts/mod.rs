@@ -1,45 +1,35 @@
 //! Samples into range and branch counts per call stack.
 //!
-//! A branch entry is touched once, as integers: it becomes a [step](steps), which is checked against the code
-//! only on first sight. With call stacks, the [unwinder](unwind) then gives each step its stack. Samples without
+//! A branch entry is touched once, as integers: it becomes a [step](branches::steps), which is checked against the code
+//! only on first sight. With call stacks, the [unwinder](branches::unwind) then gives each step its stack. Samples without
 //! branches are tallied by instruction, as [timer] samples.
 
-mod counter;
+mod attribution;
+mod branches;
 mod data_access;
-mod distance;
-mod dwarf_stack;
-mod file_counts;
-mod fit;
-mod frame_pointers;
-mod late_stack;
 mod model;
-mod noise;
 pub mod partial;
 mod placement;
-mod reach;
 mod recursive_calls;
-mod runs;
 mod scale;
 mod stacks;
 mod stats;
-mod steps;
 mod timer;
-mod unwind;
 
 use std::array::from_fn;
 
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
+pub use attribution::code_match::counts_match_code;
 pub use data_access::{VtableLoad, vtable_loads};
-pub use fit::fit_code;
-pub use model::{Counts, Edge, Part, Sum, Tally};
+pub use model::{Accumulator, Counts, Edge, EdgeCount, RawCounts};
 pub use recursive_calls::cut_recursion;
 pub use stats::{Method, SampleStats, SkipReason};
 
 use crate::binary::Binary;
 use crate::recording::{self, EventKind, Overview, ReadOptions, Source};
-use counter::{Counter, Counters};
+use attribution::counter::{self, Counter, Counters};
 use placement::Identity;
 
 #[derive(Clone, Copy, Default)]
@@ -51,8 +41,8 @@ pub struct CountOptions<'a> {
 
 /// What has been counted for one binary so far.
 #[derive(Default)]
-pub struct Total {
-    pub counts: Sum,
+pub struct BinaryCounts {
+    pub counts: Accumulator,
     pub stats: SampleStats,
 }
 
@@ -61,7 +51,7 @@ pub fn count(
     binaries: &[Binary<'_>],
     sources: &[Source],
     options: CountOptions<'_>,
-    totals: &mut [Total],
+    totals: &mut [BinaryCounts],
 ) -> Result<Vec<Overview>> {
     let identities: Vec<_> = binaries.iter().map(Identity::of).collect();
     let read = |source| {
@@ -87,9 +77,9 @@ pub fn count(
             if results.iter().any(|(_, stats)| is_of_time(stats)) {
                 require_even_samples(source, &overview)?;
             }
-            for (total, (parts, stats)) in totals.iter_mut().zip(results) {
+            for (total, (summands, stats)) in totals.iter_mut().zip(results) {
                 total.stats.add(stats, source.path())?;
-                total.counts.add(parts);
+                total.counts.add(summands);
             }
             overviews.push(overview);
         }
@@ -99,7 +89,7 @@ pub fn count(
 
 /// Keeps the samples that have branches if any history is long enough for a range. Otherwise counts are to be inferred,
 /// from the single branches or from the samples without any.
-fn conclude(counters: Vec<Counters<'_, '_>>, overview: &Overview) -> (Vec<Part>, SampleStats) {
+fn conclude(counters: Vec<Counters<'_, '_>>, overview: &Overview) -> (Vec<RawCounts>, SampleStats) {
     let (with_branches, without): (Vec<_>, Vec<_>) =
         counters.into_iter().flat_map(|[with_branches, without]| with_branches.into_iter().zip(without)).unzip();
     let samples = |all: &[Counter<'_, '_>]| all.iter().map(|counter| counter.samples).fold(0, u64::saturating_add);
@@ -108,14 +98,14 @@ fn conclude(counters: Vec<Counters<'_, '_>>, overview: &Overview) -> (Vec<Part>,
         false => (Method::Timer, without, 0),
         true => (Method::Branches, with_branches, samples(&without) - lone_branches),
     };
-    let (parts, mut stats) = counter::conclude(counters, method, overview);
+    let (summands, mut stats) = counter::conclude(counters, method, overview);
     stats.leave_out(SkipReason::NoBranches, left_out);
     stats.method = (stats.used > 0).then_some(method);
     if stats.method == Some(Method::Timer) && lone_branches > 0 {
         (stats.event, stats.precise) = (Some(EventKind::BranchOperations), 0);
         stats.quantity = Some(EventKind::SPE_BRANCHES.to_owned());
     }
-    (parts, stats)
+    (summands, stats)
 }
 
 /// Refuses samples without a branch history, unless they are spread evenly over time or instructions.

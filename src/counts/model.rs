@@ -26,7 +26,7 @@ impl Edge {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Tally {
+pub struct EdgeCount {
     /// An index into the edges.
     pub edge: u32,
     pub count: u64,
@@ -34,23 +34,23 @@ pub struct Tally {
 
 /// Counts in no particular order, as one thread or one file gives them.
 #[derive(Default)]
-pub struct Part {
+pub struct RawCounts {
     /// Labelled with call instructions, outermost first.
     pub stacks: ForestBuilder<CodeAddress>,
     pub edges: Vec<Edge>,
     /// By stack.
-    pub tallies: Groups<Tally>,
+    pub by_stack: Groups<EdgeCount>,
     /// `None` if the sampling period is unknown.
     pub scale: Option<Scale>,
 }
 
-impl Part {
+impl RawCounts {
     /// The label of an unknown call. Below the root, it holds what was recorded without call stacks. Below another
     /// stack, it holds timer samples whose walk skipped the innermost caller.
     pub const NO_STACK: CodeAddress = CodeAddress::OUTSIDE;
 
     pub(super) fn empty() -> Self {
-        Self { tallies: Groups::collect(1, std::iter::empty()), ..Self::default() }
+        Self { by_stack: Groups::collect(1, std::iter::empty()), ..Self::default() }
     }
 }
 
@@ -60,32 +60,34 @@ pub struct Counts {
     /// Sorted. Each has a tally, though rounding may have made it 0.
     pub edges: Vec<Edge>,
     /// By stack, each in edge order.
-    tallies: Rows<(), Tally>,
+    by_stack: Rows<(), EdgeCount>,
     pub(super) scale: Option<Scale>,
     flat: OnceLock<Vec<u64>>,
 }
 
 impl Counts {
-    pub fn unite(parts: Vec<Part>) -> Self {
-        let scale = parts.iter().filter_map(|part| part.scale).reduce(Scale::common);
+    pub fn unite(summands: Vec<RawCounts>) -> Self {
+        let scale = summands.iter().filter_map(|raw| raw.scale).reduce(Scale::common);
         // A sample of unknown period weighs as much as one of the shortest.
-        let factor = |part: &Part| {
-            scale.map_or(1, |all| part.scale.map_or(all.units_per_sample(), |own| own.unit.get() / all.unit))
+        let factor = |raw: &RawCounts| {
+            scale.map_or(1, |all| raw.scale.map_or(all.units_per_sample(), |own| own.unit.get() / all.unit))
         };
-        let factors: Vec<_> = parts.iter().map(factor).collect();
+        let factors: Vec<_> = summands.iter().map(factor).collect();
         let (builders, rest): (Vec<_>, Vec<_>) =
-            parts.into_iter().map(|part| (part.stacks, (part.edges, part.tallies))).unzip();
+            summands.into_iter().map(|raw| (raw.stacks, (raw.edges, raw.by_stack))).unzip();
 
         let number_edges = || {
             let mut all = Vec::new();
-            for (part, (edges, _)) in rest.iter().enumerate() {
-                all.extend(edges.iter().zip(0u32..).map(|(&edge, index)| (edge, part as u32, index)));
+            for (summand, (edges, _)) in rest.iter().enumerate() {
+                all.extend(edges.iter().zip(0u32..).map(|(&edge, index)| (edge, summand as u32, index)));
             }
             all.par_sort_unstable_by_key(|&(edge, ..)| edge.sort_key());
             let mut numbers: Vec<_> = rest.iter().map(|(edges, _)| vec![0; edges.len()]).collect();
             let mut edges = Vec::new();
             for copies in all.chunk_by(|a, b| a.0 == b.0) {
-                copies.iter().for_each(|&(_, part, index)| numbers[part as usize][index as usize] = edges.len() as u32);
+                copies
+                    .iter()
+                    .for_each(|&(_, summand, index)| numbers[summand as usize][index as usize] = edges.len() as u32);
                 edges.push(copies[0].0);
             }
             (edges, numbers)
@@ -93,26 +95,26 @@ impl Counts {
         let ((stacks, members), (edges, numbers)) = rayon::join(|| Forest::unite(&builders, |call| call), number_edges);
         drop(builders);
 
-        let tallies = Rows::build(
+        let by_stack = Rows::build(
             stacks.node_count(),
             || (),
             |(), stack, row| {
                 for member in members.get(stack) {
-                    let part = member.part as usize;
-                    row.extend(rest[part].1.get(member.node.index()).iter().map(|tally| Tally {
-                        edge: numbers[part][tally.edge as usize],
-                        count: tally.count.saturating_mul(factors[part]),
+                    let summand = member.part as usize;
+                    row.extend(rest[summand].1.get(member.node.index()).iter().map(|counted| EdgeCount {
+                        edge: numbers[summand][counted.edge as usize],
+                        count: counted.count.saturating_mul(factors[summand]),
                     }));
                 }
-                coalesce(row, 0, |tally| tally.edge, |sum, tally| add_saturating(&mut sum.count, tally.count));
+                coalesce(row, 0, |counted| counted.edge, |sum, counted| add_saturating(&mut sum.count, counted.count));
             },
         );
-        Self { stacks, edges, tallies, scale, flat: OnceLock::new() }
+        Self { stacks, edges, by_stack, scale, flat: OnceLock::new() }
     }
 
     /// What was counted under exactly this stack.
-    pub fn tallies(&self, stack: NodeId) -> impl ExactSizeIterator<Item = Tally> + Clone {
-        self.tallies.items(stack.index()).iter().copied()
+    pub fn under(&self, stack: NodeId) -> impl ExactSizeIterator<Item = EdgeCount> + Clone {
+        self.by_stack.items(stack.index()).iter().copied()
     }
 
     pub fn has_branch_from(&self, source: CodeAddress) -> bool {
@@ -125,7 +127,7 @@ impl Counts {
         self.flat.get_or_init(|| {
             let mut counts = vec![0; self.edges.len()];
             for stack in (0..self.stacks.node_count()).map(NodeId::new) {
-                self.tallies(stack).for_each(|tally| add_saturating(&mut counts[tally.edge as usize], tally.count));
+                self.under(stack).for_each(|counted| add_saturating(&mut counts[counted.edge as usize], counted.count));
             }
             counts
         })
@@ -133,26 +135,25 @@ impl Counts {
 
     /// Whether `stack` holds what was recorded without call stacks.
     pub fn is_stackless(&self, stack: NodeId) -> bool {
-        stack != NodeId::ROOT && self.stacks.label(stack) == Part::NO_STACK
+        stack != NodeId::ROOT && self.stacks.label(stack) == RawCounts::NO_STACK
     }
 
     pub fn has_call_stacks(&self) -> bool {
-        self.tallies(NodeId::ROOT).len() > 0 || self.stacks.nodes().any(|stack| !self.is_stackless(stack))
+        self.under(NodeId::ROOT).len() > 0 || self.stacks.nodes().any(|stack| !self.is_stackless(stack))
     }
 
-    fn into_part(self) -> Part {
-        self.into_part_with(|tally| Some(tally.count))
+    fn into_raw(self) -> RawCounts {
+        self.into_raw_with(|counted| Some(counted.count))
     }
 
-    fn into_part_with(self, mut count_of: impl FnMut(Tally) -> Option<u64>) -> Part {
-        let mut part = Part { scale: self.scale, ..Part::default() };
-        self.stacks
-            .nodes()
-            .for_each(|stack| _ = part.stacks.child(self.stacks.parent(stack), self.stacks.label(stack)));
+    fn into_raw_with(self, mut count_of: impl FnMut(EdgeCount) -> Option<u64>) -> RawCounts {
+        let mut raw = RawCounts { scale: self.scale, ..RawCounts::default() };
+        self.stacks.nodes().for_each(|stack| _ = raw.stacks.child(self.stacks.parent(stack), self.stacks.label(stack)));
         for stack in (0..self.stacks.node_count()).map(NodeId::new) {
-            part.tallies.push(self.tallies(stack).filter_map(|tally| Some(Tally { count: count_of(tally)?, ..tally })));
+            raw.by_stack
+                .push(self.under(stack).filter_map(|counted| Some(EdgeCount { count: count_of(counted)?, ..counted })));
         }
-        Part { edges: self.edges, ..part }
+        RawCounts { edges: self.edges, ..raw }
     }
 
     /// Converts to samples of the shortest period.
@@ -164,12 +165,12 @@ impl Counts {
         let Some(divisor) = self.scale.map(Scale::units_per_sample).filter(|&divisor| divisor > 1) else { return self };
         let first_remainder = |&total: &u64| (divisor / 2).max(divisor.saturating_sub(total.max(1)));
         let mut remainders: Vec<_> = self.flat().iter().map(first_remainder).collect();
-        let part = self.into_part_with(|Tally { edge, count }| {
+        let raw = self.into_raw_with(|EdgeCount { edge, count }| {
             let units = count.saturating_add(remainders[edge as usize]);
             remainders[edge as usize] = units % divisor;
             (units >= divisor || count == 0).then_some(units / divisor)
         });
-        Self::unite(vec![Part { scale: None, ..part }])
+        Self::unite(vec![RawCounts { scale: None, ..raw }])
     }
 }
 
@@ -183,23 +184,23 @@ impl Edge {
 
 /// Parts being added up. Its memory follows the distinct keys, however many parts arrive.
 #[derive(Default)]
-pub struct Sum {
+pub struct Accumulator {
     /// Those of unknown period, then the others. How the first weigh is known only when all have arrived.
-    groups: [Vec<Part>; 2],
+    groups: [Vec<RawCounts>; 2],
 }
 
-impl Sum {
-    pub fn add(&mut self, parts: Vec<Part>) {
+impl Accumulator {
+    pub fn add(&mut self, summands: Vec<RawCounts>) {
         // Waiting until the newer parts outweigh the first keeps the total work linear.
-        let size = |part: &Part| part.tallies.item_count() + part.stacks.node_count();
+        let size = |raw: &RawCounts| raw.by_stack.item_count() + raw.stacks.node_count();
         for group in &mut self.groups {
             if let [first, newer @ ..] = &group[..]
                 && newer.iter().map(size).sum::<usize>() > (2 * size(first)).max(1 << 20)
             {
-                *group = vec![Counts::unite(std::mem::take(group)).into_part()];
+                *group = vec![Counts::unite(std::mem::take(group)).into_raw()];
             }
         }
-        parts.into_iter().for_each(|part| self.groups[usize::from(part.scale.is_some())].push(part));
+        summands.into_iter().for_each(|raw| self.groups[usize::from(raw.scale.is_some())].push(raw));
     }
 
     /// The exact sum, in the unit of its scale.

@@ -11,7 +11,7 @@ use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
 use super::scale::Scale;
-use super::{Counts, Edge, Part, SampleStats, Tally, Total};
+use super::{BinaryCounts, Counts, Edge, EdgeCount, RawCounts, SampleStats};
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::NodeId;
 use crate::hex::Hex;
@@ -36,9 +36,9 @@ struct Header {
     scale: Option<(NonZeroU64, NonZeroU64)>,
 }
 
-pub fn encode(binaries: &[Binary<'_>], totals: Vec<Total>) -> Result<Vec<u8>> {
+pub fn encode(binaries: &[Binary<'_>], totals: Vec<BinaryCounts>) -> Result<Vec<u8>> {
     let mut plain = Vec::new();
-    for (binary, Total { counts, stats }) in binaries.iter().zip(totals) {
+    for (binary, BinaryCounts { counts, stats }) in binaries.iter().zip(totals) {
         let (build, groups) = (build_of(binary), counts.into_groups());
         let scale = groups[1].scale.map(|scale| (scale.unit, scale.shortest_period));
         let header = serde_json::to_vec(&Header { build, samples: stats, scale })?;
@@ -69,20 +69,20 @@ fn encode_counts(binary: &Binary<'_>, counts: &Counts) -> Result<Vec<u8>> {
             put(counts.stacks.parent(stack).index() as u64)?;
             put(address(counts.stacks.label(stack)))?;
         }
-        let tallies = counts.tallies(stack);
-        put(tallies.len() as u64)?;
+        let edge_counts = counts.under(stack);
+        put(edge_counts.len() as u64)?;
         let mut previous = 0;
-        for tally in tallies {
-            put(u64::from(tally.edge - previous))?;
-            put(tally.count)?;
-            previous = tally.edge;
+        for counted in edge_counts {
+            put(u64::from(counted.edge - previous))?;
+            put(counted.count)?;
+            previous = counted.edge;
         }
     }
     Ok(bytes)
 }
 
 /// Adds the counts in the files at `paths` to the totals of their binaries.
-pub fn add(paths: &[std::path::PathBuf], binaries: &[Binary<'_>], totals: &mut [Total]) -> Result<()> {
+pub fn add(paths: &[std::path::PathBuf], binaries: &[Binary<'_>], totals: &mut [BinaryCounts]) -> Result<()> {
     let builds: Vec<_> = if paths.is_empty() { Vec::new() } else { binaries.iter().map(build_of).collect() };
     for path in paths {
         let damaged = || format!("{} is damaged or cut short; save the counts again", path.display());
@@ -101,7 +101,7 @@ pub fn add(paths: &[std::path::PathBuf], binaries: &[Binary<'_>], totals: &mut [
             let [untimed, timed] = bodies.map(|body| decode_counts(body, binary).with_context(damaged));
             let scale = header.scale.map(|(unit, shortest_period)| Scale { unit, shortest_period });
             total.stats.add(header.samples.clone(), path)?;
-            total.counts.add(vec![untimed?, Part { scale, ..timed? }]);
+            total.counts.add(vec![untimed?, RawCounts { scale, ..timed? }]);
         }
     }
     Ok(())
@@ -132,41 +132,41 @@ fn split_sections(plain: &[u8]) -> Result<Vec<(Header, [Bytes<'_>; 2])>> {
     Ok(sections)
 }
 
-fn decode_counts(mut bytes: Bytes<'_>, binary: &Binary<'_>) -> Result<Part> {
+fn decode_counts(mut bytes: Bytes<'_>, binary: &Binary<'_>) -> Result<RawCounts> {
     let address = |number: u64| match number.checked_sub(1).map(|address| binary.code.address_map.code_address(address))
     {
         Some(CodeAddress::OUTSIDE) => Err(anyhow!("an address is not in the binary")),
         code => Ok(code.unwrap_or(CodeAddress::OUTSIDE)),
     };
     let number = leb128::read::unsigned;
-    let mut part = Part::default();
+    let mut raw = RawCounts::default();
     for _ in 0..number(&mut bytes)? {
         let (is_branch, start, end) =
             (number(&mut bytes)? == 1, address(number(&mut bytes)?)?, address(number(&mut bytes)?)?);
         ensure!(is_branch || (start <= end && end != CodeAddress::OUTSIDE), "a range runs backwards");
-        part.edges.push(if is_branch {
+        raw.edges.push(if is_branch {
             Edge::Branch { from: start, to: end }
         } else {
             Edge::Range { first: start, last: end }
         });
     }
-    let (mut tallies, mut depths) = (Vec::new(), vec![0]);
+    let (mut edge_counts, mut depths) = (Vec::new(), vec![0]);
     loop {
         let mut edge = 0u64;
         for _ in 0..number(&mut bytes)? {
             edge = edge.saturating_add(number(&mut bytes)?);
-            ensure!(edge < part.edges.len() as u64, "a tally has no edge");
-            tallies.push(Tally { edge: edge as u32, count: number(&mut bytes)? });
+            ensure!(edge < raw.edges.len() as u64, "a tally has no edge");
+            edge_counts.push(EdgeCount { edge: edge as u32, count: number(&mut bytes)? });
         }
-        part.tallies.push(tallies.drain(..));
+        raw.by_stack.push(edge_counts.drain(..));
         if bytes.is_empty() {
-            return Ok(part);
+            return Ok(raw);
         }
         let (parent, call) = (number(&mut bytes)? as usize, address(number(&mut bytes)?)?);
-        ensure!(parent < part.tallies.len(), "a stack has no parent");
+        ensure!(parent < raw.by_stack.len(), "a stack has no parent");
         ensure!(depths[parent] < MAX_STACK_DEPTH, "a stack is over {MAX_STACK_DEPTH} calls deep");
         depths.push(depths[parent] + 1);
-        ensure!(part.stacks.child(NodeId::new(parent), call).index() == part.tallies.len(), "a stack is repeated");
+        ensure!(raw.stacks.child(NodeId::new(parent), call).index() == raw.by_stack.len(), "a stack is repeated");
     }
 }
 

@@ -15,7 +15,7 @@ use crate::recording::{Mapping, Object, ObjectKind, RuntimeAddress};
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 
 /// What the binary can be recognized by.
-pub(super) struct Identity<'b, 'a> {
+pub struct Identity<'b, 'a> {
     pub binary: &'b Binary<'a>,
     /// The file name as given, and with links resolved.
     names: Vec<Vec<u8>>,
@@ -24,7 +24,7 @@ pub(super) struct Identity<'b, 'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Likeness {
+pub enum FileMatch {
     SameBuild,
     /// Only the name or the address says so, and the code must bear it out.
     Plausible,
@@ -34,7 +34,7 @@ pub(super) enum Likeness {
 
 /// Runtime addresses that hold consecutive bytes of the binary's code.
 #[derive(Clone, Copy)]
-pub(super) struct Window {
+pub struct Window {
     start: u64,
     size: u64,
     code: CodeAddress,
@@ -50,7 +50,7 @@ impl Window {
 }
 
 /// Where a process has one file that is, or may be, the binary.
-pub(super) struct Placement {
+pub struct Placement {
     pub object: Arc<Object>,
     /// Whether the build id vouches for it.
     pub is_verified: bool,
@@ -59,7 +59,7 @@ pub(super) struct Placement {
 
 /// Where windows overlap, the last one holds.
 #[inline]
-pub(super) fn translate(windows: &[Window], address: u64) -> CodeAddress {
+pub fn translate(windows: &[Window], address: u64) -> CodeAddress {
     let look_in = |found, window: &Window| {
         let offset = address.wrapping_sub(window.start);
         std::hint::select_unpredictable(
@@ -77,7 +77,7 @@ pub(super) fn translate(windows: &[Window], address: u64) -> CodeAddress {
 
 /// Fills `out` with a call stack's frames. A run of those in other objects becomes one.
 #[inline]
-pub(super) fn translate_frames(windows: &[Window], frames: &[RuntimeAddress], out: &mut Vec<CodeAddress>) {
+pub fn translate_frames(windows: &[Window], frames: &[RuntimeAddress], out: &mut Vec<CodeAddress>) {
     out.clear();
     out.extend(frames.iter().map(|frame| translate(windows, frame.get())));
     out.dedup_by(|frame, inner| *frame == CodeAddress::OUTSIDE && *inner == CodeAddress::OUTSIDE);
@@ -91,7 +91,7 @@ impl<'b, 'a> Identity<'b, 'a> {
         Self { binary, names: names.collect(), kernel_anchors: [anchor(b"_text"), anchor(b"_stext")] }
     }
 
-    pub fn likeness(&self, object: &Object) -> Likeness {
+    pub fn match_file(&self, object: &Object) -> FileMatch {
         let name = object.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         let has_our_name = match (&object.kind, self.binary.kind) {
             (ObjectKind::Kernel { .. }, kind) => kind == Kind::Kernel,
@@ -100,10 +100,10 @@ impl<'b, 'a> Identity<'b, 'a> {
             _ => false,
         };
         match (&object.build_id, self.binary.build_id) {
-            (Some(theirs), Some(ours)) if theirs.matches(ours) => Likeness::SameBuild,
-            (Some(_), Some(_)) if has_our_name => Likeness::OtherBuild,
-            _ if has_our_name => Likeness::Plausible,
-            _ => Likeness::Unrelated,
+            (Some(theirs), Some(ours)) if theirs.matches(ours) => FileMatch::SameBuild,
+            (Some(_), Some(_)) if has_our_name => FileMatch::OtherBuild,
+            _ if has_our_name => FileMatch::Plausible,
+            _ => FileMatch::Unrelated,
         }
     }
 
@@ -117,10 +117,10 @@ impl<'b, 'a> Identity<'b, 'a> {
     pub fn named_placements(&self, space: &[&Mapping]) -> Vec<Placement> {
         let mut by_object: Vec<(Option<Arc<Object>>, Vec<&Mapping>)> = Vec::new();
         for &mapping in space {
-            let unverified = match self.likeness(&mapping.object) {
-                Likeness::SameBuild => None,
-                Likeness::Plausible => Some(Arc::clone(&mapping.object)),
-                Likeness::OtherBuild | Likeness::Unrelated => continue,
+            let unverified = match self.match_file(&mapping.object) {
+                FileMatch::SameBuild => None,
+                FileMatch::Plausible => Some(Arc::clone(&mapping.object)),
+                FileMatch::OtherBuild | FileMatch::Unrelated => continue,
             };
             match by_object.iter_mut().find(|(known, _)| *known == unverified) {
                 Some((_, mappings)) => mappings.push(mapping),
@@ -148,8 +148,9 @@ impl<'b, 'a> Identity<'b, 'a> {
     /// anonymous memory before recording began.
     fn unnamed_placement(&self, space: &[&Mapping]) -> Option<Placement> {
         // Beside another program or build, anonymous code is a JIT's.
-        let runs_other_program =
-            |mapping: &&Mapping| mapping.object.is_program() || self.likeness(&mapping.object) == Likeness::OtherBuild;
+        let runs_other_program = |mapping: &&Mapping| {
+            mapping.object.is_program() || self.match_file(&mapping.object) == FileMatch::OtherBuild
+        };
         if space.iter().any(runs_other_program) {
             return None;
         }

@@ -7,12 +7,12 @@
 
 use foldhash::HashMap;
 
-use super::{Counts, Part};
+use super::{Counts, RawCounts};
 use crate::binary::CodeAddress;
 use crate::collections::{Groups, NodeId};
 
 /// Up to so many distinct pairs of a stack and a range or branch, all contexts are kept.
-const MAX_UNCUT_TALLIES: usize = 1 << 20;
+const MAX_UNCUT_COUNTS: usize = 1 << 20;
 /// Recursion that affects fewer than one in so many stacks is left alone.
 const RARE: usize = 100;
 const MAX_CUT_CALLS: usize = 64;
@@ -20,7 +20,7 @@ const MAX_CUT_CALLS: usize = 64;
 /// Returns the counts with shortened stacks, and the calls, in address order, below which they now start.
 pub fn cut_recursion(counts: Counts) -> (Counts, Vec<CodeAddress>) {
     let stacks = (0..counts.stacks.node_count()).map(NodeId::new);
-    if stacks.clone().map(|stack| counts.tallies(stack).len()).sum::<usize>() <= MAX_UNCUT_TALLIES {
+    if stacks.clone().map(|stack| counts.under(stack).len()).sum::<usize>() <= MAX_UNCUT_COUNTS {
         return (counts, Vec::new());
     }
     let cut = choose_calls(&counts);
@@ -28,20 +28,20 @@ pub fn cut_recursion(counts: Counts) -> (Counts, Vec<CodeAddress>) {
         return (counts, cut);
     }
 
-    let mut part = Part { scale: counts.scale, ..Part::default() };
+    let mut raw = RawCounts { scale: counts.scale, ..RawCounts::default() };
     let mut shortened = vec![NodeId::ROOT];
     for stack in counts.stacks.nodes() {
         let (parent, call) = (shortened[counts.stacks.parent(stack).index()], counts.stacks.label(stack));
-        shortened.push(if cut.binary_search(&call).is_ok() { NodeId::ROOT } else { part.stacks.child(parent, call) });
+        shortened.push(if cut.binary_search(&call).is_ok() { NodeId::ROOT } else { raw.stacks.child(parent, call) });
     }
-    let tallies = stacks.flat_map(|stack| {
+    let edge_counts = stacks.flat_map(|stack| {
         let shortened = shortened[stack.index()].index();
-        counts.tallies(stack).map(move |tally| (shortened, tally))
+        counts.under(stack).map(move |counted| (shortened, counted))
     });
-    part.tallies = Groups::collect(part.stacks.node_count(), tallies);
-    part.edges = counts.edges.clone();
+    raw.by_stack = Groups::collect(raw.stacks.node_count(), edge_counts);
+    raw.edges = counts.edges.clone();
     drop(counts);
-    (Counts::unite(vec![part]), cut)
+    (Counts::unite(vec![raw]), cut)
 }
 
 /// Repeatedly takes the call that most often occurs below itself.

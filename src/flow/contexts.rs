@@ -44,17 +44,17 @@ pub(super) struct Contexts {
 }
 
 impl Contexts {
-    pub fn new(tallies: &Counts, samples: &Samples) -> Self {
-        let events = |stack| tallies.tallies(NodeId::new(stack)).map(|tally| tally.count as f64).sum::<f64>();
+    pub fn new(time: &Counts, samples: &Samples) -> Self {
+        let events = |stack| time.under(NodeId::new(stack)).map(|counted| counted.count as f64).sum::<f64>();
         let mut under: Vec<_> =
-            (0..tallies.stacks.node_count()).map(|stack| events(stack) / samples.mean_period).collect();
-        for stack in tallies.stacks.nodes().rev() {
-            under[tallies.stacks.parent(stack).index()] += under[stack.index()];
+            (0..time.stacks.node_count()).map(|stack| events(stack) / samples.mean_period).collect();
+        for stack in time.stacks.nodes().rev() {
+            under[time.stacks.parent(stack).index()] += under[stack.index()];
         }
         let (mut stacks, mut context_of) = (ForestBuilder::default(), vec![NodeId::ROOT]);
-        for stack in tallies.stacks.nodes() {
-            context_of.push(match under[stack.index()] >= MIN_SAMPLES && !tallies.is_stackless(stack) {
-                true => stacks.child(context_of[tallies.stacks.parent(stack).index()], tallies.stacks.label(stack)),
+        for stack in time.stacks.nodes() {
+            context_of.push(match under[stack.index()] >= MIN_SAMPLES && !time.is_stackless(stack) {
+                true => stacks.child(context_of[time.stacks.parent(stack).index()], time.stacks.label(stack)),
                 false => NodeId::ROOT,
             });
         }

@@ -1,6 +1,6 @@
 //! Reconciles counts across calls: a function is entered as often as its callers call it.
 
-use super::call_graph::{CallGraph, Link, Target};
+use super::call_graph::{CallGraph, IncomingCall, IndirectTarget};
 use super::function::Function;
 use super::observation::Observation;
 
@@ -21,42 +21,42 @@ const TRUST_IN_CALLEE: f64 = 0.5;
 
 /// For each function, what the others' counts say about its own.
 pub(super) fn exchange(graph: &CallGraph, functions: &[Function<'_>]) -> Vec<Vec<Observation>> {
-    let mut news = vec![Vec::new(); functions.len()];
+    let mut hints = vec![Vec::new(); functions.len()];
     let targets = graph.indirect_targets(functions);
     for (callee, function) in functions.iter().enumerate() {
-        let links = graph.links.get(callee);
-        let count_of = |link: &Link| functions[link.caller].counts[link.site.edge as usize];
-        let direct = || links.iter().filter(|link| link.site.target.is_some());
+        let incoming_calls = graph.incoming_calls.get(callee);
+        let count_of = |incoming: &IncomingCall| functions[incoming.caller].counts[incoming.site.edge as usize];
+        let direct = || incoming_calls.iter().filter(|incoming| incoming.site.target.is_some());
         let calls: f64 = direct().map(count_of).sum();
         let (entries, samples) = (function.entries(), function.sampled.total());
         let stacked = graph.stacked[callee];
         let has_stacks = stacked > MIN_STACKED_SHARE * samples;
         let are_all_known = match has_stacks {
-            true => direct().map(|link| link.samples).sum::<f64>() > MIN_STACKS_EXPLAINED * stacked,
+            true => direct().map(|incoming| incoming.samples).sum::<f64>() > MIN_STACKS_EXPLAINED * stacked,
             false => calls > MIN_ENTRIES_EXPLAINED * entries,
         };
         if are_all_known || calls > entries {
             let edge = function.entry_edge();
-            news[callee].push(Observation {
+            hints[callee].push(Observation {
                 edge,
                 samples: calls * CALLER_EXPOSURE,
                 exposure: CALLER_EXPOSURE,
                 trust: TRUST_IN_CALLERS,
             });
         }
-        for link in direct().filter(|_| samples > 0.0) {
-            let edge = link.site.edge;
+        for incoming in direct().filter(|_| samples > 0.0) {
+            let edge = incoming.site.edge;
             // Samples under a tail call are traced to it only from a direct call, so some may be missing.
-            if has_stacks && !link.site.is_tail_call {
-                news[link.caller].push(Observation {
+            if has_stacks && !incoming.site.is_tail_call {
+                hints[incoming.caller].push(Observation {
                     edge,
-                    samples: link.samples,
+                    samples: incoming.samples,
                     exposure: stacked / entries,
                     trust: TRUST_IN_STACKS,
                 });
             } else if are_all_known {
-                let share = count_of(link) / calls;
-                news[link.caller].push(Observation {
+                let share = count_of(incoming) / calls;
+                hints[incoming.caller].push(Observation {
                     edge,
                     samples: share * samples,
                     exposure: samples / entries,
@@ -68,13 +68,18 @@ pub(super) fn exchange(graph: &CallGraph, functions: &[Function<'_>]) -> Vec<Vec
     for at_site in targets.chunk_by(|a, b| a.site.address == b.site.address) {
         let (samples, calls) =
             at_site.iter().fold((0.0, 0.0), |sum, target| (sum.0 + target.samples, sum.1 + target.calls));
-        let Target { caller, site, .. } = at_site[0];
-        news[caller].push(Observation { edge: site.edge, samples, exposure: samples / calls, trust: TRUST_IN_TARGETS });
+        let IndirectTarget { caller, site, .. } = at_site[0];
+        hints[caller].push(Observation {
+            edge: site.edge,
+            samples,
+            exposure: samples / calls,
+            trust: TRUST_IN_TARGETS,
+        });
         let scale = functions[caller].counts[site.edge as usize] / calls;
         for target in at_site {
             let function = &functions[target.callee];
             let share = target.samples / graph.stacked[target.callee];
-            news[target.callee].push(Observation {
+            hints[target.callee].push(Observation {
                 edge: function.entry_edge(),
                 samples: scale * target.calls * CALLER_EXPOSURE,
                 exposure: share * CALLER_EXPOSURE,
@@ -82,5 +87,5 @@ pub(super) fn exchange(graph: &CallGraph, functions: &[Function<'_>]) -> Vec<Vec
             });
         }
     }
-    news
+    hints
 }

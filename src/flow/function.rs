@@ -3,7 +3,7 @@
 use super::circulation::{Circulation, Evidence};
 use super::network::Network;
 use super::observation::{Clock, Observation, observe};
-use super::samples::Sampled;
+use super::samples::FunctionSamples;
 use super::taken_branches;
 use crate::binary::{Code, CodeAddress};
 use crate::cfg::{Exit, Graph, Graphs};
@@ -23,7 +23,7 @@ const FADING_COUNT: f64 = 0.05;
 const FLOOR_SAMPLES: f64 = 0.0001;
 
 pub(super) struct Function<'s> {
-    pub sampled: &'s Sampled,
+    pub sampled: &'s FunctionSamples,
     pub graph: Graph,
     /// In address order.
     pub sites: Vec<Site>,
@@ -51,7 +51,7 @@ pub(super) struct Site {
 
 impl<'s> Function<'s> {
     /// Makes a first estimate, from the function's own samples.
-    pub fn new(code: &Code<'_>, graphs: &Graphs<'_, '_>, sampled: &'s Sampled, clock: Clock) -> Option<Self> {
+    pub fn new(code: &Code<'_>, graphs: &Graphs<'_, '_>, sampled: &'s FunctionSamples, clock: Clock) -> Option<Self> {
         let mut seen: Vec<_> = sampled.hits.iter().map(|hit| hit.0).chain(sampled.open_calls.iter().copied()).collect();
         seen.sort();
         let graph = graphs.build(sampled.entry, &seen);
@@ -95,8 +95,8 @@ impl<'s> Function<'s> {
     }
 
     /// Goes on with the estimate, given what callers and callees have to say.
-    pub fn reconsider(&mut self, news: &[Observation]) {
-        self.improve(news, LATER_STEPS);
+    pub fn reconsider(&mut self, hints: &[Observation]) {
+        self.improve(hints, LATER_STEPS);
     }
 
     pub fn entry_edge(&self) -> u32 {
@@ -109,7 +109,7 @@ impl<'s> Function<'s> {
     }
 
     /// The worth of evidence depends on the counts, so it is weighed anew before each step.
-    fn improve(&mut self, news: &[Observation], steps: usize) {
+    fn improve(&mut self, hints: &[Observation], steps: usize) {
         let Some(circulation) = &mut self.circulation else { return };
         let mut evidence = vec![Evidence::default(); self.counts.len()];
         for _ in 0..steps {
@@ -118,17 +118,17 @@ impl<'s> Function<'s> {
                 let exposure = DAMPING_SAMPLES / (FADING_COUNT + flow);
                 *evidence = Evidence { samples: FLOOR_SAMPLES + exposure * flow, exposure };
             }
-            for observation in self.observations.iter().chain(news) {
+            for observation in self.observations.iter().chain(hints) {
                 evidence[observation.edge as usize] += observation.evidence(flows[observation.edge as usize]);
             }
             // A prior on the probabilities of each choice, so that one stray sample does not decide it.
             for choice in &self.network.choices {
                 let flow: f64 = flows[choice.clone()].iter().sum();
                 let strength = PRIOR_SAMPLES * flow / (FADING_COUNT + flow);
-                let leanings = &self.network.leanings[choice.clone()];
-                let exposure = (strength + leanings.iter().map(|leaning| leaning.votes).sum::<f64>()) / flow;
-                for (evidence, leaning) in evidence[choice.clone()].iter_mut().zip(leanings) {
-                    *evidence += Evidence { samples: strength * leaning.prior + leaning.votes, exposure };
+                let preferences = &self.network.preferences[choice.clone()];
+                let exposure = (strength + preferences.iter().map(|preference| preference.votes).sum::<f64>()) / flow;
+                for (evidence, preference) in evidence[choice.clone()].iter_mut().zip(preferences) {
+                    *evidence += Evidence { samples: strength * preference.prior + preference.votes, exposure };
                 }
             }
             circulation.step(&evidence);

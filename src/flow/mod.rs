@@ -27,7 +27,6 @@ mod taken_branches;
 use rayon::prelude::*;
 
 use crate::binary::Binary;
-pub use crate::cfg as graph;
 use crate::cfg::Graphs;
 use crate::counts::{Counts, SampleStats};
 use crate::recording::EventKind;
@@ -55,10 +54,10 @@ pub struct Inferred {
     pub shortfall: Option<f64>,
 }
 
-/// Infers how often code ran from the `tallies` of timer samples.
-pub fn infer(binary: &Binary<'_>, tallies: &Counts, stats: &SampleStats, options: Options) -> Inferred {
+/// Infers how often code ran from the `time` of timer samples.
+pub fn infer(binary: &Binary<'_>, time: &Counts, stats: &SampleStats, options: Options) -> Inferred {
     let graphs = Graphs::new(binary);
-    let samples = Samples::new(&graphs, tallies, stats.used);
+    let samples = Samples::new(&graphs, time, stats.used);
     let is_precise = stats.precise > stats.used / 2;
     let clock = match stats.event {
         Some(EventKind::Cycles) if is_precise => Clock::PreciseTime,
@@ -73,12 +72,12 @@ pub fn infer(binary: &Binary<'_>, tallies: &Counts, stats: &SampleStats, options
 
     let call_graph = CallGraph::new(&functions);
     for _ in 0..EXCHANGES {
-        let news = exchange::exchange(&call_graph, &functions);
-        functions.par_iter_mut().zip(news).with_max_len(8).for_each(|(function, news)| function.reconsider(&news));
+        let hints = exchange::exchange(&call_graph, &functions);
+        functions.par_iter_mut().zip(hints).with_max_len(8).for_each(|(function, hints)| function.reconsider(&hints));
     }
 
     let keep_contexts = options.keep_contexts.unwrap_or_else(|| contexts::are_worthwhile(&binary.code, &samples));
-    let contexts = keep_contexts.then(|| Contexts::new(tallies, &samples));
+    let contexts = keep_contexts.then(|| Contexts::new(time, &samples));
     let counts = output::counts(&functions, &call_graph, contexts, options.estimate_unknown);
     Inferred { counts, shortfall: sufficiency::shortfall(&functions, stats.used) }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::samples::Sampled;
+use super::samples::FunctionSamples;
 use crate::cfg::{Arc, ArcKind, Exit, Graph};
 use crate::collections::Groups;
 
@@ -22,7 +22,7 @@ pub(super) struct Network {
     /// By edge.
     pub ends: Vec<[u32; 2]>,
     /// By edge.
-    pub leanings: Vec<Leaning>,
+    pub preferences: Vec<Preference>,
     /// The sets of edges that flow chooses among.
     pub choices: Vec<Range<usize>>,
     /// By block: the edge by which it leaves the function.
@@ -33,7 +33,7 @@ pub(super) struct Network {
 
 /// What speaks for one edge of a choice.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Leaning {
+pub(super) struct Preference {
     /// Its probability before samples are seen.
     pub prior: f64,
     /// The sampled branches that took it.
@@ -42,13 +42,13 @@ pub(super) struct Leaning {
 
 impl Network {
     /// `has_branch_samples` says that samples tell whether their instruction branched.
-    pub fn new(graph: &Graph, sampled: &Sampled, has_branch_samples: bool) -> Self {
+    pub fn new(graph: &Graph, sampled: &FunctionSamples, has_branch_samples: bool) -> Self {
         let block_count = graph.blocks.len() as u32;
         let (arrival, departure, outside) = (|block: u32| 2 * block, |block: u32| 2 * block + 1, 2 * block_count);
         let mut network = Self { node_count: outside as usize + 1, ..Self::default() };
         network.ends.extend((0..block_count).map(|block| [arrival(block), departure(block)]));
         network.ends.push([outside, arrival(0)]);
-        network.leanings.resize(network.ends.len(), Leaning::default());
+        network.preferences.resize(network.ends.len(), Preference::default());
 
         let prior = |arc: &Arc| {
             let is_fatal = graph.blocks[arc.to as usize].exit == Exit::NoReturn;
@@ -67,11 +67,11 @@ impl Network {
                     network.node_count += 1;
                     network.add_choice(
                         hub,
-                        targets.map(|arc| (arrival(arc.to), Leaning { prior: prior(arc), votes: 0.0 })),
+                        targets.map(|arc| (arrival(arc.to), Preference { prior: prior(arc), votes: 0.0 })),
                     );
                     hub
                 });
-                options.push((hub, Leaning { prior: 1.0, votes: 0.0 }));
+                options.push((hub, Preference { prior: 1.0, votes: 0.0 }));
             }
             for arc in arcs.iter().filter(|arc| !(is_shared && is_table(arc))) {
                 let taken = sampled.targets_of(block.last);
@@ -83,12 +83,12 @@ impl Network {
                         .map(|target| target.1)
                         .sum(),
                 };
-                options.push((arrival(arc.to), Leaning { prior: prior(arc), votes: votes.max(0.0) }));
+                options.push((arrival(arc.to), Preference { prior: prior(arc), votes: votes.max(0.0) }));
             }
             if leaves {
                 let taken = sampled.targets_of(block.last).filter(|target| graph.block_at(target.0).is_none());
                 let prior = if block.exit == Exit::None { UNLIKELY } else { 1.0 };
-                options.push((outside, Leaning { prior, votes: taken.map(|target| target.1).sum() }));
+                options.push((outside, Preference { prior, votes: taken.map(|target| target.1).sum() }));
             }
             network.departures.push(network.ends.len()..network.ends.len() + options.len());
             network.add_choice(departure(number), options.drain(..));
@@ -102,22 +102,22 @@ impl Network {
     }
 
     /// Takes back the votes on the ways out of `block`, and returns the edge to the block `target`, or else its exit.
-    pub fn unvote(&mut self, block: u32, target: Option<u32>) -> Option<u32> {
+    pub fn remove_votes(&mut self, block: u32, target: Option<u32>) -> Option<u32> {
         let mut edges = self.departures[block as usize].clone();
-        self.leanings[edges.clone()].iter_mut().for_each(|leaning| leaning.votes = 0.0);
+        self.preferences[edges.clone()].iter_mut().for_each(|preference| preference.votes = 0.0);
         let edge = edges.find(|&edge| Some(self.ends[edge][1]) == target.map(|target| 2 * target));
         edge.map(|edge| edge as u32).or(self.exits[block as usize])
     }
 
-    fn add_choice(&mut self, from: u32, options: impl Iterator<Item = (u32, Leaning)>) {
+    fn add_choice(&mut self, from: u32, options: impl Iterator<Item = (u32, Preference)>) {
         let first = self.ends.len();
-        for (to, leaning) in options {
+        for (to, preference) in options {
             self.ends.push([from, to]);
-            self.leanings.push(leaning);
+            self.preferences.push(preference);
         }
-        if let leanings @ [_, _, ..] = &mut self.leanings[first..] {
-            let sum: f64 = leanings.iter().map(|leaning| leaning.prior).sum();
-            leanings.iter_mut().for_each(|leaning| leaning.prior /= sum);
+        if let preferences @ [_, _, ..] = &mut self.preferences[first..] {
+            let sum: f64 = preferences.iter().map(|preference| preference.prior).sum();
+            preferences.iter_mut().for_each(|preference| preference.prior /= sum);
             self.choices.push(first..self.ends.len());
         }
     }

@@ -1,7 +1,7 @@
 //! What samples say about a count.
 
 use super::circulation::Evidence;
-use super::samples::Sampled;
+use super::samples::FunctionSamples;
 use crate::binary::{Code, Cost, Flow};
 use crate::cfg::{ArcKind, Graph};
 
@@ -60,7 +60,7 @@ impl Observation {
 /// A sample lands on the instruction after the one that took the time. It still shows that the instruction it lands
 /// on was about to run, so it stays where it is, and the cost of the instruction before says how many to expect.
 /// Without skid, its own cost does.
-pub(super) fn observe(code: &Code<'_>, graph: &Graph, sampled: &Sampled, clock: Clock) -> Vec<Observation> {
+pub(super) fn observe(code: &Code<'_>, graph: &Graph, sampled: &FunctionSamples, clock: Clock) -> Vec<Observation> {
     let mut arrivals = vec![Cost::Branch; graph.blocks.len()];
     for arc in graph.arcs.iter().filter(|arc| matches!(arc.kind, ArcKind::Table | ArcKind::Guessed)) {
         arrivals[arc.to as usize] = Cost::IndirectJump;

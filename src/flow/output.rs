@@ -2,13 +2,13 @@
 
 use rayon::prelude::*;
 
-use super::call_graph::{CallGraph, Target};
+use super::call_graph::{CallGraph, IndirectTarget};
 use super::contexts::{Contexts, Estimate};
 use super::function::{Function, Site};
 use super::live::live_blocks;
 use crate::binary::CodeAddress;
 use crate::collections::{ForestBuilder, Groups, NodeId};
-use crate::counts::{Counts, Edge, Part, Tally};
+use crate::counts::{Counts, Edge, EdgeCount, RawCounts};
 
 /// About the instructions that a sample with 32 branches covers. So counts are as large as those from as many such
 /// samples, and code with a fraction of a sample still differs from code that never ran.
@@ -31,30 +31,31 @@ pub(super) fn counts(
         functions.par_iter().map(|function| estimates_of(function, &targets, estimate_unknown)).collect();
     add_unknown_callers(functions, &mut estimates);
 
-    let mut tallies = Vec::new();
+    let mut edge_counts = Vec::new();
     let mut edges = Vec::new();
     let mut stacks = ForestBuilder::default();
-    let no_stack = stacks.child(NodeId::ROOT, Part::NO_STACK);
+    let no_stack = stacks.child(NodeId::ROOT, RawCounts::NO_STACK);
     for (function, estimates) in functions.iter().zip(&estimates) {
         let first = edges.len() as u32;
         edges.extend(estimates.iter().map(|estimate| estimate.edge));
-        let mut add =
-            |stack: NodeId, number: u32, count| tallies.push((stack.index(), Tally { edge: first + number, count }));
+        let mut add = |stack: NodeId, number: u32, count| {
+            edge_counts.push((stack.index(), EdgeCount { edge: first + number, count }))
+        };
         match &contexts {
             Some(contexts) => contexts.share_out(function, estimates, add),
             None => (0..).zip(estimates).for_each(|(number, estimate)| add(no_stack, number, estimate.count)),
         }
     }
     let stacks = contexts.map_or(stacks, |contexts| contexts.stacks);
-    let tallies = Groups::collect(stacks.node_count(), tallies.iter().copied());
-    Counts::unite(vec![Part { stacks, edges, tallies, scale: None }])
+    let by_stack = Groups::collect(stacks.node_count(), edge_counts.iter().copied());
+    Counts::unite(vec![RawCounts { stacks, edges, by_stack, scale: None }])
 }
 
 fn rounded(count: f64) -> u64 {
     (count * SCALE).round() as u64
 }
 
-fn estimates_of(function: &Function<'_>, targets: &[Target], estimate_unknown: bool) -> Vec<Estimate> {
+fn estimates_of(function: &Function<'_>, targets: &[IndirectTarget], estimate_unknown: bool) -> Vec<Estimate> {
     let counts = block_counts(function, estimate_unknown);
     let mut estimates = Vec::new();
     for ((number, block), count) in (0..).zip(&function.graph.blocks).zip(&counts) {
@@ -108,7 +109,7 @@ fn block_counts(function: &Function<'_>, estimate_unknown: bool) -> Vec<Option<u
     (0..blocks.len()).map(count_of).collect()
 }
 
-fn targets_of(function: &Function<'_>, site: &Site, targets: &[Target]) -> Vec<(CodeAddress, f64)> {
+fn targets_of(function: &Function<'_>, site: &Site, targets: &[IndirectTarget]) -> Vec<(CodeAddress, f64)> {
     let count = function.counts[site.edge as usize];
     if let Some(target) = site.target {
         return vec![(target, count)];

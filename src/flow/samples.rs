@@ -9,14 +9,14 @@ use crate::counts::{Counts, Edge};
 
 pub(super) struct Samples {
     /// Those that were sampled or on a call stack, in address order.
-    pub functions: Vec<Sampled>,
+    pub functions: Vec<FunctionSamples>,
     /// The events that count as one sample.
     pub mean_period: f64,
 }
 
 /// What was seen of one function. All lists are sorted.
 #[derive(Default)]
-pub(super) struct Sampled {
+pub(super) struct FunctionSamples {
     pub entry: CodeAddress,
     /// By instruction.
     pub hits: Vec<(CodeAddress, f64)>,
@@ -33,51 +33,52 @@ pub(super) struct Sampled {
 }
 
 impl Samples {
-    pub fn new(graphs: &Graphs<'_, '_>, tallies: &Counts, sample_count: u64) -> Self {
-        let stacks = || (0..tallies.stacks.node_count()).map(NodeId::new);
-        let mut edge_events = vec![0.0; tallies.edges.len()];
-        for tally in stacks().flat_map(|stack| tallies.tallies(stack)) {
-            edge_events[tally.edge as usize] += tally.count as f64;
+    pub fn new(graphs: &Graphs<'_, '_>, time: &Counts, sample_count: u64) -> Self {
+        let stacks = || (0..time.stacks.node_count()).map(NodeId::new);
+        let mut edge_events = vec![0.0; time.edges.len()];
+        for counted in stacks().flat_map(|stack| time.under(stack)) {
+            edge_events[counted.edge as usize] += counted.count as f64;
         }
-        let ranges = tallies.edges.partition_point(|edge| matches!(edge, Edge::Range { .. }));
+        let ranges = time.edges.partition_point(|edge| matches!(edge, Edge::Range { .. }));
         let mean_period = edge_events[..ranges].iter().sum::<f64>().max(1.0) / sample_count as f64;
 
-        let calls: foldhash::HashSet<_> = tallies.stacks.nodes().map(|stack| tallies.stacks.label(stack)).collect();
+        let calls: foldhash::HashSet<_> = time.stacks.nodes().map(|stack| time.stacks.label(stack)).collect();
         let mut calls: Vec<_> = calls.into_iter().collect();
         calls.sort_unstable();
-        let addresses: Vec<_> = tallies.edges.iter().map(|edge| edge.ends()[0]).chain(calls.iter().copied()).collect();
+        let addresses: Vec<_> = time.edges.iter().map(|edge| edge.ends()[0]).chain(calls.iter().copied()).collect();
         let owners: Vec<_> = addresses.par_iter().map(|&address| graphs.function_at(address)).collect();
         let mut entries: Vec<_> = owners.iter().flatten().copied().collect();
         entries.dedup();
         entries.sort_unstable();
         entries.dedup();
         let owners: Vec<_> = owners.into_iter().map(|owner| entries.binary_search(&owner?).ok()).collect();
-        let mut functions: Vec<_> = entries.into_iter().map(|entry| Sampled { entry, ..Sampled::default() }).collect();
+        let mut functions: Vec<_> =
+            entries.into_iter().map(|entry| FunctionSamples { entry, ..FunctionSamples::default() }).collect();
 
-        for ((&edge, events), &owner) in tallies.edges.iter().zip(edge_events).zip(&owners) {
+        for ((&edge, events), &owner) in time.edges.iter().zip(edge_events).zip(&owners) {
             let Some(function) = owner.map(|owner| &mut functions[owner]) else { continue };
             match edge {
                 Edge::Range { first, .. } => function.hits.push((first, events / mean_period)),
                 Edge::Branch { from, to } => function.branches.push(([from, to], events / mean_period)),
             }
         }
-        for (call, &owner) in calls.into_iter().zip(&owners[tallies.edges.len()..]) {
+        for (call, &owner) in calls.into_iter().zip(&owners[time.edges.len()..]) {
             owner.into_iter().for_each(|owner| functions[owner].open_calls.push(call));
         }
         for stack in stacks() {
-            let skips_caller = tallies.is_stackless(stack);
-            let call = match if skips_caller { tallies.stacks.parent(stack) } else { stack } {
+            let skips_caller = time.is_stackless(stack);
+            let call = match if skips_caller { time.stacks.parent(stack) } else { stack } {
                 NodeId::ROOT if skips_caller => continue,
                 NodeId::ROOT => CodeAddress::OUTSIDE,
-                known => tallies.stacks.label(known),
+                known => time.stacks.label(known),
             };
-            for tally in tallies.tallies(stack).filter(|tally| (tally.edge as usize) < ranges) {
-                let Some(owner) = owners[tally.edge as usize] else { continue };
-                let samples = tally.count as f64 / mean_period;
+            for counted in time.under(stack).filter(|counted| (counted.edge as usize) < ranges) {
+                let Some(owner) = owners[counted.edge as usize] else { continue };
+                let samples = counted.count as f64 / mean_period;
                 if skips_caller {
                     functions[owner].grand_callers.push((call, samples));
                 } else {
-                    functions[owner].stacked_hits.push(((stack, addresses[tally.edge as usize]), samples));
+                    functions[owner].stacked_hits.push(((stack, addresses[counted.edge as usize]), samples));
                     functions[owner].callers.push((call, samples));
                 }
             }
@@ -91,7 +92,7 @@ impl Samples {
     }
 }
 
-impl Sampled {
+impl FunctionSamples {
     pub fn total(&self) -> f64 {
         self.hits.iter().map(|hit| hit.1).sum()
     }

@@ -4,7 +4,7 @@
 use super::circulation::Evidence;
 use super::network::Network;
 use super::observation::{Clock, Observation, PRECISE_TRUST};
-use super::samples::{Sampled, Samples};
+use super::samples::{FunctionSamples, Samples};
 use crate::binary::{Code, Flow};
 use crate::cfg::{ArcKind, Graph};
 
@@ -33,7 +33,7 @@ pub(super) fn clock_of(code: &Code<'_>, samples: &Samples) -> Clock {
 pub(super) fn observe(
     code: &Code<'_>,
     graph: &Graph,
-    sampled: &Sampled,
+    sampled: &FunctionSamples,
     network: &mut Network,
     blocks: &mut [Evidence],
 ) -> Vec<Observation> {
@@ -53,7 +53,7 @@ pub(super) fn observe(
         let mut seen = arrival;
         if let Some(branch) = code.instruction_at(block.last).filter(|it| it.flow == Flow::Conditional) {
             let samples = sampled.hits_at(block.last);
-            let edge = network.unvote(number, graph.block_at(branch.target));
+            let edge = network.remove_votes(number, graph.block_at(branch.target));
             all.extend(edge.map(|edge| Observation { edge, samples, exposure: 1.0, trust: PRECISE_TRUST }));
             seen.samples = seen.samples.max(samples);
         }

@@ -10,7 +10,7 @@ use super::{BinaryReport, Job, Report};
 use crate::binary::{Binary, DebugOptions, Detail};
 use crate::compiler::Compiler;
 use crate::context::{CompilerFamily, Coverage, Gap, Instance};
-use crate::counts::{self, Part, SampleStats, SkipReason};
+use crate::counts::{self, RawCounts, SampleStats, SkipReason};
 use crate::guid::Guid;
 use crate::profile::{Losses, Profile};
 use crate::recording;
@@ -152,9 +152,9 @@ pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
 }
 
 /// For the counts of the unsymbolized profile at `path`, which does not say what binary it is of.
-pub(super) fn require_fit(binary: &Binary<'_>, path: &Path, part: &Part) -> Result<()> {
+pub(super) fn require_fit(binary: &Binary<'_>, path: &Path, part: &RawCounts) -> Result<()> {
     ensure!(
-        counts::fit_code(binary, std::slice::from_ref(part)),
+        counts::counts_match_code(binary, std::slice::from_ref(part)),
         "the addresses in {} do not fit the code of {}; give the binary that it was made from, \
          and the same --use-offset and --use-first-loadable-segment-as-base",
         path.display(),

@@ -4,16 +4,16 @@ use anyhow::{Context, Result, anyhow};
 
 use super::{BinaryReport, CompilerFamily, RecordingReport, Run, checks};
 use crate::context::{Input, Stacks, unsymbolized};
-use crate::counts::{self, CountOptions, Counts, Method, Total, partial};
+use crate::counts::{self, BinaryCounts, CountOptions, Counts, Method, partial};
 use crate::flow;
 use crate::profile::TreeKind;
 use crate::recording::ReadOptions;
 
 impl<'a> Run<'a> {
     /// What the inputs hold for each binary, and what the stacks of the first mean.
-    pub(super) fn read(&mut self) -> Result<(Vec<Total>, Stacks<'a>)> {
+    pub(super) fn read(&mut self) -> Result<(Vec<BinaryCounts>, Stacks<'a>)> {
         let (job, binaries) = (self.job, &self.binaries);
-        let mut totals: Vec<_> = binaries.iter().map(|_| Total::default()).collect();
+        let mut totals: Vec<_> = binaries.iter().map(|_| BinaryCounts::default()).collect();
         let (mut stacks, mut has_unsymbolized_counts) = (Stacks::default(), false);
         let read = ReadOptions {
             event: job.event.as_deref(),
@@ -69,7 +69,7 @@ impl<'a> Run<'a> {
     /// How often the code of each binary ran.
     pub(super) fn count(&mut self) -> Result<Vec<Input<'a>>> {
         let (totals, mut stacks) = self.read()?;
-        let finish = |(total, report): (Total, &BinaryReport)| {
+        let finish = |(total, report): (BinaryCounts, &BinaryReport)| {
             let sum = total.counts.finish();
             if is_inferred(report) { sum } else { sum.in_samples() }
         };

@@ -4,10 +4,10 @@ use anyhow::{Result, anyhow, bail};
 use foldhash::HashMap;
 
 use crate::binary::{Binary, CodeAddress};
+use crate::cfg::{Block, Graph, Graphs};
 use crate::collections::Groups;
 use crate::context::{self, Bound, Bounds, Input};
 use crate::counts::Edge;
-use crate::flow::graph::{Block, Graph, Graphs};
 use crate::job::{self, Job};
 use crate::profile::ProfileFile;
 use crate::storage::Storage;

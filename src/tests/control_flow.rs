@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::binary::{Binary, Code, CodeAddress, DebugOptions, Flow};
 use crate::cfg::{ArcKind, Exit, Graph, Graphs};
-use crate::counts::{self, CountOptions, Edge, Total};
+use crate::counts::{self, BinaryCounts, CountOptions, Edge};
 use crate::recording::Source;
 use crate::storage::Storage;
 
@@ -27,7 +27,7 @@ struct Findings {
 fn compare(binary: &Path, recording: &Path) -> Findings {
     let storage = Storage::default();
     let binaries = [Binary::open(&storage, binary, &DebugOptions::default(), false).unwrap()];
-    let mut totals = [Total::default()];
+    let mut totals = [BinaryCounts::default()];
     let options = CountOptions { ignore_stacks: true, ..CountOptions::default() };
     counts::count(&binaries, &[Source::PerfData(recording.to_owned())], options, &mut totals).unwrap();
     let ([total], code, graphs) = (totals, &binaries[0].code, Graphs::new(&binaries[0]));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::binary::{Binary, DebugOptions};
 use crate::collections::NodeId;
-use crate::counts::{self, CountOptions, Edge, Total};
+use crate::counts::{self, BinaryCounts, CountOptions, Edge};
 use crate::job::{self, Job, Observer};
 use crate::profile::FinishOptions;
 use crate::profile::tests::text;
@@ -163,7 +163,7 @@ impl Run {
         self.save(samples, as_copies);
         let storage = Storage::default();
         let binary = Binary::open(&storage, &self.case.path("app"), &DebugOptions::default(), false).unwrap();
-        let mut totals = [Total::default()];
+        let mut totals = [BinaryCounts::default()];
         let sources = [Source::PerfData(self.case.path("stacks.data"))];
         counts::count(&[binary], &sources, CountOptions::default(), &mut totals).unwrap();
         let [total] = totals;
@@ -174,7 +174,7 @@ impl Run {
             let outer = std::iter::successors(Some(stack), |&node| Some(counts.stacks.parent(node)));
             let calls = outer.take_while(|&node| node != NodeId::ROOT && !counts.is_stackless(node));
             let calls: Vec<_> = calls.map(|node| counts.stacks.label(node).0).collect();
-            for tally in counts.tallies(stack) {
+            for tally in counts.under(stack) {
                 *contexts.entry((calls.clone(), counts.edges[tally.edge as usize])).or_default() += tally.count;
             }
         }

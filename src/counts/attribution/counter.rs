@@ -6,16 +6,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::dwarf_stack::StackWalker;
+use super::code_match::{MISMATCH_TOLERANCE, counts_match_code, timer_samples_match_code};
 use super::file_counts::FileCounts;
-use super::fit::{MISMATCH_TOLERANCE, fit_code, fit_timer_samples};
-use super::frame_pointers;
-use super::model::Part;
-use super::noise;
-use super::placement::{Identity, Likeness, Placement, Window};
-use super::scale::Periods;
-use super::stats::{Method, SampleStats, SkipReason};
 use crate::collections::add_saturating;
+use crate::counts::branches::kernel_entries;
+use crate::counts::model::RawCounts;
+use crate::counts::placement::{FileMatch, Identity, Placement, Window};
+use crate::counts::scale::Periods;
+use crate::counts::stacks::dwarf::StackWalker;
+use crate::counts::stacks::frame_pointers;
+use crate::counts::stats::{Method, SampleStats, SkipReason};
 use crate::recording::{
     AddressSpace, BranchEntry, EventInfo, EventKind, Mapping, Object, ObjectKind, Overview, Sample, SampleSink,
 };
@@ -29,7 +29,7 @@ const FEW_BROKEN_STACKS: u64 = 200;
 /// Windows, and the index of their ledger.
 type Placements = Vec<(Vec<Window>, usize)>;
 
-pub(super) struct Counter<'b, 'a> {
+pub struct Counter<'b, 'a> {
     identity: &'b Identity<'b, 'a>,
     ignore_stacks: bool,
     /// By revision of the address space.
@@ -37,8 +37,8 @@ pub(super) struct Counter<'b, 'a> {
     /// In a crowded address space, by the mappings that a sample touches.
     nearby_placements: HashMap<Vec<Mapping>, Placements>,
     /// Files that only their name vouches for are counted apart, so that each can be left out whole.
-    all_file_counts: Vec<FileCounts<'b, 'a>>,
-    ledger_of: HashMap<Option<Arc<Object>>, usize>,
+    files: Vec<FileCounts<'b, 'a>>,
+    index_of_file: HashMap<Option<Arc<Object>>, usize>,
     pub samples: u64,
     /// Those among them whose history is one branch, which the counter of histories has too.
     pub lone_branches: u64,
@@ -50,7 +50,7 @@ pub(super) struct Counter<'b, 'a> {
 }
 
 /// A binary's counters: of the samples that have branches and of the others, each of known and of unknown period.
-pub(super) type Counters<'b, 'a> = [[Counter<'b, 'a>; 2]; 2];
+pub type Counters<'b, 'a> = [[Counter<'b, 'a>; 2]; 2];
 
 impl SampleSink for Vec<Counters<'_, '_>> {
     #[inline]
@@ -74,8 +74,8 @@ impl<'b, 'a> Counter<'b, 'a> {
             ignore_stacks,
             placements: HashMap::default(),
             nearby_placements: HashMap::default(),
-            all_file_counts: Vec::new(),
-            ledger_of: HashMap::default(),
+            files: Vec::new(),
+            index_of_file: HashMap::default(),
             samples: 0,
             lone_branches: 0,
             elsewhere: HashMap::default(),
@@ -92,24 +92,24 @@ impl<'b, 'a> Counter<'b, 'a> {
             None if space.is_crowded() => {
                 let touched = touched_mappings(sample, space);
                 if !self.nearby_placements.contains_key(&touched) {
-                    let placements = self.with_ledgers(self.identity.named_placements(&Vec::from_iter(&touched)));
+                    let placements = self.with_file_indices(self.identity.named_placements(&Vec::from_iter(&touched)));
                     remember(&mut self.nearby_placements, touched.clone(), placements);
                 }
                 &self.nearby_placements[&touched]
             }
             None => {
-                let placements = self.with_ledgers(self.identity.placements(&Vec::from_iter(space.mappings())));
+                let placements = self.with_file_indices(self.identity.placements(&Vec::from_iter(space.mappings())));
                 remember(&mut self.placements, space.revision(), placements);
                 &self.placements[&space.revision()]
             }
         };
         let in_kernel = self.identity.binary.kind.is_patched();
         let mut entries = sample.branches;
-        if !in_kernel && !placements.is_empty() && noise::is_noisy(entries) {
-            noise::remove_excursions(entries, &mut self.clean);
+        if !in_kernel && !placements.is_empty() && kernel_entries::has_kernel_entries(entries) {
+            kernel_entries::remove_excursions(entries, &mut self.clean);
             entries = &self.clean;
         }
-        for (windows, file_counts) in placements {
+        for (windows, file) in placements {
             self.mapped.clear();
             self.mapped.extend(windows.iter().filter(|window| window.since <= sample.time));
             let frames = match sample.has_call_stack && !self.ignore_stacks {
@@ -118,8 +118,8 @@ impl<'b, 'a> Counter<'b, 'a> {
                 false => None,
             };
             let is_counted = match sample.branches {
-                [] => self.all_file_counts[*file_counts].count_instruction(sample, frames, &self.mapped),
-                _ => self.all_file_counts[*file_counts].count(sample, entries, frames, &self.mapped),
+                [] => self.files[*file].count_instruction(sample, frames, &self.mapped),
+                _ => self.files[*file].count(sample, entries, frames, &self.mapped),
             };
             if is_counted {
                 return;
@@ -132,18 +132,18 @@ impl<'b, 'a> Counter<'b, 'a> {
     }
 
     #[cold]
-    fn with_ledgers(&mut self, placements: Vec<Placement>) -> Placements {
-        let with_ledger = |Placement { object, is_verified, windows }: Placement| {
+    fn with_file_indices(&mut self, placements: Vec<Placement>) -> Placements {
+        let with_file_index = |Placement { object, is_verified, windows }: Placement| {
             let unverified = (!is_verified).then(|| Arc::clone(&object));
-            let file_counts = *self.ledger_of.entry(unverified.clone()).or_insert_with(|| {
-                self.all_file_counts.push(FileCounts::new(self.identity, unverified));
-                self.all_file_counts.len() - 1
+            let file = *self.index_of_file.entry(unverified.clone()).or_insert_with(|| {
+                self.files.push(FileCounts::new(self.identity, unverified));
+                self.files.len() - 1
             });
             let addresses = windows.iter().filter_map(Window::load_address);
-            self.all_file_counts[file_counts].loads.extend(addresses.map(|address| (Arc::clone(&object), address)));
-            (windows, file_counts)
+            self.files[file].loads.extend(addresses.map(|address| (Arc::clone(&object), address)));
+            (windows, file)
         };
-        placements.into_iter().map(with_ledger).collect()
+        placements.into_iter().map(with_file_index).collect()
     }
 }
 
@@ -170,11 +170,7 @@ fn touched_mappings(sample: &Sample<'_>, space: &AddressSpace) -> Vec<Mapping> {
 }
 
 /// Turns the counters of all threads into counts, and accounts for every sample of their recording.
-pub(super) fn conclude(
-    counters: Vec<Counter<'_, '_>>,
-    method: Method,
-    overview: &Overview,
-) -> (Vec<Part>, SampleStats) {
+pub fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview: &Overview) -> (Vec<RawCounts>, SampleStats) {
     let mut stats = SampleStats { read: overview.samples, lost: overview.lost_samples, ..SampleStats::default() };
     stats.leave_out(SkipReason::OtherEvent, overview.other_event_samples);
     stats.leave_out(SkipReason::OtherProcess, overview.other_process_samples);
@@ -196,46 +192,39 @@ pub(super) fn conclude(
             stats.matched_by_name |=
                 object.as_deref().is_some_and(|other| other.kind == ObjectKind::File && lacks_id(other));
             match object.as_deref() {
-                Some(other) if counter.identity.likeness(other) == Likeness::OtherBuild => {
+                Some(other) if counter.identity.match_file(other) == FileMatch::OtherBuild => {
                     stats.other_builds.extend(other.build_id.as_ref().map(ToString::to_string));
                     stats.leave_out(SkipReason::OtherBuild, samples);
                 }
                 object => leave_elsewhere(&mut stats, object, samples),
             }
         }
-        counter
-            .all_file_counts
-            .into_iter()
-            .for_each(|file_counts| by_file.entry(file_counts.unverified.clone()).or_default().push(file_counts));
+        counter.files.into_iter().for_each(|file| by_file.entry(file.unverified.clone()).or_default().push(file));
     }
 
     let (mut accepted, mut accepted_periods) = (Vec::new(), Periods::default());
-    for (unverified, all_file_counts) in by_file {
-        let sum =
-            |field: fn(&FileCounts<'_, '_>) -> u64| all_file_counts.iter().map(field).fold(0, u64::saturating_add);
-        let (fitting, mismatched) = (sum(|file_counts| file_counts.fitting), sum(|file_counts| file_counts.mismatched));
-        let all = fitting.saturating_add(mismatched);
-        let (broken_stacks, exact) =
-            (sum(|file_counts| file_counts.broken_stacks), sum(|file_counts| file_counts.exact));
-        let periods =
-            all_file_counts.iter().map(|file_counts| file_counts.periods).fold(Periods::default(), Periods::plus);
-        let loads: Vec<_> = all_file_counts.iter().flat_map(|file_counts| &file_counts.loads).cloned().collect();
-        let do_timer_samples_fit =
-            fit_timer_samples(binary, all_file_counts.iter().map(|file_counts| &file_counts.timer));
-        let counted = all_file_counts.into_par_iter().filter(|_| fitting > 0);
-        let parts: Vec<_> = counted.map(|file_counts| file_counts.into_part(periods.scale(method))).collect();
+    for (unverified, files) in by_file {
+        let sum = |field: fn(&FileCounts<'_, '_>) -> u64| files.iter().map(field).fold(0, u64::saturating_add);
+        let (matching, mismatched) = (sum(|file| file.matching), sum(|file| file.mismatched));
+        let all = matching.saturating_add(mismatched);
+        let (broken_stacks, exact) = (sum(|file| file.broken_stacks), sum(|file| file.exact));
+        let periods = files.iter().map(|file| file.periods).fold(Periods::default(), Periods::plus);
+        let loads: Vec<_> = files.iter().flat_map(|file| &file.loads).cloned().collect();
+        let do_timer_samples_match = timer_samples_match_code(binary, files.iter().map(|file| &file.timer));
+        let counted = files.into_par_iter().filter(|_| matching > 0);
+        let summands: Vec<_> = counted.map(|file| file.into_raw(periods.scale(method))).collect();
         // In patched text any one address may be genuine, so only all together can tell.
         let is_other_build = || {
             mismatched > all / MISMATCH_TOLERANCE
-                || !do_timer_samples_fit
-                || (binary.kind.is_patched() && !fit_code(binary, &parts))
+                || !do_timer_samples_match
+                || (binary.kind.is_patched() && !counts_match_code(binary, &summands))
         };
         match unverified.filter(|_| is_other_build()) {
             Some(guess) if guess.kind == ObjectKind::Anonymous => leave_elsewhere(&mut stats, None, all),
             Some(_) => stats.leave_out(SkipReason::CodeMismatch, all),
             None => {
                 stats.leave_out(SkipReason::CodeMismatch, mismatched);
-                add_saturating(&mut stats.used, fitting);
+                add_saturating(&mut stats.used, matching);
                 add_saturating(&mut stats.broken_stacks, broken_stacks);
                 add_saturating(&mut stats.precise, exact);
                 stats.loads.extend(
@@ -243,16 +232,16 @@ pub(super) fn conclude(
                         .iter()
                         .map(|(object, address)| (String::from_utf8_lossy(&object.path).into_owned(), *address)),
                 );
-                accepted.extend(parts);
+                accepted.extend(summands);
                 accepted_periods = accepted_periods.plus(periods);
             }
         }
     }
     if let Some(all) = accepted_periods.scale(method) {
-        let scales = accepted.iter_mut().filter_map(|part| part.scale.as_mut());
+        let scales = accepted.iter_mut().filter_map(|raw| raw.scale.as_mut());
         scales.for_each(|scale| scale.shortest_period = all.shortest_period);
         // Files may differ in their periods, and the unit of the sum must divide the mean too.
-        accepted.push(Part { scale: Some(all), ..Part::empty() });
+        accepted.push(RawCounts { scale: Some(all), ..RawCounts::empty() });
     }
     stats.omits_frame_pointers =
         stats.broken_stacks > stats.used / FEW_BROKEN_STACKS && frame_pointers::are_omitted(binary, &accepted);

@@ -5,18 +5,18 @@
 
 use foldhash::HashMap;
 
-use super::placement::{Window, translate};
 use crate::binary::{Code, CodeAddress, Flow};
 use crate::collections::add_saturating;
+use crate::counts::placement::{Window, translate};
 use crate::recording::Sample;
 
 #[derive(Default)]
-pub(super) struct Runs {
+pub struct SpeRuns {
     /// By first and last instruction, the events for each branch in between.
     events: HashMap<[CodeAddress; 2], u64>,
 }
 
-impl Runs {
+impl SpeRuns {
     /// Notes the run of a sample at `leaf`, and returns how many of its `events` go to `leaf` itself.
     #[inline]
     pub fn note(

@@ -7,7 +7,7 @@ use crate::recording::{BranchEntry, RuntimeAddress};
 
 /// Whether any entry has an end that is 0 or in the kernel's half of the address space.
 #[inline]
-pub(super) fn is_noisy(entries: &[BranchEntry]) -> bool {
+pub fn has_kernel_entries(entries: &[BranchEntry]) -> bool {
     let ends = entries.iter().map(|entry| entry.from.get().wrapping_sub(1) | entry.to.get().wrapping_sub(1));
     ends.fold(0, |all, ends| all | ends) >> 63 == 1
 }
@@ -16,7 +16,7 @@ pub(super) fn is_noisy(entries: &[BranchEntry]) -> bool {
 ///
 /// The entries around an excursion become neighbours if it left and resumed within the range between them.
 /// Otherwise a zeroed entry keeps them apart, as it does wherever the hardware lost one.
-pub(super) fn remove_excursions(entries: &[BranchEntry], clean: &mut Vec<BranchEntry>) {
+pub fn remove_excursions(entries: &[BranchEntry], clean: &mut Vec<BranchEntry>) {
     let in_process = |address: RuntimeAddress| Some(address.get()).filter(|address| address.wrapping_sub(1) >> 63 == 0);
     let is_own = |entry: &BranchEntry| in_process(entry.from).is_some() && in_process(entry.to).is_some();
     clean.clear();

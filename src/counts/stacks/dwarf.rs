@@ -6,17 +6,17 @@
 
 use foldhash::HashMap;
 
-use super::placement::{Identity, Window, translate};
-use super::reach::{Reachability, TailJumps};
-use super::steps::call_before;
+use super::reachability::{Reachability, TailJumps};
 use crate::binary::{CodeAddress, Flow, FrameRule, Instruction};
+use crate::counts::branches::steps::call_before;
+use crate::counts::placement::{Identity, Window, translate};
 use crate::recording::{AddressSpace, RuntimeAddress, Sample, StackCopy};
 
 /// How many possible callers of an outside sample are tried, and how many frame pointers with each.
 const MAX_CALLERS: usize = 8;
 const MAX_FRAME_POINTERS: usize = 4;
 
-pub(super) struct StackWalker<'b, 'a> {
+pub struct StackWalker<'b, 'a> {
     identity: &'b Identity<'b, 'a>,
     rules: HashMap<CodeAddress, Option<FrameRule>>,
     tail_jumps: TailJumps<'b, 'a>,
@@ -188,12 +188,12 @@ impl<'b, 'a> StackWalker<'b, 'a> {
             address => call_before(code, address, false).is_some_and(|outer| {
                 let callee = std::mem::replace(&mut inner, outer).address;
                 let leaves_binary = outer.flow == Flow::Call && code.span_at(outer.target).is_none();
-                !leaves_binary && self.tail_jumps.reach(outer.address, callee) != Reachability::Impossible
+                !leaves_binary && self.tail_jumps.reachability(outer.address, callee) != Reachability::Impossible
             }),
         };
-        let fits = self.frames.len() > 2 && self.frames[2..].iter().all(is_credible);
-        self.frames.truncate(if fits { self.frames.len() } else { 1 });
-        fits
+        let matches_code = self.frames.len() > 2 && self.frames[2..].iter().all(is_credible);
+        self.frames.truncate(if matches_code { self.frames.len() } else { 1 });
+        matches_code
     }
 
     /// The call that returns to `return_address`, if it may have led out of the binary.

@@ -18,10 +18,10 @@
 use foldhash::HashMap;
 
 use super::distance::{Distance, Distances, FAR, HORIZON, PASSED_CALL};
-use super::reach::Reachability;
-use super::stacks::Stacks;
 use super::steps::call_before;
 use crate::binary::{Binary, CodeAddress, Flow, Instruction, SpanId};
+use crate::counts::stacks::Stacks;
+use crate::counts::stacks::reachability::Reachability;
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
 /// In a walk: the caller that it missed, because the innermost function had no frame.
@@ -66,7 +66,7 @@ struct Walked {
 
 /// One sample's two views of the stack, both innermost first.
 #[derive(Clone, Copy)]
-pub(super) struct Views<'s> {
+pub struct StackViews<'s> {
     /// The target of the newest branch, then the return address of each open call. The last is in the base.
     pub known: &'s [CodeAddress],
     /// Where the walk began, then return addresses.
@@ -75,7 +75,7 @@ pub(super) struct Views<'s> {
     pub is_exact: bool,
 }
 
-pub(super) struct LateStacks<'b, 'a> {
+pub struct LateStacks<'b, 'a> {
     binary: &'b Binary<'a>,
     pub distances: Distances<'b, 'a>,
     /// By caller and callee: the direct calls, and all indirect ones.
@@ -101,12 +101,12 @@ impl<'b, 'a> LateStacks<'b, 'a> {
     }
 
     /// Appends the base's callers to `callers`, as far as they can be told.
-    pub fn add_callers(&mut self, views: Views<'_>, stacks: &mut Stacks<'_, '_>, callers: &mut Vec<CodeAddress>) {
+    pub fn add_callers(&mut self, views: StackViews<'_>, stacks: &mut Stacks<'_, '_>, callers: &mut Vec<CodeAddress>) {
         let mut known = std::mem::take(&mut self.known);
         known.clear();
         known.extend(views.known);
         for _ in 0..MAX_RESTORED {
-            let Some((best, believed)) = self.choose(Views { known: &known, ..views }, stacks) else { break };
+            let Some((best, believed)) = self.choose(StackViews { known: &known, ..views }, stacks) else { break };
             let Some(restored) = best.restored.filter(|_| believed > 0) else {
                 callers.extend(best.among(views.frames).take(believed));
                 break;
@@ -119,7 +119,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
     }
 
     /// The callers in the shortest explanation, and how many of them its rivals leave.
-    fn choose(&mut self, views: Views<'_>, stacks: &mut Stacks<'_, '_>) -> Option<(Callers, usize)> {
+    fn choose(&mut self, views: StackViews<'_>, stacks: &mut Stacks<'_, '_>) -> Option<(Callers, usize)> {
         let (code, frames) = (&self.binary.code, views.frames);
         let &leaf = frames.first()?;
         let leaf_span = code.span_at(leaf);
@@ -147,7 +147,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
     }
 
     /// Adds the explanations of `self.walk`, each longer by `handicap`.
-    fn explain(&mut self, views: Views<'_>, stacks: &mut Stacks<'_, '_>, handicap: Distance) {
+    fn explain(&mut self, views: StackViews<'_>, stacks: &mut Stacks<'_, '_>, handicap: Distance) {
         let known = views.known;
         let base = known[known.len() - 1];
         // The way from the walked frame at `depth` down to where the walk began.
@@ -179,7 +179,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
                         self.explanations.push((distance + doubt, callers));
                     }
                 }
-                ascent += self.distances.onward(resumed).exit;
+                ascent += self.distances.lookahead(resumed).exit;
             }
             if ascent + descent <= HORIZON && self.can_matter(ascent + descent) {
                 self.explain_as_caller(depth, base, ascent + descent, stacks);
@@ -209,7 +209,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
             return Some((0, callers));
         }
         let caller = frames.get(first).filter(|&&caller| caller != OUTSIDE);
-        let doubt = match caller.map(|&caller| stacks.reach_from(caller, base)) {
+        let doubt = match caller.map(|&caller| stacks.reachability_from(caller, base)) {
             Some(Reachability::Impossible) => return None,
             Some(Reachability::Possible) if self.walk[depth].at == SKIPPED => UNPROVEN,
             _ => 0,
@@ -293,13 +293,13 @@ impl<'b, 'a> LateStacks<'b, 'a> {
             return known;
         }
         let code = &self.binary.code;
-        let onward = self.distances.onward(from);
+        let lookahead = self.distances.lookahead(from);
         let may_lead = |call: &Instruction, stacks: &mut Stacks<'_, '_>| match code.span_at(call.target) {
-            Some(_) => leaf != OUTSIDE && stacks.reach_from(call.end(), leaf) != Reachability::Impossible,
+            Some(_) => leaf != OUTSIDE && stacks.reachability_from(call.end(), leaf) != Reachability::Impossible,
             None => call.flow == Flow::IndirectCall || leaf == OUTSIDE,
         };
-        let nearest = onward.calls.iter().find(|(call, _)| may_lead(call, stacks)).map_or(FAR, |call| call.1);
-        let to_call = nearest.min(onward.anywhere.map_or(FAR, |anywhere| anywhere.1));
+        let nearest = lookahead.calls.iter().find(|(call, _)| may_lead(call, stacks)).map_or(FAR, |call| call.1);
+        let to_call = nearest.min(lookahead.anywhere.map_or(FAR, |anywhere| anywhere.1));
         let distance = to_call + 1 + self.distances.since_entry(leaf);
         self.ways_into.insert((from, leaf), distance);
         distance

@@ -2,28 +2,28 @@
 
 use foldhash::HashSet;
 
-use super::steps::can_go;
-use super::timer::TimerTallies;
-use super::{Edge, Part};
 use crate::binary::{Binary, Code, CodeAddress, Flow};
+use crate::counts::branches::steps::can_go;
+use crate::counts::timer::TimerCounter;
+use crate::counts::{Edge, RawCounts};
 
 /// Counts are of another build if more than one in so many do not fit the code.
-pub(super) const MISMATCH_TOLERANCE: u64 = 20;
+pub const MISMATCH_TOLERANCE: u64 = 20;
 /// Likewise for patched text. At random, about one address in four passes for a branch there.
 const PATCHED_MISMATCH_TOLERANCE: u64 = 3;
 
 /// Judges by the branches, or by the ranges if there are none.
-pub fn fit_code(binary: &Binary<'_>, parts: &[Part]) -> bool {
+pub fn counts_match_code(binary: &Binary<'_>, summands: &[RawCounts]) -> bool {
     let is_patched = binary.kind.is_patched();
     let is_branch = |edge: &Edge| matches!(edge, Edge::Branch { .. });
-    let has_branches = parts.iter().any(|part| part.edges.iter().any(is_branch));
+    let has_branches = summands.iter().any(|raw| raw.edges.iter().any(is_branch));
     let (mut all, mut mismatched) = (0u128, 0u128);
-    for part in parts {
-        let tallies = (0..part.tallies.len()).flat_map(|stack| part.tallies.get(stack));
-        for (edge, count) in tallies.map(|tally| (part.edges[tally.edge as usize], u128::from(tally.count))) {
+    for raw in summands {
+        let counters = (0..raw.by_stack.len()).flat_map(|stack| raw.by_stack.get(stack));
+        for (edge, count) in counters.map(|counted| (raw.edges[counted.edge as usize], u128::from(counted.count))) {
             if is_branch(&edge) == has_branches {
                 all += count;
-                mismatched += if fits(&binary.code, edge, is_patched) { 0 } else { count };
+                mismatched += if matches_code(&binary.code, edge, is_patched) { 0 } else { count };
             }
         }
     }
@@ -31,16 +31,16 @@ pub fn fit_code(binary: &Binary<'_>, parts: &[Part]) -> bool {
 }
 
 /// For the binaries in which a single timer sample cannot show that it is of another build.
-pub(super) fn fit_timer_samples<'t, 'b: 't, 'a: 'b>(
+pub fn timer_samples_match_code<'t, 'b: 't, 'a: 'b>(
     binary: &Binary<'_>,
-    tallies: impl Iterator<Item = &'t TimerTallies<'b, 'a>>,
+    counters: impl Iterator<Item = &'t TimerCounter<'b, 'a>>,
 ) -> bool {
     if binary.kind.is_patched() {
-        fit_patched_instructions(&binary.code, tallies.flat_map(TimerTallies::addresses))
+        match_patched_instructions(&binary.code, counters.flat_map(TimerCounter::addresses))
     } else {
         // With instructions of one width, one starts at any sampled address, so only the callers can tell.
         !binary.code.architecture.conventions().has_fixed_width
-            || follow_calls(tallies.flat_map(|it| it.stacks.frames()))
+            || follow_calls(counters.flat_map(|it| it.stacks.frames()))
     }
 }
 
@@ -53,7 +53,7 @@ fn follow_calls(frames: impl Iterator<Item = (CodeAddress, bool)>) -> bool {
 
 /// Whether timer samples at `addresses` can be of this patched text. Distinct addresses are counted, not samples:
 /// a kernel's hottest ones follow a patched-in `sti`, in the middle of the file's instruction.
-fn fit_patched_instructions(code: &Code<'_>, addresses: impl Iterator<Item = CodeAddress>) -> bool {
+fn match_patched_instructions(code: &Code<'_>, addresses: impl Iterator<Item = CodeAddress>) -> bool {
     /// So many may be patched sites, however few there are in all.
     const ALWAYS_TOLERATED: u64 = 4;
     let addresses: HashSet<_> = addresses.collect();
@@ -61,7 +61,7 @@ fn fit_patched_instructions(code: &Code<'_>, addresses: impl Iterator<Item = Cod
     mismatched <= ALWAYS_TOLERATED.max(addresses.len() as u64 / PATCHED_MISMATCH_TOLERANCE)
 }
 
-fn fits(code: &Code<'_>, edge: Edge, is_patched: bool) -> bool {
+fn matches_code(code: &Code<'_>, edge: Edge, is_patched: bool) -> bool {
     let is_outside = |address: CodeAddress| code.span_at(address).is_none();
     let is_start = |address| is_patched || is_outside(address) || code.instruction_at(address).is_some();
     let [from, to] = edge.ends();

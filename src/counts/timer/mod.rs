@@ -3,17 +3,19 @@
 //! An instruction is tallied as a range of its own, so these tallies add up like any other counts. They say where
 //! time went, and [`crate::flow`] turns their sum into how often code ran.
 
+mod spe_runs;
+
 use foldhash::HashMap;
 
-use super::frame_pointers::{FramePointers, FrameState};
-use super::model::{Edge, Part, Tally};
+use super::model::{Edge, EdgeCount, RawCounts};
 use super::placement::{Identity, Window, translate, translate_frames};
-use super::runs::Runs;
 use super::scale::events_of;
-use super::stacks::{Innermost, Stacks};
+use super::stacks::frame_pointers::{FramePointers, FrameState};
+use super::stacks::{InnermostFrame, Stacks};
 use crate::binary::CodeAddress;
 use crate::collections::{Groups, NodeId, add_saturating};
 use crate::recording::{RuntimeAddress, Sample};
+use spe_runs::SpeRuns;
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
 
@@ -29,30 +31,30 @@ pub(super) enum SampleMatch {
 
 /// What is known of the calls that led to a sample.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Stack {
+enum SampleStack {
     Whole(NodeId),
-    /// All but the last. The tally goes under [`Part::NO_STACK`] below these.
+    /// All but the last. The tally goes under [`RawCounts::NO_STACK`] below these.
     AboveCaller(NodeId),
     /// Likewise, where the skipped caller was called from another object, as `main` is.
     AboveOutermost,
 }
 
-const UNKNOWN: Stack = Stack::AboveCaller(NodeId::ROOT);
+const UNKNOWN: SampleStack = SampleStack::AboveCaller(NodeId::ROOT);
 
 /// One thread's tallies for one file.
-pub(super) struct TimerTallies<'b, 'a> {
+pub(super) struct TimerCounter<'b, 'a> {
     pub stacks: Stacks<'b, 'a>,
     is_patched: bool,
     /// By sampled address: the instruction there, `OUTSIDE` for a mismatch, or `None` outside the binary's code.
     instructions: HashMap<CodeAddress, Option<CodeAddress>>,
     frame_pointers: FramePointers<'b, 'a>,
-    events: HashMap<(Stack, Edge), u64>,
-    runs: Runs,
+    events: HashMap<(SampleStack, Edge), u64>,
+    runs: SpeRuns,
     /// The return addresses of the current sample, innermost first.
     callers: Vec<CodeAddress>,
 }
 
-impl<'b, 'a> TimerTallies<'b, 'a> {
+impl<'b, 'a> TimerCounter<'b, 'a> {
     pub fn new(identity: &'b Identity<'b, 'a>) -> Self {
         let binary = identity.binary;
         Self {
@@ -61,7 +63,7 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
             instructions: HashMap::default(),
             frame_pointers: FramePointers::new(binary),
             events: HashMap::default(),
-            runs: Runs::default(),
+            runs: SpeRuns::default(),
             callers: Vec::new(),
         }
     }
@@ -123,7 +125,7 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
         frames: &[RuntimeAddress],
         windows: &[Window],
         is_exact: bool,
-    ) -> (Stack, bool) {
+    ) -> (SampleStack, bool) {
         let [walked_from, callers @ ..] = frames else { return (UNKNOWN, true) };
         let walked_from = translate(windows, walked_from.get());
         // A precise event's address is older than the walk of the stack.
@@ -142,54 +144,56 @@ impl<'b, 'a> TimerTallies<'b, 'a> {
             Some(FrameState::Frameless) if self.frame_pointers.state(innermost) != FrameState::Framed => {
                 return (UNKNOWN, true);
             }
-            Some(FrameState::Frameless) if innermost == OUTSIDE => return (Stack::AboveOutermost, false),
+            Some(FrameState::Frameless) if innermost == OUTSIDE => return (SampleStack::AboveOutermost, false),
             Some(FrameState::Frameless) => {
                 let code = self.stacks.code;
                 let entry = code.span_at(leaf).map_or(leaf, |span| code.span_range(span).start);
                 match self.stacks.judge_innermost(innermost, entry) {
-                    Innermost::CallersCaller(skipped) if self.frame_pointers.state(skipped) == FrameState::Framed => {
+                    InnermostFrame::CallersCaller(skipped)
+                        if self.frame_pointers.state(skipped) == FrameState::Framed =>
+                    {
                         self.callers.insert(0, skipped)
                     }
-                    _ => return (Stack::AboveCaller(self.stacks.of(&self.callers).0), false),
+                    _ => return (SampleStack::AboveCaller(self.stacks.of(&self.callers).0), false),
                 }
             }
             Some(FrameState::Framed) => match self.stacks.judge_innermost(innermost, walked_from) {
-                Innermost::Caller => {}
-                Innermost::CallersCaller(skipped) => self.callers.insert(0, skipped),
-                Innermost::Unrelated => return (UNKNOWN, false),
+                InnermostFrame::Caller => {}
+                InnermostFrame::CallersCaller(skipped) => self.callers.insert(0, skipped),
+                InnermostFrame::Unrelated => return (UNKNOWN, false),
             },
         }
         let (stack, was_cut) = self.stacks.of(&self.callers);
-        (Stack::Whole(stack), was_cut)
+        (SampleStack::Whole(stack), was_cut)
     }
 
-    pub fn into_part(mut self) -> Part {
+    pub fn into_raw(mut self) -> RawCounts {
         for (branch, events) in self.runs.untaken_branches(self.stacks.code) {
             add_saturating(
                 self.events.entry((UNKNOWN, Edge::Range { first: branch, last: branch })).or_default(),
                 events,
             );
         }
-        let mut part = Part::default();
-        let contexts = self.stacks.contexts(&mut part.stacks);
+        let mut raw = RawCounts::default();
+        let contexts = self.stacks.contexts(&mut raw.stacks);
         let mut numbers = HashMap::default();
-        let mut tallies = Vec::with_capacity(self.events.len());
+        let mut edge_counts = Vec::with_capacity(self.events.len());
         for ((stack, edge), count) in self.events {
             let edge = *numbers.entry(edge).or_insert_with(|| {
-                part.edges.push(edge);
-                part.edges.len() as u32 - 1
+                raw.edges.push(edge);
+                raw.edges.len() as u32 - 1
             });
             let context = match stack {
-                Stack::Whole(stack) => contexts[stack.index()],
-                Stack::AboveOutermost => {
-                    let outside = part.stacks.child(NodeId::ROOT, OUTSIDE);
-                    part.stacks.child(outside, Part::NO_STACK)
+                SampleStack::Whole(stack) => contexts[stack.index()],
+                SampleStack::AboveOutermost => {
+                    let outside = raw.stacks.child(NodeId::ROOT, OUTSIDE);
+                    raw.stacks.child(outside, RawCounts::NO_STACK)
                 }
-                Stack::AboveCaller(stack) => part.stacks.child(contexts[stack.index()], Part::NO_STACK),
+                SampleStack::AboveCaller(stack) => raw.stacks.child(contexts[stack.index()], RawCounts::NO_STACK),
             };
-            tallies.push((context.index(), Tally { edge, count }));
+            edge_counts.push((context.index(), EdgeCount { edge, count }));
         }
-        part.tallies = Groups::collect(part.stacks.node_count(), tallies.iter().copied());
-        part
+        raw.by_stack = Groups::collect(raw.stacks.node_count(), edge_counts.iter().copied());
+        raw
     }
 }

@@ -1,17 +1,21 @@
 //! Call stacks as integers. A frame is checked against the code when it is first pushed on a stack.
 
+pub mod dwarf;
+pub mod frame_pointers;
+pub mod reachability;
+
 use foldhash::{HashMap, HashSet};
 
-use super::frame_pointers::is_at_edge_of_frame;
-use super::reach::{Reachability, TailJumps, only_call};
-use super::steps::{Link, StepId, call_before};
+use super::branches::steps::{Call, StepId, call_before};
 use crate::binary::{Binary, Code, CodeAddress, SpanId};
 use crate::collections::{ForestBuilder, NodeId, Table};
+use frame_pointers::is_at_edge_of_frame;
+use reachability::{Reachability, TailJumps, only_call};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
 
 #[derive(Clone, Copy)]
-pub(super) enum Innermost {
+pub(super) enum InnermostFrame {
     Caller,
     /// The walk skipped the caller, whose return address can only be this one.
     CallersCaller(CodeAddress),
@@ -33,9 +37,9 @@ pub(super) struct Stacks<'b, 'a> {
     /// What pushing a return address on a stack gives.
     pushed: Table<u64, NodeId>,
     /// By return address and sampled instruction.
-    innermost: HashMap<(CodeAddress, CodeAddress), Innermost>,
+    innermost: HashMap<(CodeAddress, CodeAddress), InnermostFrame>,
     /// By return address and destination.
-    reaches: HashMap<(CodeAddress, Option<SpanId>), Reachability>,
+    reachabilities: HashMap<(CodeAddress, Option<SpanId>), Reachability>,
     /// The last stack interned, outermost first: return address, stack, and whether it was cut since the last
     /// outside frame. Neighbouring samples share most frames.
     latest: Vec<(CodeAddress, NodeId, bool)>,
@@ -52,7 +56,7 @@ impl<'b, 'a> Stacks<'b, 'a> {
             forest: ForestBuilder::default(),
             pushed: Table::default(),
             innermost: HashMap::default(),
-            reaches: HashMap::default(),
+            reachabilities: HashMap::default(),
             latest: Vec::new(),
             false_frames: HashSet::default(),
         }
@@ -60,11 +64,11 @@ impl<'b, 'a> Stacks<'b, 'a> {
 
     /// The stack that held before the branch of `step` was taken.
     #[inline]
-    pub fn undo(&mut self, stack: NodeId, step: StepId, links: &[Link]) -> NodeId {
-        let link = links[step.index()];
+    pub fn undo(&mut self, stack: NodeId, step: StepId, calls: &[Call]) -> NodeId {
+        let call = calls[step.index()];
         if step.has(StepId::RETURN) {
-            self.push(stack, link.return_address)
-        } else if step.has(StepId::CALL) && self.forest.label(stack) == link.site {
+            self.push(stack, call.return_address)
+        } else if step.has(StepId::CALL) && self.forest.label(stack) == call.site {
             self.forest.parent(stack)
         } else {
             stack
@@ -128,43 +132,43 @@ impl<'b, 'a> Stacks<'b, 'a> {
             self.false_frames.insert(return_address);
             return NodeId::ROOT;
         };
-        let is_credible =
-            stack == NodeId::ROOT || self.reach(self.forest.label(stack), call.address) != Reachability::Impossible;
+        let is_credible = stack == NodeId::ROOT
+            || self.reachability(self.forest.label(stack), call.address) != Reachability::Impossible;
         self.forest.child(if is_credible { stack } else { NodeId::ROOT }, call.address)
     }
 
     /// How the innermost recorded frame relates to the sampled instruction, when no branch record tells.
-    pub fn judge_innermost(&mut self, return_address: CodeAddress, leaf: CodeAddress) -> Innermost {
+    pub fn judge_innermost(&mut self, return_address: CodeAddress, leaf: CodeAddress) -> InnermostFrame {
         if let Some(&known) = self.innermost.get(&(return_address, leaf)) {
             return known;
         }
         let code = self.code;
         let call = call_before(code, return_address, self.is_patched);
-        let verdict = call.map_or(Innermost::Caller, |call| match self.reach(call.address, leaf) {
-            Reachability::Direct => Innermost::Caller,
+        let verdict = call.map_or(InnermostFrame::Caller, |call| match self.reachability(call.address, leaf) {
+            Reachability::Direct => InnermostFrame::Caller,
             // Where the walk skips the true caller, only a direct call proves that this is the one.
-            Reachability::Possible if !is_at_edge_of_frame(code, leaf) => Innermost::Caller,
-            _ if let Some(skipped) = only_call(code, call.target, leaf) => Innermost::CallersCaller(skipped.end()),
-            _ => Innermost::Unrelated,
+            Reachability::Possible if !is_at_edge_of_frame(code, leaf) => InnermostFrame::Caller,
+            _ if let Some(skipped) = only_call(code, call.target, leaf) => InnermostFrame::CallersCaller(skipped.end()),
+            _ => InnermostFrame::Unrelated,
         });
         self.innermost.insert((return_address, leaf), verdict);
         verdict
     }
 
     /// Whether the call that returns to `return_address` can lead to `destination` with no further call.
-    pub fn reach_from(&mut self, return_address: CodeAddress, destination: CodeAddress) -> Reachability {
+    pub fn reachability_from(&mut self, return_address: CodeAddress, destination: CodeAddress) -> Reachability {
         let key = (return_address, self.code.span_at(destination));
-        if let Some(&known) = self.reaches.get(&key) {
+        if let Some(&known) = self.reachabilities.get(&key) {
             return known;
         }
         let call = call_before(self.code, return_address, self.is_patched);
-        let reach = call.map_or(Reachability::Possible, |call| self.reach(call.address, destination));
-        self.reaches.insert(key, reach);
-        reach
+        let reachability = call.map_or(Reachability::Possible, |call| self.reachability(call.address, destination));
+        self.reachabilities.insert(key, reachability);
+        reachability
     }
 
-    fn reach(&mut self, site: CodeAddress, destination: CodeAddress) -> Reachability {
-        if self.is_patched { Reachability::Possible } else { self.tail_jumps.reach(site, destination) }
+    fn reachability(&mut self, site: CodeAddress, destination: CodeAddress) -> Reachability {
+        if self.is_patched { Reachability::Possible } else { self.tail_jumps.reachability(site, destination) }
     }
 
     /// Whether `address` is the start of the function around `inside`.

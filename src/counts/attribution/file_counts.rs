@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::Edge;
-use super::model::{Part, Tally};
-use super::placement::{Identity, Window, translate};
-use super::scale::{Periods, Scale, events_of};
-use super::stacks::pair;
-use super::steps::{StepId, Steps};
-use super::timer::{SampleMatch, TimerTallies};
-use super::unwind::{Recorded, Unwinder};
 use crate::binary::CodeAddress;
 use crate::collections::{Groups, NodeId, Table, add_saturating};
+use crate::counts::Edge;
+use crate::counts::branches::steps::{StepId, Steps};
+use crate::counts::branches::unwind::{RecordedStack, Unwinder};
+use crate::counts::model::{EdgeCount, RawCounts};
+use crate::counts::placement::{Identity, Window, translate};
+use crate::counts::scale::{Periods, Scale, events_of};
+use crate::counts::stacks::pair;
+use crate::counts::timer::{SampleMatch, TimerCounter};
 use crate::recording::{BranchEntry, Object, RuntimeAddress, Sample};
 
-pub(super) struct FileCounts<'b, 'a> {
+pub struct FileCounts<'b, 'a> {
     pub unverified: Option<Arc<Object>>,
     is_patched: bool,
     steps: Steps<'b, 'a>,
@@ -28,8 +28,8 @@ pub(super) struct FileCounts<'b, 'a> {
     stackless: Vec<u64>,
     /// By stack and step, in one word.
     under_stacks: Table<u64, u64>,
-    pub timer: TimerTallies<'b, 'a>,
-    pub fitting: u64,
+    pub timer: TimerCounter<'b, 'a>,
+    pub matching: u64,
     pub mismatched: u64,
     pub broken_stacks: u64,
     pub exact: u64,
@@ -49,8 +49,8 @@ impl<'b, 'a> FileCounts<'b, 'a> {
             history: Vec::new(),
             stackless: Vec::new(),
             under_stacks: Table::default(),
-            timer: TimerTallies::new(identity),
-            fitting: 0,
+            timer: TimerCounter::new(identity),
+            matching: 0,
             mismatched: 0,
             broken_stacks: 0,
             exact: 0,
@@ -75,11 +75,11 @@ impl<'b, 'a> FileCounts<'b, 'a> {
         }
         // A stray misfit is noise, and costs only the ranges next to it.
         let steps_with = |flag| self.history.iter().filter(|step| step.has(flag)).count();
-        if flags.has(StepId::MISFIT) && 4 * steps_with(StepId::MISFIT) > steps_with(StepId::INSIDE) {
+        if flags.has(StepId::MISMATCH) && 4 * steps_with(StepId::MISMATCH) > steps_with(StepId::INSIDE) {
             add_saturating(&mut self.mismatched, weight);
             return true;
         }
-        self.note_fitting(sample);
+        self.note_match(sample);
 
         let events = events_of(sample);
         let Some(frames) = frames else {
@@ -88,8 +88,8 @@ impl<'b, 'a> FileCounts<'b, 'a> {
             return true;
         };
         let is_exact = sample.stack_copy.is_some() && !self.is_patched;
-        let recorded = Recorded { frames, position: translate(windows, entries[0].to.get()), windows, is_exact };
-        let is_broken = self.unwinder.unwind(&self.history, &self.steps.links, recorded, |stack, step| {
+        let recorded = RecordedStack { frames, position: translate(windows, entries[0].to.get()), windows, is_exact };
+        let is_broken = self.unwinder.unwind(&self.history, &self.steps.calls, recorded, |stack, step| {
             let key = pair(stack, step.0);
             match self.under_stacks.get_mut(key) {
                 Some(count) => add_saturating(count, events),
@@ -111,7 +111,7 @@ impl<'b, 'a> FileCounts<'b, 'a> {
             SampleMatch::Outside => return false,
             SampleMatch::Mismatch => add_saturating(&mut self.mismatched, sample.weight),
             SampleMatch::Inside { has_broken_stack } => {
-                self.note_fitting(sample);
+                self.note_match(sample);
                 add_saturating(&mut self.exact, u64::from(sample.is_exact) * sample.weight);
                 add_saturating(&mut self.broken_stacks, u64::from(has_broken_stack) * sample.weight);
             }
@@ -120,55 +120,55 @@ impl<'b, 'a> FileCounts<'b, 'a> {
     }
 
     #[inline]
-    fn note_fitting(&mut self, sample: &Sample<'_>) {
-        add_saturating(&mut self.fitting, sample.weight);
+    fn note_match(&mut self, sample: &Sample<'_>) {
+        add_saturating(&mut self.matching, sample.weight);
         self.periods = self.periods.plus(Periods::of(sample));
     }
 
     /// `scale` is that of the file's samples in all threads.
-    pub fn into_part(self, scale: Option<Scale>) -> Part {
+    pub fn into_raw(self, scale: Option<Scale>) -> RawCounts {
         let scale = scale.filter(|_| self.periods.are_known());
         if !self.timer.is_empty() {
-            return Part { scale, ..self.timer.into_part() };
+            return RawCounts { scale, ..self.timer.into_raw() };
         }
         let unit = scale.map_or(NonZeroU64::MIN, |scale| scale.unit);
-        let mut part = Part { scale, ..Part::default() };
+        let mut raw = RawCounts { scale, ..RawCounts::default() };
         let mut stacks = self.unwinder.stacks;
 
         // Unwinding has undone every step already, so doing that again below makes no new stack.
-        let contexts = stacks.contexts(&mut part.stacks);
+        let contexts = stacks.contexts(&mut raw.stacks);
         // Two numbers for each step: those of its range and of its branch.
         let mut numbers = vec![u32::MAX; 2 * self.steps.steps.len()];
-        let mut tallies = Vec::with_capacity(2 * (self.under_stacks.len() + self.stackless.len()));
-        let mut add = |part: &mut Part, context: NodeId, slot: usize, edge: Option<Edge>, count: u64| {
+        let mut edge_counts = Vec::with_capacity(2 * (self.under_stacks.len() + self.stackless.len()));
+        let mut add = |raw: &mut RawCounts, context: NodeId, slot: usize, edge: Option<Edge>, count: u64| {
             let Some(edge) = edge else { return };
             if numbers[slot] == u32::MAX {
-                numbers[slot] = part.edges.len() as u32;
-                part.edges.push(edge);
+                numbers[slot] = raw.edges.len() as u32;
+                raw.edges.push(edge);
             }
-            tallies.push((context, numbers[slot], count / unit));
+            edge_counts.push((context, numbers[slot], count / unit));
         };
 
         for (index, (step, &count)) in
             self.steps.steps.iter().zip(&self.stackless).enumerate().filter(|(_, (_, count))| **count > 0)
         {
-            let context = part.stacks.child(NodeId::ROOT, Part::NO_STACK);
-            add(&mut part, context, 2 * index, step.range, count);
-            add(&mut part, context, 2 * index + 1, step.branch, count);
+            let context = raw.stacks.child(NodeId::ROOT, RawCounts::NO_STACK);
+            add(&mut raw, context, 2 * index, step.range, count);
+            add(&mut raw, context, 2 * index + 1, step.branch, count);
         }
         for (key, count) in self.under_stacks.iter() {
             let (stack, id) = (NodeId::new((key >> 32) as usize), StepId(key as u32));
             let step = self.steps.steps[id.index()];
-            add(&mut part, contexts[stack.index()], 2 * id.index(), step.range, count);
+            add(&mut raw, contexts[stack.index()], 2 * id.index(), step.range, count);
             // A branch belongs to the context of its source.
             let context = match step.branch {
                 Some(Edge::Branch { from: CodeAddress::OUTSIDE, .. }) => NodeId::ROOT,
-                _ => contexts[stacks.undo(stack, id, &self.steps.links).index()],
+                _ => contexts[stacks.undo(stack, id, &self.steps.calls).index()],
             };
-            add(&mut part, context, 2 * id.index() + 1, step.branch, count);
+            add(&mut raw, context, 2 * id.index() + 1, step.branch, count);
         }
-        let by_context = tallies.iter().map(|&(context, edge, count)| (context.index(), Tally { edge, count }));
-        part.tallies = Groups::collect(part.stacks.node_count(), by_context);
-        part
+        let by_context = edge_counts.iter().map(|&(context, edge, count)| (context.index(), EdgeCount { edge, count }));
+        raw.by_stack = Groups::collect(raw.stacks.node_count(), by_context);
+        raw
     }
 }

@@ -15,20 +15,20 @@
 //! branches. But the calls that the branches show to be still open are certain. They form the top of the stack, and
 //! the recorded frames go below them as far as the code allows each to have led to the next.
 
-use super::frame_pointers::FrameState;
-use super::late_stack::{LateStacks, Views};
-use super::placement::{Window, translate_frames};
-use super::stacks::{Innermost, Stacks};
-use super::steps::{Link, StepId};
+use super::late_stack::{LateStacks, StackViews};
+use super::steps::{Call, StepId};
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::NodeId;
+use crate::counts::placement::{Window, translate_frames};
+use crate::counts::stacks::frame_pointers::FrameState;
+use crate::counts::stacks::{InnermostFrame, Stacks};
 use crate::recording::RuntimeAddress;
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
 
 /// The call stack of one sample, as recorded.
 #[derive(Clone, Copy)]
-pub(super) struct Recorded<'s> {
+pub struct RecordedStack<'s> {
     /// The sampled instruction, then return addresses.
     pub frames: &'s [RuntimeAddress],
     /// The target of the newest branch.
@@ -38,7 +38,7 @@ pub(super) struct Recorded<'s> {
     pub is_exact: bool,
 }
 
-pub(super) struct Unwinder<'b, 'a> {
+pub struct Unwinder<'b, 'a> {
     pub stacks: Stacks<'b, 'a>,
     late: LateStacks<'b, 'a>,
     /// The steps that call, return or follow a gap.
@@ -48,7 +48,7 @@ pub(super) struct Unwinder<'b, 'a> {
     /// Calls whose return has been undone, but not yet the call.
     returned: Vec<CodeAddress>,
     /// Calls that had not returned when the history ends, innermost first.
-    open: Vec<Link>,
+    open: Vec<Call>,
     /// The recorded frames, with each run of outside ones made one.
     frames: Vec<CodeAddress>,
     /// The return addresses that we believe, innermost first.
@@ -77,8 +77,8 @@ impl<'b, 'a> Unwinder<'b, 'a> {
     pub fn unwind(
         &mut self,
         steps: &[StepId],
-        links: &[Link],
-        recorded: Recorded<'_>,
+        calls: &[Call],
+        recorded: RecordedStack<'_>,
         mut visit: impl FnMut(NodeId, StepId),
     ) -> bool {
         let is_event = |step: StepId| usize::from(step.has(StepId::CALL | StepId::RETURN | StepId::GAP));
@@ -92,19 +92,19 @@ impl<'b, 'a> Unwinder<'b, 'a> {
         self.events.truncate(count);
 
         self.stack_at.clear();
-        let mut end = self.find_open_calls(0, links, true);
-        let is_broken = self.reconcile(recorded, steps, links);
+        let mut end = self.find_open_calls(0, calls, true);
+        let is_broken = self.reconcile(recorded, steps, calls);
         let (mut stack, was_cut) = self.stacks.of(&self.callers);
         self.stack_at.push(stack);
         for event in 0..count {
             if event == end {
-                end = self.find_open_calls(event, links, false);
+                end = self.find_open_calls(event, calls, false);
                 self.callers.clear();
                 self.callers.extend(self.open.iter().map(|call| call.return_address));
                 stack = self.stacks.of(&self.callers).0;
             }
             let step = self.events[event];
-            let older = self.stacks.undo(stack, step, links);
+            let older = self.stacks.undo(stack, step, calls);
             self.stack_at.extend([stack, older]);
             stack = older;
         }
@@ -118,21 +118,21 @@ impl<'b, 'a> Unwinder<'b, 'a> {
     }
 
     /// Fills `open` for the unbroken history that starts at event `first`, and returns where that ends.
-    fn find_open_calls(&mut self, first: usize, links: &[Link], is_newest: bool) -> usize {
+    fn find_open_calls(&mut self, first: usize, calls: &[Call], is_newest: bool) -> usize {
         self.returned.clear();
         self.open.clear();
         for (event, &step) in self.events.iter().enumerate().skip(first) {
-            let link = links[step.index()];
+            let call = calls[step.index()];
             if step.has(StepId::GAP) && (event > first || is_newest) {
                 return event;
             } else if step.has(StepId::RETURN) {
-                self.returned.push(link.site);
+                self.returned.push(call.site);
             } else if step.has(StepId::CALL) {
                 match self.returned.last() {
-                    None => self.open.push(link),
-                    Some(&site) if site == link.site => _ = self.returned.pop(),
+                    None => self.open.push(call),
+                    Some(&site) if site == call.site => _ = self.returned.pop(),
                     // The PLT jumps into the binary without making a frame.
-                    Some(_) if link.site == OUTSIDE => {}
+                    Some(_) if call.site == OUTSIDE => {}
                     // A longjmp, an exception or a switch of stacks.
                     Some(_) => return event,
                 }
@@ -142,12 +142,12 @@ impl<'b, 'a> Unwinder<'b, 'a> {
     }
 
     /// Fills `callers` from the open calls and the recorded frames. Returns whether those lacked frames.
-    fn reconcile(&mut self, recorded: Recorded<'_>, steps: &[StepId], links: &[Link]) -> bool {
+    fn reconcile(&mut self, recorded: RecordedStack<'_>, steps: &[StepId], calls: &[Call]) -> bool {
         translate_frames(recorded.windows, recorded.frames, &mut self.frames);
         let leaf = self.frames.first().copied().unwrap_or(recorded.position);
         let is_prompt = self.follow_prompt_walk(leaf, recorded);
         if !is_prompt {
-            self.follow_late_walk(recorded, steps, links);
+            self.follow_late_walk(recorded, steps, calls);
         }
 
         let frame_pointers = &mut self.late.distances.frame_pointers;
@@ -162,7 +162,7 @@ impl<'b, 'a> Unwinder<'b, 'a> {
     }
 
     /// Fills `callers` if the walk can have begun at `leaf` before another branch was taken.
-    fn follow_prompt_walk(&mut self, leaf: CodeAddress, recorded: Recorded<'_>) -> bool {
+    fn follow_prompt_walk(&mut self, leaf: CodeAddress, recorded: RecordedStack<'_>) -> bool {
         let (code, position) = (self.stacks.code, recorded.position);
         let runs_into_leaf = || {
             let mut run = code.instructions_from(position).unwrap_or_default().iter();
@@ -192,9 +192,9 @@ impl<'b, 'a> Unwinder<'b, 'a> {
         }
         if let Some(&frame) = rest.first().filter(|_| self.callers.is_empty()) {
             match self.stacks.judge_innermost(frame, leaf) {
-                Innermost::Caller => {}
-                Innermost::CallersCaller(return_address) => self.callers.push(return_address),
-                Innermost::Unrelated => rest = &[],
+                InnermostFrame::Caller => {}
+                InnermostFrame::CallersCaller(return_address) => self.callers.push(return_address),
+                InnermostFrame::Unrelated => rest = &[],
             }
         }
         self.callers.extend_from_slice(rest);
@@ -203,10 +203,10 @@ impl<'b, 'a> Unwinder<'b, 'a> {
 
     /// Fills `callers` from a walk that began at some later time.
     #[inline(never)]
-    fn follow_late_walk(&mut self, recorded: Recorded<'_>, steps: &[StepId], links: &[Link]) {
+    fn follow_late_walk(&mut self, recorded: RecordedStack<'_>, steps: &[StepId], calls: &[Call]) {
         // The PLT jumps into the binary right after a call, and makes no frame.
-        let is_through_plt = |call: &Link| {
-            let is_call_at = |step: StepId, site| step.has(StepId::CALL) && links[step.index()].site == site;
+        let is_through_plt = |call: &Call| {
+            let is_call_at = |step: StepId, site| step.has(StepId::CALL) && calls[step.index()].site == site;
             call.site != OUTSIDE
                 && steps.windows(2).any(|pair| is_call_at(pair[0], OUTSIDE) && is_call_at(pair[1], call.site))
         };
@@ -224,7 +224,7 @@ impl<'b, 'a> Unwinder<'b, 'a> {
         self.known.clear();
         self.known.push(position);
         self.known.extend(self.callers.iter().filter(|&&caller| caller != OUTSIDE));
-        let views = Views { known: &self.known, frames: &self.frames, is_exact: recorded.is_exact };
+        let views = StackViews { known: &self.known, frames: &self.frames, is_exact: recorded.is_exact };
         self.late.add_callers(views, &mut self.stacks, &mut self.callers);
     }
 }

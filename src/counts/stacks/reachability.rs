@@ -8,7 +8,7 @@ use crate::binary::{Code, CodeAddress, Flow, Instruction, SpanId, suffix};
 const MAX_VISITED: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reachability {
+pub enum Reachability {
     /// The call goes there, or direct jumps from its target do.
     Direct,
     /// It is an indirect call, or may lead to an indirect jump.
@@ -23,7 +23,7 @@ struct Exits {
     anywhere: bool,
 }
 
-pub(super) struct TailJumps<'b, 'a> {
+pub struct TailJumps<'b, 'a> {
     code: &'b Code<'a>,
     exits: HashMap<SpanId, Exits>,
 }
@@ -34,7 +34,7 @@ impl<'b, 'a> TailJumps<'b, 'a> {
     }
 
     /// Whether the call at `site` can lead to `destination` with no further call.
-    pub fn reach(&mut self, site: CodeAddress, destination: CodeAddress) -> Reachability {
+    pub fn reachability(&mut self, site: CodeAddress, destination: CodeAddress) -> Reachability {
         let code = self.code;
         let target = code.instruction_at(site).and_then(|call| code.span_at(call.target));
         let (Some(target), Some(destination)) = (target, code.span_at(destination)) else {
@@ -70,7 +70,7 @@ impl<'b, 'a> TailJumps<'b, 'a> {
 }
 
 /// The call in the function at `caller` to the one that holds `destination`, if it can make no other call there.
-pub(super) fn only_call(code: &Code<'_>, caller: CodeAddress, destination: CodeAddress) -> Option<Instruction> {
+pub fn only_call(code: &Code<'_>, caller: CodeAddress, destination: CodeAddress) -> Option<Instruction> {
     let entry = code.span_range(code.span_at(destination)?).start;
     let instructions = code.instructions(code.span_at(caller)?).iter();
     let mut calls = instructions

@@ -2,16 +2,16 @@
 
 use foldhash::HashMap;
 
-use super::model::{Edge, Part};
 use crate::binary::{Binary, Code, CodeAddress, Detail, Flow, SpanId};
 use crate::compiler::Compiler;
+use crate::counts::model::{Edge, RawCounts};
 
 /// The return address and the saved frame pointer.
 const FRAME_RECORD_BYTES: i64 = 16;
 
 /// What the frame pointer holds before an instruction runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum FrameState {
+pub enum FrameState {
     /// This function's frame, as far as the binary tells.
     Framed,
     /// What the caller left in it: in a prologue, an epilogue or a function without a frame.
@@ -20,7 +20,7 @@ pub(super) enum FrameState {
     Repurposed,
 }
 
-pub(super) struct FramePointers<'b, 'a> {
+pub struct FramePointers<'b, 'a> {
     binary: &'b Binary<'a>,
     states: HashMap<CodeAddress, FrameState>,
     setters: HashMap<SpanId, Option<CodeAddress>>,
@@ -94,20 +94,20 @@ impl<'b, 'a> FramePointers<'b, 'a> {
 }
 
 /// Whether the walk of a stack from `address` can miss the caller, whatever the unwind tables say.
-pub(super) fn is_at_edge_of_frame(code: &Code<'_>, address: CodeAddress) -> bool {
+pub fn is_at_edge_of_frame(code: &Code<'_>, address: CodeAddress) -> bool {
     let prologue_bytes = code.architecture.conventions().frames.prologue_bytes;
     code.span_at(address).is_some_and(|span| address.0 - code.span_range(span).start.0 <= prologue_bytes)
         || code.instruction_at(address).is_some_and(|instruction| instruction.flow == Flow::Return)
 }
 
 /// Whether a function that ran, and that the user can rebuild, was compiled without frame pointers.
-pub(super) fn are_omitted(binary: &Binary<'_>, parts: &[Part]) -> bool {
+pub fn are_omitted(binary: &Binary<'_>, summands: &[RawCounts]) -> bool {
     let code = &binary.code;
     // It has run, though all the samples may lie in a function that it calls.
     let main = binary.symbol_address(b"main").and_then(|main| code.span_at(code.address_map.code_address(main)));
     let mut spans = Vec::from_iter(main);
-    for part in parts {
-        let ranges = part.edges.iter().filter(|edge| matches!(edge, Edge::Range { .. }));
+    for raw in summands {
+        let ranges = raw.edges.iter().filter(|edge| matches!(edge, Edge::Range { .. }));
         spans.extend(ranges.filter_map(|range| code.span_at(range.ends()[0])));
     }
     spans.sort_unstable();

@@ -3,10 +3,10 @@
 //! A recording has millions of branch entries but only thousands of distinct steps, so all checking against
 //! the code happens here, once for each.
 
-use super::Edge;
-use super::placement::{Window, translate};
 use crate::binary::{Binary, Code, CodeAddress, Flow, Instruction};
 use crate::collections::{Table, TableKey};
+use crate::counts::Edge;
+use crate::counts::placement::{Window, translate};
 use crate::recording::BranchEntry;
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
@@ -17,13 +17,13 @@ const REPEATED: CodeAddress = CodeAddress(u32::MAX - 2);
 
 /// A step's index, and in the low bits what the hot loops need to know of it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct StepId(pub u32);
+pub struct StepId(pub u32);
 
 impl StepId {
     /// It touches the binary.
     pub const INSIDE: u32 = 1;
     /// The code has no such branch.
-    pub const MISFIT: u32 = 2;
+    pub const MISMATCH: u32 = 2;
     /// Its run cannot have happened, so the history is interrupted between it and the newer step.
     pub const GAP: u32 = 4;
     pub const CALL: u32 = 8;
@@ -45,14 +45,14 @@ impl StepId {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Step {
+pub struct Step {
     pub range: Option<Edge>,
     pub branch: Option<Edge>,
 }
 
 /// The frame that a call made or a return ended.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Link {
+pub struct Call {
     /// The call instruction.
     pub site: CodeAddress,
     pub return_address: CodeAddress,
@@ -76,13 +76,13 @@ impl TableKey for Key {
     }
 }
 
-pub(super) struct Steps<'b, 'a> {
+pub struct Steps<'b, 'a> {
     code: &'b Code<'a>,
     is_patched: bool,
     ids: Table<Key, StepId>,
     /// By [`StepId::index`].
     pub steps: Vec<Step>,
-    pub links: Vec<Link>,
+    pub calls: Vec<Call>,
     /// The entries of the current sample, without the branches within stubs.
     joined: Vec<BranchEntry>,
 }
@@ -95,7 +95,7 @@ impl<'b, 'a> Steps<'b, 'a> {
             is_patched,
             ids: Table::default(),
             steps: Vec::new(),
-            links: Vec::new(),
+            calls: Vec::new(),
             joined: Vec::new(),
         }
     }
@@ -164,7 +164,7 @@ impl<'b, 'a> Steps<'b, 'a> {
 
     #[cold]
     fn add(&mut self, key: Key) -> StepId {
-        let (step, link, mut flags) = self.examine(key);
+        let (step, call, mut flags) = self.examine(key);
         let (from, to) = (CodeAddress(key.branch as u32), CodeAddress((key.branch >> 32) as u32));
         let source = self.code.instruction_around(from);
         let may_be_unknown_stub = self.is_patched && to == OUTSIDE && source.is_some_and(|it| it.is_forwarded);
@@ -172,27 +172,27 @@ impl<'b, 'a> Steps<'b, 'a> {
         flags |= if self.code.is_in_stub(from) { StepId::FROM_STUB } else { 0 };
         let id = StepId((self.steps.len() as u32) << StepId::FLAG_BITS | flags);
         self.steps.push(step);
-        self.links.push(link);
+        self.calls.push(call);
         self.ids.insert(key, id);
         id
     }
 
-    fn examine(&self, Key { branch, end }: Key) -> (Step, Link, u32) {
+    fn examine(&self, Key { branch, end }: Key) -> (Step, Call, u32) {
         let (from, to) = (CodeAddress(branch as u32), CodeAddress((branch >> 32) as u32));
-        let nothing = |flags| (Step::default(), Link::default(), flags);
+        let nothing = |flags| (Step::default(), Call::default(), flags);
         let (source, run) = (self.code.instruction_around(from), self.code.instructions_from(to));
         // The history ends within a stub, so where the branch leads is unknown.
         let run = run.filter(|_| !self.code.leads_to_stub(source, to));
         let target = run.map(|run| run[0]);
-        let fits = |source| can_go(source, from, to);
+        let matches_code = |source| can_go(source, from, to);
         let lands_well = self.is_patched || target.is_none_or(|target| target.address == to);
         let run = run.filter(|_| lands_well);
 
         let last = if end == REPEATED { from } else { end };
         let range = run.filter(|_| end != NEWEST).and_then(|run| self.range(run, to, last, end == REPEATED));
-        if !lands_well || !(self.is_patched || source.is_none_or(fits)) {
+        if !lands_well || !(self.is_patched || source.is_none_or(matches_code)) {
             let gap = if range.is_some() { 0 } else { StepId::GAP };
-            return (Step { range, branch: None }, Link::default(), StepId::INSIDE | StepId::MISFIT | gap);
+            return (Step { range, branch: None }, Call::default(), StepId::INSIDE | StepId::MISMATCH | gap);
         }
         if end == REPEATED && range.is_none() {
             // No loop, so the hardware wrote one branch twice.
@@ -205,8 +205,8 @@ impl<'b, 'a> Steps<'b, 'a> {
         }
         let [source_address, target_address] = [source, target].map(|end| end.map_or(OUTSIDE, |end| end.address));
         let step = Step { range, branch: Some(Edge::Branch { from: source_address, to: target_address }) };
-        let (link, kind) = self.link(source, if target.is_some() { to } else { OUTSIDE });
-        (step, link, StepId::INSIDE | gap | kind)
+        let (call, kind) = self.call_of(source, if target.is_some() { to } else { OUTSIDE });
+        (step, call, StepId::INSIDE | gap | kind)
     }
 
     /// The range from `first`, which lies in `run[0]`, to the branch at `last`, if execution could have gone so.
@@ -244,7 +244,7 @@ impl<'b, 'a> Steps<'b, 'a> {
     }
 
     /// Whether a branch is a call or a return, and of which frame. `source` is `None` outside the binary.
-    fn link(&self, source: Option<Instruction>, to: CodeAddress) -> (Link, u32) {
+    fn call_of(&self, source: Option<Instruction>, to: CodeAddress) -> (Call, u32) {
         let is_symbol = || self.code.span_at(to).is_some_and(|span| self.code.span_range(span).start == to);
         let site = || {
             if to == OUTSIDE {
@@ -254,7 +254,7 @@ impl<'b, 'a> Steps<'b, 'a> {
             }
         };
         // A return that follows no call gets a site that no call has, and so ends the known history.
-        let returned = || (Link { site: site().unwrap_or(NEWEST), return_address: to }, StepId::RETURN);
+        let returned = || (Call { site: site().unwrap_or(NEWEST), return_address: to }, StepId::RETURN);
         let is_patched_return = |jump: Instruction| {
             // The kernel may turn any jump into `ret`.
             let is_local = jump.target == to && self.code.span_at(jump.address) == self.code.span_at(to);
@@ -262,26 +262,26 @@ impl<'b, 'a> Steps<'b, 'a> {
         };
         match source {
             Some(call) if call.flow.is_call() => {
-                (Link { site: call.address, return_address: call.end() }, StepId::CALL)
+                (Call { site: call.address, return_address: call.end() }, StepId::CALL)
             }
             Some(source) if source.flow == Flow::Return || self.code.returns_through_stub(source) => returned(),
             Some(jump) if jump.flow == Flow::Jump && is_patched_return(jump) => returned(),
-            Some(_) => (Link::default(), 0),
-            None if is_symbol() => (Link { site: OUTSIDE, return_address: OUTSIDE }, StepId::CALL),
+            Some(_) => (Call::default(), 0),
+            None if is_symbol() => (Call { site: OUTSIDE, return_address: OUTSIDE }, StepId::CALL),
             None => returned(),
         }
     }
 }
 
 /// Whether `source` is a branch that starts at `from` and can lead to `to`.
-pub(super) fn can_go(source: Instruction, from: CodeAddress, to: CodeAddress) -> bool {
+pub fn can_go(source: Instruction, from: CodeAddress, to: CodeAddress) -> bool {
     // A stub comes first, and the loader may have given its slot to another object's function.
     let is_free = !source.flow.is_direct() || source.is_forwarded;
     source.address == from && source.flow.can_branch() && (is_free || source.target == to)
 }
 
 /// The call that returns to `return_address`.
-pub(super) fn call_before(code: &Code<'_>, return_address: CodeAddress, is_patched: bool) -> Option<Instruction> {
+pub fn call_before(code: &Code<'_>, return_address: CodeAddress, is_patched: bool) -> Option<Instruction> {
     let call = code.instruction_around(CodeAddress(return_address.0.checked_sub(1)?))?;
     (call.flow.is_call() && (is_patched || call.end() == return_address)).then_some(call)
 }

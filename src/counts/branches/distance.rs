@@ -6,23 +6,23 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::frame_pointers::{FramePointers, FrameState};
 use crate::binary::{Binary, Code, CodeAddress, Flow, Instruction, SpanId};
+use crate::counts::stacks::frame_pointers::{FramePointers, FrameState};
 
 /// A number of taken branches.
-pub(super) type Distance = u32;
+pub type Distance = u32;
 
 /// From this on, there is no way. Sums of a sample's distances cannot overflow.
-pub(super) const FAR: Distance = 1000;
+pub const FAR: Distance = 1000;
 /// Ways longer than this are not followed.
-pub(super) const HORIZON: Distance = 16;
+pub const HORIZON: Distance = 16;
 /// A call, a return, and mostly a branch in between.
-pub(super) const PASSED_CALL: Distance = 3;
+pub const PASSED_CALL: Distance = 3;
 /// After so many straight runs of code, the rest of the function is taken to be as near as the next run.
 const MAX_RUNS: usize = 48;
 
 /// What can run soon after an instruction, in the same frame.
-pub(super) struct Onward {
+pub struct Lookahead {
     /// Nearest first.
     runs: Vec<(Range<CodeAddress>, Distance)>,
     /// Each with the distance before it is taken.
@@ -35,15 +35,15 @@ pub(super) struct Onward {
     elsewhere: Distance,
 }
 
-pub(super) struct Distances<'b, 'a> {
+pub struct Distances<'b, 'a> {
     code: &'b Code<'a>,
     pub frame_pointers: FramePointers<'b, 'a>,
-    onward: HashMap<CodeAddress, Onward>,
+    lookahead: HashMap<CodeAddress, Lookahead>,
 }
 
 impl<'b, 'a> Distances<'b, 'a> {
     pub fn new(binary: &'b Binary<'a>) -> Self {
-        Self { code: &binary.code, frame_pointers: FramePointers::new(binary), onward: HashMap::default() }
+        Self { code: &binary.code, frame_pointers: FramePointers::new(binary), lookahead: HashMap::default() }
     }
 
     /// The way from `from` to `to` that ends in the frame where it starts. Either may be outside the binary.
@@ -52,8 +52,8 @@ impl<'b, 'a> Distances<'b, 'a> {
             return 0;
         }
         let span = self.code.span_at(to);
-        let onward = self.onward(from);
-        match (onward.to(to, span), onward.elsewhere) {
+        let lookahead = self.lookahead(from);
+        match (lookahead.to(to, span), lookahead.elsewhere) {
             (FAR, elsewhere @ ..FAR) => elsewhere + self.since_entry(to),
             (distance, _) => distance,
         }
@@ -62,15 +62,15 @@ impl<'b, 'a> Distances<'b, 'a> {
     /// The way to `address` from the start of its function.
     pub fn since_entry(&mut self, address: CodeAddress) -> Distance {
         let code = self.code;
-        code.span_at(address).map_or(0, |span| self.onward(code.span_range(span).start).to(address, Some(span)))
+        code.span_at(address).map_or(0, |span| self.lookahead(code.span_range(span).start).to(address, Some(span)))
     }
 
-    pub fn onward(&mut self, from: CodeAddress) -> &Onward {
-        self.onward.entry(from).or_insert_with(|| Onward::search(self.code, &mut self.frame_pointers, from))
+    pub fn lookahead(&mut self, from: CodeAddress) -> &Lookahead {
+        self.lookahead.entry(from).or_insert_with(|| Lookahead::search(self.code, &mut self.frame_pointers, from))
     }
 }
 
-impl Onward {
+impl Lookahead {
     fn to(&self, address: CodeAddress, span: Option<SpanId>) -> Distance {
         let straight = self.runs.iter().find(|(run, _)| run.contains(&address)).map_or(FAR, |run| run.1);
         self.anywhere.filter(|anywhere| Some(anywhere.0) == span).map_or(straight, |anywhere| anywhere.1.min(straight))
@@ -79,21 +79,21 @@ impl Onward {
     /// Dijkstra's algorithm, over runs that end at a call or at a branch that is always taken.
     #[cold]
     fn search(code: &Code<'_>, frame_pointers: &mut FramePointers<'_, '_>, from: CodeAddress) -> Self {
-        let mut onward = Self { runs: Vec::new(), calls: Vec::new(), exit: FAR, anywhere: None, elsewhere: FAR };
+        let mut lookahead = Self { runs: Vec::new(), calls: Vec::new(), exit: FAR, anywhere: None, elsewhere: FAR };
         let mut queue = BinaryHeap::from([Reverse((0, from))]);
         while let Some(Reverse((distance, start))) = queue.pop().filter(|Reverse(next)| next.0 <= HORIZON) {
-            if onward.runs.iter().any(|(run, _)| run.contains(&start)) {
+            if lookahead.runs.iter().any(|(run, _)| run.contains(&start)) {
                 continue;
             }
             let (Some(span), Some(instructions)) = (code.span_at(start), code.instructions_from(start)) else {
-                onward.may_leave(distance);
+                lookahead.may_leave(distance);
                 continue;
             };
-            if onward.runs.len() == MAX_RUNS {
-                onward.may_go_anywhere(span, distance);
+            if lookahead.runs.len() == MAX_RUNS {
+                lookahead.may_go_anywhere(span, distance);
                 break;
             }
-            let later_runs = onward.runs.iter().map(|(run, _)| run.start).filter(|&other| other > start);
+            let later_runs = lookahead.runs.iter().map(|(run, _)| run.start).filter(|&other| other > start);
             let (known, mut end) = (later_runs.min().unwrap_or(CodeAddress::OUTSIDE), start);
             for &instruction in instructions.iter().take_while(|instruction| instruction.address < known) {
                 end = instruction.end();
@@ -101,17 +101,17 @@ impl Onward {
                     Flow::Next | Flow::Padding => {}
                     Flow::Conditional | Flow::Jump => queue.push(Reverse((distance + 1, instruction.target))),
                     Flow::Call | Flow::IndirectCall => {
-                        onward.calls.push((instruction, distance));
+                        lookahead.calls.push((instruction, distance));
                         // A call at the very end does not return.
                         queue.extend(
                             (end < code.span_range(span).end).then_some(Reverse((distance + PASSED_CALL, end))),
                         );
                     }
-                    Flow::Return => onward.exit = onward.exit.min(distance + 1),
+                    Flow::Return => lookahead.exit = lookahead.exit.min(distance + 1),
                     Flow::IndirectJump => {
-                        onward.may_go_anywhere(span, distance + 2);
+                        lookahead.may_go_anywhere(span, distance + 2);
                         if frame_pointers.state(instruction.address) != FrameState::Framed {
-                            onward.may_leave(distance + 1);
+                            lookahead.may_leave(distance + 1);
                         }
                     }
                 }
@@ -119,9 +119,9 @@ impl Onward {
                     break;
                 }
             }
-            onward.runs.push((start..end, distance));
+            lookahead.runs.push((start..end, distance));
         }
-        onward
+        lookahead
     }
 
     fn may_go_anywhere(&mut self, span: SpanId, distance: Distance) {
