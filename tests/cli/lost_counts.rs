@@ -1,6 +1,6 @@
 //! Every count reaches the compiler, also where the binary misleads about what it will inline.
 
-use crate::support::{Case, FLAT};
+use crate::support::{Aspect, Case, FLAT};
 
 const BUILD: &str = "cp guesses.cpp other.cpp
     $CC $FLAGS $USE -fno-exceptions -DOTHER -c other.cpp; ${STRIP-:} other.o
@@ -56,4 +56,26 @@ fn check(case: &Case, settings: &str, options: &str) {
     ));
     let branches: u32 = report.split(' ').find_map(|word| word.parse().ok()).unwrap();
     assert!(branches >= 9, "{report}");
+}
+
+/// `visit` is inlined into two callers, and so its own profile sums both. Only below `main` is `walk` nested in it, and
+/// there its loop never runs.
+#[test]
+fn a_call_that_is_nested_for_some_callers_alone_gets_the_counts_of_all() {
+    let case = Case::new(
+        r#"echo 'void walk(int); void visit(int depth) { walk(depth); __asm__ volatile("nop"); }' > visit.c
+        echo 'void visit(int);
+            __attribute__((noinline)) void walk(int depth) {
+              for (int child = 0; child < depth; child++) visit(depth - 1);
+            }
+            int main(int argc, char **argv) {
+              for (int i = 0; i < 8000; i++) { visit(argc - 1); walk(argc + 2); }
+            }' > walk.c
+        $CC $PROBE -flto=thin visit.c walk.c -o app"#,
+    );
+    let profile = case.clean("");
+    let of_visit = |aspect| profile.of(aspect).filter(|(key, _)| key.scope.split(':').next() == Some("visit"));
+    assert!(of_visit(Aspect::Total).all(|(key, _)| key.scope == "visit"), "{}", profile.text);
+    let [calls, entries] = [Aspect::Target, Aspect::Head].map(|aspect| of_visit(aspect).map(|it| it.1).sum::<u64>());
+    assert!(entries > 1000 && calls.abs_diff(entries) < entries / 10, "{}", profile.text);
 }

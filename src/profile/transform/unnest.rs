@@ -5,6 +5,9 @@ use crate::collections::{NodeId, Rows, add_saturating};
 use crate::compiler::loader::Placement;
 use crate::profile::{Attributes, Body, Entry, Frame, Header, Item, Losses, NameId, Profile, TreeKind, settle};
 
+/// An inlinee stays nested only if it was entered so many times as often as its call was made out of line.
+const MIN_NESTED_RATIO: u64 = 4;
+
 /// Puts each inlinee of a nested profile where `placement` says, which is given its top-level function, its caller,
 /// itself and its name.
 pub fn unnest(
@@ -24,6 +27,29 @@ pub fn unnest(
                 placement(host, shape.label(parent).name, callee, profile.names.text(callee.name));
         }
     }
+    let profile = place(profile, losses, &placements);
+    let placements = without_partial_inlinees(&profile);
+    place(profile, losses, &placements)
+}
+
+/// A body that sums several contexts may have a call nested from some of them, and out of line from the others. The
+/// compiler would inline it with the counts of those few, though the others may run its other blocks.
+fn without_partial_inlinees(profile: &Profile) -> Vec<Placement> {
+    let (shape, entry_counts) = (&profile.shape, entry_counts(profile));
+    let mut placements = vec![Placement::Nested; shape.node_count()];
+    for node in shape.nodes() {
+        let (callee, entries) = (shape.label(node), profile.bodies.items(shape.parent(node).index()));
+        let call = entries.binary_search_by_key(&(callee.site, Item::Call(callee.name)), |it| (it.location, it.item));
+        if call.is_ok_and(|at| entries[at].count.saturating_mul(MIN_NESTED_RATIO) > entry_counts[node.index()]) {
+            placements[node.index()] = Placement::TopLevel;
+        }
+    }
+    placements
+}
+
+/// `placements` are by node.
+fn place(profile: Profile, losses: &mut Losses, placements: &[Placement]) -> Profile {
+    let shape = &profile.shape;
     if placements.iter().all(|&placement| placement == Placement::Nested) {
         return profile;
     }
