@@ -48,6 +48,7 @@ def test_fleet_survives_a_killed_worker_and_an_unreadable_recording(tmp_path: Pa
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "killed").exists()
     assert f"skipped {broken}" in result.stderr
+    assert "Traceback" not in result.stderr
     assert "9 of 10 recordings" in result.stderr
     assert (tmp_path / "fleet.prof").read_bytes() == profile_of(recordings, tmp_path / "one.prof")
 
