@@ -49,8 +49,10 @@ impl WriteOptions {
     /// What writing `profile` in this format loses.
     pub fn caveats(&self, profile: &Profile) -> Vec<Caveat> {
         let (is_plain, is_raw) = (self.format != Format::ExtBinary, self.format == Format::Binary);
+        // Only LLVM has a use for a symbol list.
+        let is_for_llvm = !matches!(self.format, Format::Gcc(_));
         let all = [
-            (is_plain && !self.symbol_list.is_empty(), Caveat::SymbolListLost),
+            (is_plain && is_for_llvm && !self.symbol_list.is_empty(), Caveat::SymbolListLost),
             (is_plain && self.partial, Caveat::PartialFlagLost),
             (is_plain && profile.traits.flow_sensitive, Caveat::FlowSensitiveFlagLost),
             (is_raw && profile.traits.preinlined, Caveat::InlineDecisionsLost),

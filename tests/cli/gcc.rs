@@ -248,6 +248,23 @@ fn options_for_llvms_formats_do_not_give_gcc_a_file_that_it_cannot_read() {
 }
 
 #[test]
+fn the_advice_for_a_mix_of_rust_and_gccs_c_leads_to_a_profile_for_each() {
+    let case = Case::new(
+        r#"echo 'void spin(int n) { while (n--) __asm__ volatile("nop"); }' > spin.c; $GCC -c spin.c
+        echo 'extern "C" { fn spin(n: i32); }
+            fn main() { for _ in 0..20000 * std::env::args().count() { unsafe { spin(12) } } }' > mix.rs
+        rustc -O -g -Cforce-frame-pointers=yes -Clink-arg=spin.o mix.rs -o app"#,
+    );
+    for options in ["", "--format=gcc"] {
+        let messages = case.messages(&format!("{PROFGEN} {options}"));
+        assert!(messages.contains("run again with --format=extbinary and another -o"), "{messages}");
+        assert!(!messages.contains("symbol list"), "{messages}");
+    }
+    let messages = case.messages(&format!("{PROFGEN} --format=extbinary -o rust.prof"));
+    assert!(messages.contains("-Zprofile-sample-use=") && !messages.contains("warning: GCC"), "{messages}");
+}
+
+#[test]
 fn each_compiler_of_a_program_is_told_how_to_get_its_profile() {
     let second = "cp gcc_names.c second.c; $CC $LINE -DSECOND -fPIC -c second.c";
     let case = Case::new(&format!("{second}; $GCC gcc_names.c second.o -o app"));

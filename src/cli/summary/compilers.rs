@@ -13,24 +13,26 @@ use crate::cli::units::quoted;
 pub fn warnings(binary: &BinaryReport, report: &Report, arguments: &Arguments) -> Vec<String> {
     let is_for_gcc = binary.gcov_version.is_some();
     let has_others = report.binaries.iter().filter(|binary| !binary.is_skipped).count() > 1;
+    let is_of_use = binary.compilers.notable().any(|it| is_known(it) && it.gcc_release().is_some() == is_for_gcc);
     let warning = |compiler: Compiler| {
+        let is_main = binary.compilers.main_gcc().is_some() != is_for_gcc;
         let (name, format) = match (compiler.gcc_release(), binary.gcov_version) {
-            (Some(release), None) => (format!("GCC {release}"), "--format=gcc"),
-            (None, Some(_)) if compiler != Compiler::Unknown => (compiler.name().to_owned(), "--format=extbinary"),
+            (Some(release), None) if is_main => (format!("GCC {release}"), "--format=gcc".to_owned()),
+            (Some(release), None) => {
+                let version = GcovVersion::of_release(release) as u32;
+                (format!("GCC {release}"), format!("--format=gcc --gcov-version={version}"))
+            }
+            (None, Some(_)) if is_known(compiler) => (compiler.name().to_owned(), "--format=extbinary".to_owned()),
             _ => return None,
         };
-        let is_main = binary.compilers.main_gcc().is_some() != is_for_gcc;
-        let remedy = match compiler.gcc_release() {
-            _ if is_main && has_others && arguments.format().is_none() => {
-                "give -o a directory, for one profile each".to_owned()
+        let (level, share, remedy) = match is_main {
+            true if has_others && arguments.format().is_none() => {
+                ("warning", "this code", "give -o a directory, for one profile each".to_owned())
             }
-            _ if is_main => format!("run again with {format}"),
-            Some(release) => {
-                format!("for that part, make another with --gcov-version={}", GcovVersion::of_release(release) as u32)
-            }
-            None => format!("for that part, make another with {format}"),
+            true if !is_of_use => ("warning", "this code", format!("run again with {format}")),
+            // Each compiler needs its own file, and this one must stay.
+            _ => ("note", "some of this code", format!("for that part, run again with {format} and another -o")),
         };
-        let (level, share) = if is_main { ("warning", "this code") } else { ("note", "some of this code") };
         Some(format!("{level}: {name} built {share} and cannot read this profile; {remedy}"))
     };
     binary.compilers.notable().filter(|_| binary.mode.is_some()).filter_map(warning).collect()
@@ -56,9 +58,11 @@ pub fn next_steps(mode: Mode, binary: &BinaryReport, profile: &Path) -> Vec<Stri
         let gcc = Compiler::Gcc(binary.compilers.main_gcc().unwrap_or_default());
         return readers.map(|readers| field("format", readers)).into_iter().chain([next(gcc)]).collect();
     }
-    // A warning has told what to do instead.
-    if binary.compilers.main_gcc().is_some() {
-        return Vec::new();
-    }
-    binary.compilers.notable().filter(|compiler| compiler.gcc_release().is_none()).map(next).collect()
+    // In GCC's code, what no known compiler built is assembly, which reads no profile.
+    let reads = |it: &Compiler| it.gcc_release().is_none() && (is_known(*it) || binary.compilers.main_gcc().is_none());
+    binary.compilers.notable().filter(reads).map(next).collect()
+}
+
+fn is_known(compiler: Compiler) -> bool {
+    compiler != Compiler::Unknown
 }

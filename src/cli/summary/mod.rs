@@ -73,7 +73,7 @@ fn about_file(file: &Written<'_>, report: &Report, arguments: &Arguments) -> Vec
     let binaries = file.binaries.iter().map(|&index| &report.binaries[index]);
     let mut lines: Vec<_> = file.caveats.iter().map(|caveat| format!("warning: {caveat}")).collect();
     lines.extend(file.fit.iter().flat_map(budget::describe));
-    let has_rust = || binaries.clone().any(|binary| binary.compilers.include_rustc());
+    let has_rust = || binaries.clone().any(|binary| binary.gcov_version.is_none() && binary.compilers.include_rustc());
     lines.extend(budget::warnings(
         file.fit,
         matches!(arguments.format(), None | Some(FormatName::Extbinary)),
