@@ -2,7 +2,7 @@
 //!
 //! [`job`] makes profiles, with an inlining [`policy`] of your choice. [`profile`] reads, merges and writes their
 //! files, and [`report`] tells what is in them. Nothing here prints or exits, and all work is done on the current
-//! rayon pool.
+//! rayon pool. A function that fails returns an [`Error`], whose cause can be matched on.
 //!
 //! ```
 //! use profgen::job::{self, Job, Observer, Source};
@@ -21,6 +21,7 @@
 
 #![warn(missing_docs, unnameable_types)]
 
+pub mod error;
 pub mod job;
 pub mod policy;
 pub mod profile;
@@ -42,3 +43,5 @@ mod recording;
 mod storage;
 #[cfg(test)]
 mod tests;
+
+pub use error::Error;

@@ -5,9 +5,11 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use elsa::sync::{FrozenMap, FrozenVec};
 use memmap2::{Mmap, UncheckedAdvice};
+
+use crate::error::FileError;
 
 /// Less is not worth a system call.
 const MIN_RELEASED_BYTES: usize = 1 << 16;
@@ -67,7 +69,9 @@ impl Storage {
     pub fn require_unchanged(&self) -> Result<()> {
         for Mapped { path, before, .. } in self.mapped() {
             let is_changed = path.metadata().is_ok_and(|now| was_rewritten(before, &now));
-            ensure!(!is_changed, "cannot read {}: {CHANGED}", path.display());
+            if is_changed {
+                return Err(FileError::Changed).with_context(|| format!("cannot read {}", path.display()));
+            }
         }
         Ok(())
     }

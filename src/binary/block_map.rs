@@ -16,6 +16,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use gimli::{EndianSlice, LittleEndian, Reader};
 
 use super::{Binary, leb128};
+use crate::error::BinaryError;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -98,21 +99,17 @@ impl Binary<'_> {
 }
 
 fn read_section(section: &[u8], functions: &mut Vec<MappedFunction>) -> Result<()> {
-    let damaged = |_| anyhow!("it is damaged or cut short; copy or build the file again");
+    let damaged = |_| anyhow!(BinaryError::DamagedBlockMap);
     let mut bytes = Bytes::new(section, LittleEndian);
     while !bytes.is_empty() {
         let version = bytes.read_u8().map_err(damaged)?;
         ensure!(
             (1..=NEWEST_VERSION).contains(&version),
-            "it has version {version}, and profgen reads 1 to {NEWEST_VERSION}; build with LLVM 19 to 22, or update profgen"
+            BinaryError::UnknownBlockMapVersion { version, newest: NEWEST_VERSION }
         );
         let features = if version < 5 { bytes.read_u8().map(u16::from) } else { bytes.read_u16() }.map_err(damaged)?;
         let unknown = features & !known_features(version);
-        ensure!(
-            unknown == 0,
-            "it has the feature {unknown:#x}, which profgen does not know in version {version}; build without the \
-             option that adds it, or update profgen"
-        );
+        ensure!(unknown == 0, BinaryError::UnknownBlockMapFeature { version, feature: unknown });
         functions.push(read_function(&mut bytes, version, features).map_err(damaged)?);
     }
     Ok(())

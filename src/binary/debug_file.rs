@@ -10,6 +10,7 @@ use object::{Object, ObjectSection};
 
 use super::elf::{Elf, Section};
 use super::{Binary, DebugOptions};
+use crate::error::BinaryError;
 use crate::hex::Hex;
 
 /// The separate debug file of `binary`, unless it has its own DWARF or names none.
@@ -18,10 +19,7 @@ pub(super) fn find<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Optio
     let text = |file: &Elf<'_>| file.file.section_by_name(".text").map(|section| section.address());
     ensure!(
         text(binary).zip(text(&debug)).is_none_or(|(ours, theirs)| ours == theirs),
-        "{} was moved to other addresses after linking, as by prelink, and {} describes the old ones; \
-         give the file as it was linked with --binary, which fits recordings of the moved one too",
-        binary.path.display(),
-        debug.path.display()
+        BinaryError::MovedAfterLinking { path: binary.path.to_path_buf(), debug_file: debug.path.to_path_buf() }
     );
     Ok(Some(debug))
 }
@@ -38,24 +36,23 @@ fn require_debug_info_after_bolt(binary: &Elf<'_>) -> Result<()> {
     let note = binary.section(".note.bolt_info")?;
     ensure!(
         note.is_empty() || note.contains_str("-update-debug-sections"),
-        "BOLT rewrote {} and did not keep its debug info; record the binary from before BOLT, or run llvm-bolt \
-         with -update-debug-sections on a build with debug info and record that",
-        binary.path.display()
+        BinaryError::RewrittenByBolt { path: binary.path.to_path_buf() }
     );
     Ok(())
 }
 
 fn search<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Option<Elf<'a>>> {
-    let name = binary.path.display();
     if let Some(path) = &options.debug_binary {
         let debug = Elf::open(binary.storage, path)?;
         if !belongs(&debug, binary) {
             require_debug_info_after_bolt(binary)?;
-            let fault = match (binary.build_id(), debug.build_id()) {
-                (Some(ours), Some(theirs)) => format!("has build id {} but {name} has {}", Hex(theirs), Hex(ours)),
-                _ => format!("does not match the code or the debuglink of {name}"),
-            };
-            bail!("{} {fault}; give the debug file of the same build", path.display());
+            let (path, debug_file) = (binary.path.to_path_buf(), path.clone());
+            bail!(match [binary, &debug].map(|elf| elf.build_id().map(|id| Hex(id).to_string())) {
+                [Some(build_id), Some(debug_build_id)] => {
+                    BinaryError::DebugFileOfOtherBuild { path, build_id, debug_file, debug_build_id }
+                }
+                _ => BinaryError::DebugFileOfOtherCode { path, debug_file },
+            });
         }
         return Ok(Some(debug));
     }
@@ -77,11 +74,7 @@ fn search<'a>(binary: &Elf<'a>, options: &DebugOptions) -> Result<Option<Elf<'a>
     let is_needed = !options.symbols_suffice || binary.symbol_count() == 0;
     if let (None, Some((link, _)), true) = (&found, link, is_needed) {
         require_debug_info_after_bolt(binary)?;
-        bail!(
-            "{name} is stripped, and its debug file {} is missing or from another build; \
-             put it beside the binary or give it with --debug-binary",
-            as_path(link).display()
-        );
+        bail!(BinaryError::DebugFileMissing { path: binary.path.to_path_buf(), debug_file: as_path(link).into() });
     }
     Ok(found)
 }

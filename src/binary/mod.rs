@@ -19,7 +19,7 @@ mod twins;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use bstr::ByteSlice;
 use object::{Object, ObjectSection};
 
@@ -38,6 +38,7 @@ pub use symbols::Symbols;
 pub use twins::{RenamedInlinees, Twins, Unfolded};
 
 use crate::compiler::{Compiler, Compilers};
+use crate::error::BinaryError;
 use crate::storage::Storage;
 use arch::Architecture;
 use elf::Elf;
@@ -98,13 +99,13 @@ impl<'a> Binary<'a> {
         let symbols = Symbols::of(with_symbols.unwrap_or(&elf), &address_map);
         let kind = match elf.file.kind() {
             object::ObjectKind::Relocatable => Kind::Module,
-            object::ObjectKind::Core => bail!("{} is a core dump; give the executable that ran", path.display()),
+            object::ObjectKind::Core => bail!(BinaryError::CoreDump { path: path.into() }),
             _ if is_kernel || address_map.preferred_base() >> 63 == 1 => Kind::Kernel,
             object::ObjectKind::Executable => Kind::Fixed,
             _ => Kind::Movable,
         };
         let Some(headers) = [&elf].into_iter().chain(&debug_elf).find(|file| file.has_sections()) else {
-            bail!("{} has no section headers; give its debug file with --debug-binary", path.display())
+            bail!(BinaryError::NoSectionHeaders { path: path.into() })
         };
         let code = Code::new(&elf, headers, architecture, address_map, symbols)?;
         let mut binary = Self {
@@ -143,10 +144,9 @@ impl<'a> Binary<'a> {
 
     fn read_dwarf<T>(&self, read: impl FnOnce(&Elf<'a>) -> Result<T>) -> Result<T> {
         let elf = self.debug_elf.as_ref().unwrap_or(&self.elf);
-        read(elf).map_err(|error| {
-            let remedy =
-                if error.is::<gimli::Error>() { "; it is damaged, so copy or build the file again" } else { "" };
-            anyhow!("cannot read the debug info of {}: {error:#}{remedy}", elf.path.display())
+        read(elf).map_err(|error| match error.is::<gimli::Error>() {
+            true => BinaryError::DamagedDebugInfo { path: elf.path.to_path_buf(), detail: format!("{error:#}") }.into(),
+            false => error.context(format!("cannot read the debug info of {}", elf.path.display())),
         })
     }
 

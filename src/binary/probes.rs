@@ -13,6 +13,7 @@ use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader};
 
 use super::{AddressMap, CodeAddress, leb128};
+use crate::error::BinaryError;
 use crate::guid::Guid;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -22,8 +23,6 @@ const KIND: u8 = 0x0f;
 const SENTINEL: u8 = 0x20;
 const HAS_DISCRIMINATOR: u8 = 0x40;
 const IS_DELTA: u8 = 0x80;
-
-const DAMAGED: &str = "the pseudo probes are damaged; rebuild the binary, or use --use-dwarf-correlation";
 
 #[derive(Clone, Copy)]
 pub struct ProbeSection<'a> {
@@ -119,8 +118,8 @@ impl<'a> ProbeSection<'a> {
         let mut skim = Skim::default();
         while !bytes.is_empty() {
             let (offset, before) = (self.records.len() - bytes.len(), address);
-            let function = Guid(bytes.clone().read_u64().context(DAMAGED)?);
-            walk(&mut bytes, &mut address, &mut pending, &mut skim).context(DAMAGED)?;
+            let function = Guid(bytes.clone().read_u64().context(BinaryError::DamagedProbes)?);
+            walk(&mut bytes, &mut address, &mut pending, &mut skim).context(BinaryError::DamagedProbes)?;
             let anchor = match (skim.sentinel.take(), skim.first.take()) {
                 (None, Some(first)) if skim.has_absolute => Anchor::Absolute { before, first },
                 (sentinel, _) => Anchor::Symbol(sentinel.unwrap_or(function)),
@@ -158,7 +157,7 @@ impl<'a> ProbeSection<'a> {
         };
         let (mut descriptors, mut bytes) = (HashMap::default(), Bytes::new(self.descriptors, LittleEndian));
         while !bytes.is_empty() {
-            let (function, descriptor) = read(&mut bytes).context(DAMAGED)?;
+            let (function, descriptor) = read(&mut bytes).context(BinaryError::DamagedProbes)?;
             descriptors.entry(function).or_insert(descriptor);
         }
         Ok(descriptors)

@@ -10,6 +10,7 @@ mod lock;
 mod numbers;
 mod output;
 mod progress;
+mod remedies;
 mod signals;
 mod size_report;
 mod stats;
@@ -24,6 +25,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser};
 use libc::{EXIT_FAILURE, EXIT_SUCCESS};
+use profgen::error::Cause;
 use profgen::job::Job;
 use profgen::report::disassembly;
 
@@ -61,14 +63,17 @@ pub fn main() -> i32 {
         _ = usage.print();
         return if usage.use_stderr() { EXIT_FAILURE } else { EXIT_SUCCESS };
     }
-    // Only writing to standard output fails without naming a file.
-    let error = match error.downcast_ref::<io::Error>().filter(|_| error.chain().count() == 1) {
-        // The reader of a listing has seen enough, as `head` does.
-        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => return EXIT_SUCCESS,
-        Some(error) => output::cannot_write(Path::new("-"), error),
-        None => error,
+    let error = profgen::Error::from(error);
+    let message = match error.cause() {
+        // Only writing to standard output fails without naming a file.
+        Cause::Io(cause) if cause.to_string() == error.to_string() => match cause.kind() {
+            // The reader of a listing has seen enough, as `head` does.
+            io::ErrorKind::BrokenPipe => return EXIT_SUCCESS,
+            _ => output::cannot_write(Path::new("-"), cause).to_string(),
+        },
+        cause => remedies::remedy(cause).map_or_else(|| error.to_string(), |remedy| format!("{error}; {remedy}")),
     };
-    _ = writeln!(io::stderr(), "error: {error:#}");
+    _ = writeln!(io::stderr(), "error: {message}");
     EXIT_FAILURE
 }
 

@@ -49,6 +49,11 @@ pub fn quoted(path: &Path) -> String {
     }
 }
 
+/// An input as messages name it.
+pub fn input_name(path: &Path) -> Cow<'_, str> {
+    if path == "-" { "standard input".into() } else { path.to_string_lossy() }
+}
+
 /// An output as messages name it.
 pub fn output_name(path: &Path) -> Cow<'_, str> {
     if path == "-" { "standard output".into() } else { path.to_string_lossy() }

@@ -21,6 +21,7 @@ use super::{Input, NamedContext, Options, Purpose, Stacks, walk};
 use crate::binary::{AddressMap as CodeLayout, Binary, CodeAddress};
 use crate::collections::{Forest, Groups, NodeId, add_saturating, coalesce};
 use crate::counts::{Counts, Edge, EdgeCount, RawCounts};
+use crate::error::CountsError;
 use crate::profile::{Location, TreeKind};
 
 /// How LLVM writes an address outside the binary, before the base is subtracted.
@@ -131,13 +132,7 @@ fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options
     }
     let size: u64 =
         shape.nodes().filter(|&node| contributions.of(node).next().is_some()).map(|node| sizes[node.index()]).sum();
-    ensure!(
-        size <= MAX_CONTEXT_BYTES,
-        "the contexts would take {} GiB as text, over the limit of {} GiB; use --save-counts in place of \
-         --skip-symbolization, or shorten them with --csprof-max-context-depth",
-        size >> 30,
-        MAX_CONTEXT_BYTES >> 30
-    );
+    ensure!(size <= MAX_CONTEXT_BYTES, CountsError::UnsymbolizedTooLarge { bytes: size, limit: MAX_CONTEXT_BYTES });
 
     let (mut blocks, mut context, mut lengths) = (Blocks::new(), Vec::new(), Vec::new());
     for (node, depth) in shape.depth_first(NodeId::ROOT) {
@@ -154,11 +149,7 @@ fn blocks_by_line(binary: &Binary<'_>, map: &CodeMap, input: &Input<'_>, options
                 || name.starts_with(b"@ ")
                 || name.contains_str(FRAME_SEPARATOR)
                 || name.contains(&b'\n');
-            ensure!(
-                !is_misread,
-                "the name {:?} would be misread in text; use --save-counts in place of --skip-symbolization",
-                name.as_bstr()
-            );
+            ensure!(!is_misread, CountsError::NameMisreadInText { name: name.as_bstr().to_string() });
             context.extend(name);
         }
         lengths.push(context.len());

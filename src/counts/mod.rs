@@ -28,6 +28,7 @@ pub use recursive_calls::cut_recursion;
 pub use stats::{Method, SampleStats, SkipReason};
 
 use crate::binary::Binary;
+use crate::error::CountsError;
 use crate::recording::{self, EventKind, Overview, ReadOptions, Source};
 use attribution::counter::{self, Counter, Counters};
 use placement::Identity;
@@ -113,21 +114,13 @@ fn require_even_samples(source: &Source, overview: &Overview) -> Result<()> {
     let path = recording::name_of(source.path());
     let mut events = overview.events.iter().filter(|event| event.chosen);
     if let Some(filter) = events.clone().find_map(|event| event.branch_filter.as_ref()) {
-        bail!(
-            "{path} has only {filter} branch records, which are not a history of all taken branches; \
-             record with `perf record -b`, and `-g` rather than `--call-graph lbr` for call stacks"
-        );
+        bail!(CountsError::FilteredBranches { input: path.into(), filter: filter.to_string() });
     }
     match (overview.kind.filter(|kind| !kind.is_even()), events.next()) {
-        (Some(EventKind::MemoryOperations | EventKind::FilteredOperations), _) => bail!(
-            "{path} has only the SPE samples that passed a filter on loads, stores, events or latency, which do not \
-             tell how often code ran; record with `-e arm_spe/branch_filter=1/`, or with no filter"
-        ),
-        (Some(_), Some(event)) => bail!(
-            "{path} samples the event {} without branch stacks, which does not tell how often code ran; \
-             record cycles, instructions or cpu-clock, or add -b (for perf script, `-F +brstack`)",
-            event.name
-        ),
+        (Some(EventKind::MemoryOperations | EventKind::FilteredOperations), _) => {
+            bail!(CountsError::FilteredSpe { input: path.into() })
+        }
+        (Some(_), Some(event)) => bail!(CountsError::UnsuitableEvent { input: path.into(), event: event.name.clone() }),
         _ => Ok(()),
     }
 }

@@ -14,6 +14,7 @@ use super::scale::Scale;
 use super::{BinaryCounts, Counts, Edge, EdgeCount, RawCounts, SampleStats};
 use crate::binary::{Binary, CodeAddress};
 use crate::collections::NodeId;
+use crate::error::{CountsError, FileError};
 use crate::hex::Hex;
 
 const MAGIC: &[u8] = b"profgen counts ";
@@ -85,18 +86,18 @@ fn encode_counts(binary: &Binary<'_>, counts: &Counts) -> Result<Vec<u8>> {
 pub fn add(paths: &[std::path::PathBuf], binaries: &[Binary<'_>], totals: &mut [BinaryCounts]) -> Result<()> {
     let builds: Vec<_> = if paths.is_empty() { Vec::new() } else { binaries.iter().map(build_of).collect() };
     for path in paths {
-        let damaged = || format!("{} is damaged or cut short; save the counts again", path.display());
+        let damaged = || CountsError::Damaged { path: path.clone() };
         let plain = unpack(path, damaged)?;
         let sections = split_sections(&plain).with_context(damaged)?;
         for ((binary, build), total) in binaries.iter().zip(&builds).zip(totals.iter_mut()) {
             let Some((header, bodies)) = sections.iter().find(|(header, _)| header.build == *build) else {
                 let theirs: Vec<_> = sections.iter().map(|(header, _)| header.build.as_str()).collect();
-                bail!(
-                    "{} holds counts of another build ({}) than {} ({build}); give the binary that they were saved for",
-                    path.display(),
-                    theirs.join(", "),
-                    binary.path().display()
-                );
+                bail!(CountsError::OtherBuild {
+                    path: path.clone(),
+                    saved_builds: theirs.into_iter().map(String::from).collect(),
+                    binary: binary.path().into(),
+                    build: build.clone()
+                });
             };
             let [untimed, timed] = bodies.map(|body| decode_counts(body, binary).with_context(damaged));
             let scale = header.scale.map(|(unit, shortest_period)| Scale { unit, shortest_period });
@@ -107,15 +108,12 @@ pub fn add(paths: &[std::path::PathBuf], binaries: &[Binary<'_>], totals: &mut [
     Ok(())
 }
 
-fn unpack(path: &Path, damaged: impl Fn() -> String) -> Result<Vec<u8>> {
-    let name = path.display();
-    let bytes = std::fs::read(path).map_err(|error| anyhow!("cannot read {name}: {error}; check the path"))?;
-    let rest = bytes
-        .strip_prefix(MAGIC)
-        .with_context(|| format!("{name} holds no counts; give a file written by --save-counts"))?;
+fn unpack(path: &Path, damaged: impl Fn() -> CountsError) -> Result<Vec<u8>> {
+    let bytes = std::fs::read(path).map_err(|error| anyhow!(FileError::Unreadable { path: path.into(), error }))?;
+    let rest = bytes.strip_prefix(MAGIC).with_context(|| CountsError::NotSavedCounts { path: path.into() })?;
     let (version, packed) = rest.split_once_str("\n").with_context(&damaged)?;
     let version: NonZeroU32 = version.to_str_lossy().parse().ok().with_context(&damaged)?;
-    ensure!(version.get() <= VERSION, "{name} is from a newer profgen; upgrade this one");
+    ensure!(version.get() <= VERSION, CountsError::NewerVersion { path: path.into() });
     let (mut plain, limit) = (Vec::new(), MAX_COMPRESSION_RATIO * packed.len() as u64);
     zstd::Decoder::with_buffer(packed)?.take(limit).read_to_end(&mut plain).with_context(&damaged)?;
     ensure!((plain.len() as u64) < limit, damaged());

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::collections::add_saturating;
+use crate::error::CountsError;
 use crate::recording::{self, EventKind};
 
 /// Why a sample added nothing to the profile.
@@ -100,20 +101,16 @@ impl SampleStats {
                 Method::Branches => "branch records",
                 Method::Timer => "timer samples",
             });
-            bail!(
-                "{} has {theirs} and the inputs before it have {ours}, which do not add up; \
-                 give only the branch records, which tell more",
-                recording::name_of(path)
-            );
+            bail!(CountsError::MixedMethods { input: recording::name_of(path).into(), method: theirs, earlier: ours });
         }
         if let (Some(ours), Some(theirs)) = (&self.quantity, &other.quantity)
             && ours != theirs
         {
-            bail!(
-                "{} samples the event `{theirs}` and the inputs before it `{ours}`, which do not add up; \
-                 record all with one event, or choose it with --event",
-                recording::name_of(path)
-            );
+            bail!(CountsError::MixedEvents {
+                input: recording::name_of(path).into(),
+                event: theirs.clone(),
+                earlier: ours.clone()
+            });
         }
         self.method = self.method.or(other.method);
         self.event = self.event.or(other.event);

@@ -1,4 +1,4 @@
-//! The conditions under which a profile would be empty or misleading, each with its remedy.
+//! The conditions under which a profile would be empty or misleading.
 
 use std::cmp::Reverse;
 use std::path::Path;
@@ -8,12 +8,12 @@ use foldhash::HashSet;
 
 use super::{BinaryReport, Job, Report};
 use crate::binary::{Binary, DebugOptions, Detail};
-use crate::compiler::Compiler;
 use crate::context::{CompilerFamily, Coverage, Gap, Instance};
 use crate::counts::{self, RawCounts, SampleStats, SkipReason};
+use crate::error::{CountsError, JobError, Whereabouts};
 use crate::guid::Guid;
 use crate::profile::{Losses, Profile};
-use crate::recording;
+use crate::recording::{self, ObjectOrigin};
 use crate::storage::Storage;
 
 /// A binary that has the functions behind less of a profile's counts is another program.
@@ -26,43 +26,28 @@ const TRIED_FUNCTIONS: usize = 16;
 const HOT_SHARE: f64 = 0.01;
 
 pub(super) fn require_consistent_inputs(job: &Job) -> Result<()> {
-    ensure!(!job.binaries.is_empty(), "no binary is given; name the recorded program with --binary");
+    ensure!(!job.binaries.is_empty(), JobError::NoBinary);
     let has_samples = !job.recordings.is_empty() || !job.partial_counts.is_empty();
     let profiles = usize::from(job.unsymbolized_profile.is_some()) + usize::from(job.sample_profile.is_some());
-    ensure!(has_samples || profiles > 0, "no input is given; name a recording with --perf");
-    ensure!(
-        usize::from(has_samples) + profiles == 1,
-        "--unsymbolized-profile and --llvm-sample-profile do not add up with other inputs; give one alone"
-    );
+    ensure!(has_samples || profiles > 0, JobError::NoInput);
+    ensure!(usize::from(has_samples) + profiles == 1, JobError::ProfileAmongInputs);
     ensure!(
         job.context.compiler_family == CompilerFamily::Llvm
             || (job.sample_profile.is_none() && job.data_access_trace.is_none()),
-        "--llvm-sample-profile and --data-access-perftrace are for LLVM's formats; with --format=gcc, give recordings alone"
+        JobError::InputNotForGcc
     );
-    ensure!(
-        !job.recordings.is_empty() || job.event.is_none(),
-        "--event chooses among the samples of recordings, and none is given; use it where they are counted"
-    );
+    ensure!(!job.recordings.is_empty() || job.event.is_none(), JobError::EventWithoutRecordings);
     ensure!(
         !job.recordings.is_empty()
             || job.partial_counts.is_empty()
             || job.data_access_trace.is_some()
             || job.pid.is_none(),
-        "--pid cannot choose among saved counts; use it with --save-counts, where the recordings are read"
+        JobError::ProcessOfSavedCounts
     );
-    ensure!(
-        job.script_build_id.is_none() || job.binaries.len() == 1,
-        "--filter-build-id chooses the addresses of one binary; give --binary once"
-    );
-    ensure!(
-        job.input_paths().filter(|&path| path == "-").count() <= 1,
-        "standard input can be read only once; give the other inputs as files"
-    );
+    ensure!(job.script_build_id.is_none() || job.binaries.len() == 1, JobError::BuildIdForSeveralBinaries);
+    ensure!(job.input_paths().filter(|&path| path == "-").count() <= 1, JobError::StandardInputTwice);
     let is_for_one = profiles > 0 || job.debug.debug_binary.is_some() || job.debug.dwp.is_some();
-    ensure!(
-        job.binaries.len() == 1 || !is_for_one,
-        "--debug-binary, --dwp and profiles as input belong to one binary; give --binary once, or use --debug-dir"
-    );
+    ensure!(job.binaries.len() == 1 || !is_for_one, JobError::FileForSeveralBinaries);
     Ok(())
 }
 
@@ -73,7 +58,7 @@ pub(super) fn require_distinct(binaries: &[Binary<'_>]) -> Result<()> {
             _ => binary.path().canonicalize().ok() == other.path().canonicalize().ok(),
         };
         if let Some(other) = binaries[..index].iter().find(is_same) {
-            bail!("{} and {} are the same binary; give it once", other.path().display(), binary.path().display());
+            bail!(JobError::RepeatedBinary { first: other.path().into(), second: binary.path().into() });
         }
     }
     Ok(())
@@ -92,7 +77,7 @@ pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
         None if binaries.iter().all(|binary| binary.is_skipped) => &binaries[0],
         None => return Ok(()),
     };
-    let (name, stats) = (binary.path.display(), &binary.samples);
+    let (path, stats) = (binary.path.clone(), &binary.samples);
     let mut paths = job
         .recordings
         .iter()
@@ -102,75 +87,54 @@ pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
         (Some(first), 0) => recording::name_of(first).into_owned(),
         (_, others) => format!("the {} inputs", others + 1),
     };
-    let theirs = report.missing_builds(binary).join(", ");
-    if !theirs.is_empty() {
-        bail!(
-            "the samples in {inputs} are of another build of {name}: the recorded build id is {theirs}, and this \
-             file's is {}; give the binary that was recorded, or record this one",
-            binary.build_id.as_deref().unwrap_or_default()
-        );
-    }
-    if stats.unused(SkipReason::CodeMismatch) > 0 {
-        bail!(
-            "the addresses in {inputs} do not fit the code of {name}, so they are of another build; \
-             give the binary that was recorded, or record this one"
-        );
-    }
+    let recorded_ids: Vec<_> = report.missing_builds(binary).into_iter().map(String::from).collect();
+    bail!(if !recorded_ids.is_empty() {
+        let build_id = binary.build_id.clone().unwrap_or_default();
+        JobError::OtherBuildId { inputs, binary: path, build_id, recorded_ids }
+    } else if stats.unused(SkipReason::CodeMismatch) > 0 {
+        JobError::OtherCode { inputs, binary: path }
+    } else {
+        let instead = whereabouts(job, stats);
+        JobError::NoSamples { inputs, binary: path, has_other_binaries: binaries.len() > 1, instead }
+    })
+}
+
+/// Tells where the samples went, for a binary that got none.
+fn whereabouts(job: &Job, stats: &SampleStats) -> Whereabouts {
     let mut objects: Vec<_> = stats.other_objects.iter().collect();
     objects.sort_by_key(|&(path, &samples)| Reverse(recording::prominence(path.as_bytes(), samples)));
-    let programs: Vec<_> = objects
-        .iter()
-        .map(|(path, _)| path.as_str())
-        .filter(|path| path.starts_with('/') && recording::file_to_give(path).is_some())
-        .collect();
-    let cause = match (objects.first().map(|&(path, &samples)| (path.as_str(), samples)), job.pid) {
-        _ if job.unsymbolized_profile.is_some() => {
-            "give the binary and the address options that it was made with".to_owned()
-        }
-        _ if stats.read == 0 => "there are none at all, so record for longer or with a shorter period".to_owned(),
-        (None, Some(pid)) => format!("process {pid} has no usable samples, so check --pid"),
-        (Some((SampleStats::UNMAPPED, _)), Some(pid)) => {
-            format!("no mapping of process {pid} covers their addresses, so check --pid")
-        }
-        (Some((SampleStats::UNMAPPED, _)), None) => {
-            "no mapping covers their addresses, so keep perf's mmap records (for perf script, --show-mmap-events)"
-                .to_owned()
-        }
-        (Some((object, _)), _) if stats.matched_by_name && programs.first() == Some(&object) => format!(
-            "without build ids it is matched by file name, and the recorded programs are {}; \
-             give one of those, or this binary under its recorded name",
-            programs[..programs.len().min(MAX_LISTED)].join(", ")
-        ),
-        (Some((object, _)), _) => match recording::file_to_give(object) {
-            Some(file) => format!("they are in {object}, so give {file} with --binary, or record this program"),
-            None => format!("most are in {object}, so record this program"),
+    let objects = objects.into_iter().map(|(path, _)| path.as_str());
+    let is_program =
+        |path: &&str| matches!(ObjectOrigin::of(path), ObjectOrigin::File | ObjectOrigin::CompressedModule);
+    match (objects.clone().next(), job.pid) {
+        _ if job.unsymbolized_profile.is_some() => Whereabouts::OutsideUnsymbolizedProfile,
+        _ if stats.read == 0 => Whereabouts::NoneRecorded,
+        (None, Some(pid)) => Whereabouts::OtherProcesses { pid },
+        (None, None) => Whereabouts::Unknown,
+        (Some(SampleStats::UNMAPPED), Some(pid)) => Whereabouts::UnmappedInProcess { pid },
+        (Some(SampleStats::UNMAPPED), None) => Whereabouts::Unmapped,
+        (Some(object), _) if stats.matched_by_name && is_program(&object) => Whereabouts::OtherNames {
+            programs: objects.filter(is_program).take(MAX_LISTED).map(String::from).collect(),
         },
-        (None, None) => "`profgen inspect` shows what was recorded".to_owned(),
-    };
-    let others = if binaries.len() > 1 { " or the other binaries" } else { "" };
-    bail!("no samples in {inputs} are in {name}{others}; {cause}")
+        (Some(object), _) if ObjectOrigin::of(object) == ObjectOrigin::Memory => {
+            Whereabouts::OutsideFiles { object: object.into() }
+        }
+        (Some(object), _) => Whereabouts::OtherFile { object: object.into() },
+    }
 }
 
 /// For the counts of the unsymbolized profile at `path`, which does not say what binary it is of.
 pub(super) fn require_fit(binary: &Binary<'_>, path: &Path, part: &RawCounts) -> Result<()> {
     ensure!(
         counts::counts_match_code(binary, std::slice::from_ref(part)),
-        "the addresses in {} do not fit the code of {}; give the binary that it was made from, \
-         and the same --use-offset and --use-first-loadable-segment-as-base",
-        path.display(),
-        binary.path().display()
+        CountsError::UnsymbolizedOfOtherCode { path: path.into(), binary: binary.path().into() }
     );
     Ok(())
 }
 
 /// Calls and frames are told by where functions start, so stacks counted without symbols would come out differently.
 pub(super) fn require_symbols(binary: &Binary<'_>) -> Result<()> {
-    ensure!(
-        binary.has_symbol_table(),
-        "{} has no symbols, which are needed to count call stacks; give the unstripped binary or --debug-binary, \
-         or add --ignore-stack-samples",
-        binary.path().display()
-    );
+    ensure!(binary.has_symbol_table(), JobError::NoSymbolsForStacks { binary: binary.path().into() });
     Ok(())
 }
 
@@ -189,10 +153,7 @@ pub(super) fn require_sizes(binary: &Binary<'_>, path: &Path, profile: &Profile,
     }
     ensure!(
         known >= MIN_SIZED_SHARE * all,
-        "{} has debug info for almost none of the functions in {}, so their sizes are unknown; give the binary that \
-         was profiled, or measure functions in records with --use-context-cost-for-preinliner=0",
-        binary.path().display(),
-        path.display()
+        JobError::SizesUnknown { binary: binary.path().into(), profile: path.into() }
     );
     Ok(())
 }
@@ -211,41 +172,29 @@ impl Job {
 }
 
 pub(super) fn require_debug_info(binary: &Binary<'_>, coverage: &Coverage) -> Result<()> {
-    let name = binary.path().display();
     let missing = coverage.gaps.iter().filter_map(|(gap, share)| match gap {
         Gap::MissingFile(path) => Some((path, share)),
         Gap::Symbol(_) => None,
     });
     let share: f64 = missing.clone().map(|(_, share)| share).sum();
-    if let Some((path, _)) = missing.clone().next().filter(|_| share >= HOT_SHARE) {
-        let others = match missing.count() - 1 {
-            0 => String::new(),
-            more => format!(" and {more} more"),
-        };
-        bail!(
-            "the split debug info for {:.0}% of the sampled code in {name} is missing or from another build: {}{others}; \
-             restore the .dwo files, put {name}.dwp beside the binary, or give the package with --dwp",
-            100.0 * share,
-            path.display()
-        );
+    if share >= HOT_SHARE {
+        let files = missing.map(|(path, _)| path.into()).collect();
+        bail!(JobError::SplitDebugInfoMissing { binary: binary.path().into(), share, files });
     }
     if !coverage.is_usable() {
         binary.require_debug_info_after_bolt()?;
     }
     ensure!(
         coverage.is_usable(),
-        "almost none of the sampled code in {name} has debug info or pseudo probes; build it with {}, or give its \
-         debug file with --debug-binary, which takes one binary at a time",
-        binary.signed_compilers().advise(Compiler::debug_info_flags)
+        JobError::NoDebugInfo { binary: binary.path().into(), compilers: binary.signed_compilers() }
     );
     Ok(())
 }
 
 pub(super) fn require_counts(binary: &Binary<'_>, profile: &Profile, losses: &Losses) -> Result<()> {
-    let remedy = match losses.trimmed_functions {
-        0 => "too few samples fell in code with debug info, so record for longer",
-        _ => "trimming removed all, so lower the thresholds or leave out --trim-cold-profile",
-    };
-    ensure!(profile.has_counts(), "the profile of {} would be empty; {remedy}", binary.path().display());
+    ensure!(
+        profile.has_counts(),
+        JobError::EmptyProfile { binary: binary.path().into(), was_trimmed: losses.trimmed_functions > 0 }
+    );
     Ok(())
 }

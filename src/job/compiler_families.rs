@@ -7,6 +7,7 @@ use crate::binary::Binary;
 use crate::compiler::gcc::GcovVersion;
 use crate::compiler::{Compiler, Compilers};
 use crate::counts::{Counts, Edge};
+use crate::error::JobError;
 
 impl Run<'_> {
     /// The job's options, with the reader of the binary at `index`.
@@ -33,8 +34,7 @@ impl Run<'_> {
         ensure!(
             job.measure_stages.is_none()
                 || self.compiler_families.iter().all(|&compiler_family| compiler_family == CompilerFamily::Llvm),
-            "GCC built the sampled code, and --report reads only LLVM's formats; use --stats instead, \
-             or add --format=extbinary for a profile that GCC cannot read"
+            JobError::StagesForGcc
         );
         Ok(())
     }

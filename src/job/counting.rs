@@ -5,6 +5,7 @@ use anyhow::{Context, Result, anyhow};
 use super::{BinaryReport, CompilerFamily, RecordingReport, Run, checks};
 use crate::context::{Input, Stacks, unsymbolized};
 use crate::counts::{self, BinaryCounts, CountOptions, Counts, Method, partial};
+use crate::error::{CountsError, FileError};
 use crate::flow;
 use crate::profile::TreeKind;
 use crate::recording::ReadOptions;
@@ -26,11 +27,10 @@ impl<'a> Run<'a> {
                 let text = self
                     .storage
                     .read(path)
-                    .map_err(|error| anyhow!("cannot read {}: {error}; check the path", path.display()))?;
+                    .map_err(|error| anyhow!(FileError::Unreadable { path: path.into(), error }))?;
                 let part;
-                (part, stacks) = unsymbolized::decode(&binaries[0], text, job.address_base).with_context(|| {
-                    format!("{} is not an unsymbolized profile, as --skip-symbolization writes", path.display())
-                })?;
+                (part, stacks) = unsymbolized::decode(&binaries[0], text, job.address_base)
+                    .with_context(|| CountsError::NotUnsymbolized { path: path.into() })?;
                 checks::require_fit(&binaries[0], path, &part)?;
                 has_unsymbolized_counts = !part.edges.is_empty();
                 totals[0].counts.add(vec![part]);

@@ -29,8 +29,9 @@ pub use crate::context::{CompilerFamily, Coverage, Gap, Options as ContextOption
 use crate::context::{Input, unsymbolized};
 use crate::counts::partial;
 pub use crate::counts::{Method, SampleStats, SkipReason};
+use crate::error::JobError;
 use crate::profile::{Profile, WriteOptions};
-pub use crate::recording::{Source, file_to_give, name_of as input_name};
+pub use crate::recording::{ObjectOrigin, Source};
 use crate::storage::Storage;
 
 /// Makes a profile for each binary that has samples, or one for all. Work is done on the current rayon pool.
@@ -68,7 +69,7 @@ pub struct Generated {
 pub fn save_counts(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report)> {
     ensure!(
         job.unsymbolized_profile.is_none() && job.sample_profile.is_none() && job.data_access_trace.is_none(),
-        "saved counts cannot hold a profile or vtable counts; give --save-counts only recordings and other saved counts"
+        JobError::CannotSaveCounts
     );
     let storage = Storage::default();
     let mut run = Run::start(job, &DebugOptions { symbols_suffice: true, ..job.debug.clone() }, &storage, observer)?;
@@ -80,7 +81,7 @@ pub fn save_counts(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report
 
 /// Counts the recordings, and returns the text of an unsymbolized profile.
 pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report)> {
-    ensure!(job.binaries.len() == 1, "an unsymbolized profile is of one binary; give --binary once");
+    ensure!(job.binaries.len() == 1, JobError::NeedsOneBinary { result: "an unsymbolized profile" });
     let storage = Storage::default();
     let mut run = Run::start(job, &job.debug, &storage, observer)?;
     let input = run.count()?.remove(0);

@@ -8,6 +8,7 @@ use super::{BinaryReport, CompilerFamily, Generated, Job, Mode, Run, Stage, Symb
 use crate::compiler::Compiler;
 use crate::context::{self, BinaryFacts, Input, Purpose, Stacks, WantedFacts};
 use crate::counts;
+use crate::error::{JobError, ProfileError};
 use crate::preinline::{self, Request};
 use crate::profile::{
     self, FinishOptions, Format, GcovVersion, Profile, ProfileFile, Thresholds, TreeKind, WriteOptions,
@@ -54,7 +55,7 @@ impl<'a> Run<'a> {
         checks::require_debug_info(binary, &map.coverage)?;
         ensure!(
             job.data_access_trace.is_none() || (!map.by_probe && input.tree_kind(&options) == TreeKind::Nested),
-            "vtable counts need a flat profile by line; add --ignore-stack-samples and --use-dwarf-correlation"
+            JobError::VtablesNeedFlatLines
         );
         report.coverage = map.coverage.clone();
         if map.coverage.compilers.notable().next().is_some() {
@@ -68,7 +69,7 @@ impl<'a> Run<'a> {
         let file = self.phases.time("read profile", || ProfileFile::read_legal(path))?;
         let uncut_summary = file.uncut_summary();
         let ProfileFile { profile: raw, losses, symbol_list, partial, .. } = file;
-        ensure!(raw.has_counts(), "the profile {} has no counts; make it again from a recording", path.display());
+        ensure!(raw.has_counts(), ProfileError::NoCounts { path: path.into() });
         self.report.binaries[0].losses += losses;
         let options = self.job.preinliner.as_ref().filter(|_| raw.tree_kind == TreeKind::Contexts);
         let binary = &self.binaries[0];
@@ -165,12 +166,10 @@ impl<'a> Run<'a> {
         let (profiles, options): (Vec<_>, Vec<_>) =
             parts.into_iter().map(|part| (part.profile, part.write_options)).unzip();
         let (format, vtables) = (options[0].format, options.iter().any(|options| options.vtables));
-        ensure!(
-            options.iter().all(|options| options.format == format),
-            "the binaries were built by GCCs that read different formats; give -o a directory, or --gcov-version"
-        );
+        ensure!(options.iter().all(|options| options.format == format), JobError::MixedGcovVersions);
         let merged = self.phases.time("merge profiles", || profile::merge(profiles));
-        let (mut profile, losses) = merged.context("the binaries cannot share one profile; give -o a directory")?;
+        let (mut profile, losses) =
+            merged.map_err(|conflict| JobError::CannotShareProfile { conflict: conflict.to_string() })?;
         if must_unmark {
             profile::unmark_preinlined(&mut profile);
         }
@@ -187,13 +186,10 @@ impl<'a> Run<'a> {
 /// For GCC, the version of its format: the chosen one, or what the GCC that built the sampled code reads.
 fn gcov_version(compiler_family: CompilerFamily, binary: &BinaryReport) -> Result<Option<GcovVersion>> {
     let CompilerFamily::Gcc(chosen) = compiler_family else { return Ok(None) };
-    chosen.or(binary.compilers.main_gcc().map(GcovVersion::of_release)).map(Some).with_context(|| {
-        format!(
-            "GCC did not build most of the sampled code in {}, so the version of its format is unknown; \
-             leave out --format=gcc, or give --gcov-version (1 up to GCC 11, 2 for 12 to 15, 3 from 16)",
-            binary.path.display()
-        )
-    })
+    chosen
+        .or(binary.compilers.main_gcc().map(GcovVersion::of_release))
+        .map(Some)
+        .with_context(|| JobError::GcovVersionUnknown { binary: binary.path.clone() })
 }
 
 /// What a policy that follows the compiler needs of the pre-inliner and of the steps after it.

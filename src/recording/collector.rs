@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 
 use super::event::{Suitability, UNNAMED};
 use super::{AddressSpace, EventInfo, Overview, ReadOptions, Sample, SampleSink};
+use crate::error::RecordingError;
 
 pub(super) struct Request<'a, S> {
     pub options: ReadOptions<'a>,
@@ -171,7 +172,10 @@ pub(super) fn check_wanted_event<'a>(
     let usable = events.filter(|event| event.suitability(None).is_some() && event.name != UNNAMED);
     let names: Vec<&str> = usable.map(|event| event.name.as_str()).collect();
     if names.is_empty() {
-        bail!("it does not name its events; leave out --event, or add `event` to the fields of `perf script -F`");
+        bail!(RecordingError::EventsUnnamed);
     }
-    bail!("it has no event `{wanted}`; pass one of these to --event: {}", names.join(", "))
+    bail!(RecordingError::NoSuchEvent {
+        wanted: wanted.to_owned(),
+        recorded: names.iter().map(ToString::to_string).collect()
+    })
 }

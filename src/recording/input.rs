@@ -12,6 +12,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 
+use crate::error::RecordingError;
 use crate::storage;
 
 /// Small enough to stay in a core's cache between being read and being decoded.
@@ -33,14 +34,14 @@ pub(super) fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", name_of(path))
 }
 
-/// Names a kind of file that is sometimes passed by mistake, with the remedy.
-pub(super) fn describe_foreign_file(start: &[u8]) -> Option<&'static str> {
+/// Names a kind of file that is sometimes passed by mistake.
+pub(super) fn describe_foreign_file(start: &[u8]) -> Option<RecordingError> {
     if start.is_empty() {
-        Some("it is empty; check that perf ran and wrote its output there")
+        Some(RecordingError::Empty)
     } else if start.starts_with(b"\x7fELF") {
-        Some("it is an ELF file, not a recording; pass it as --binary")
+        Some(RecordingError::IsElf)
     } else if storage::is_compressed(start) {
-        Some("it is a compressed file; decompress it first, or through a pipe")
+        Some(RecordingError::Compressed)
     } else {
         None
     }

@@ -74,13 +74,28 @@ fn is_library(path: &[u8]) -> bool {
     path.ends_with(b".so") || path.contains_str(".so.")
 }
 
-/// What to pass as the binary for the object at `path`, in words, if a file holds its code.
-pub fn file_to_give(path: &str) -> Option<&'static str> {
-    match path.as_bytes() {
-        KERNEL_NAME => Some("the kernel's vmlinux"),
-        path if !path.starts_with(b"/") || is_anonymous(path) => None,
-        path if is_module(path) && !path.ends_with(b".ko") => Some("a decompressed copy"),
-        _ => Some("that"),
+/// What holds the code of an object that a recording names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObjectOrigin {
+    /// The file at the recorded path.
+    File,
+    /// The kernel's vmlinux.
+    Kernel,
+    /// A kernel module, once it is decompressed.
+    CompressedModule,
+    /// No file does, as with code that a JIT compiler made.
+    Memory,
+}
+
+impl ObjectOrigin {
+    /// Tells the kind from the name that perf recorded.
+    pub fn of(name: &str) -> Self {
+        match name.as_bytes() {
+            KERNEL_NAME => Self::Kernel,
+            path if !path.starts_with(b"/") || is_anonymous(path) => Self::Memory,
+            path if is_module(path) && !path.ends_with(b".ko") => Self::CompressedModule,
+            _ => Self::File,
+        }
     }
 }
 

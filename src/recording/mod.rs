@@ -27,7 +27,7 @@ pub use data_access::{Place, read_data_accesses};
 pub use event::{EventInfo, EventKind};
 pub use input::name_of;
 pub use inspection::{Inspection, ObjectSamples, inspect};
-pub use mapped_object::{BuildId, Object, ObjectKind, file_to_give, prominence};
+pub use mapped_object::{BuildId, Object, ObjectKind, ObjectOrigin, prominence};
 pub use sample::{BranchEntry, RuntimeAddress, Sample, StackCopy};
 
 /// Decodes `source` on the current rayon pool, and hands the samples of one event to sinks.

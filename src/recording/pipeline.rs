@@ -11,7 +11,7 @@ use std::thread::{self, ThreadId};
 use anyhow::{Error, Result, ensure};
 
 use super::input::{Block, Input};
-use crate::storage;
+use crate::error::FileError;
 
 /// How many chunks may wait for each worker, so that it is likely to find one of its own.
 const CHUNKS_PER_WORKER: usize = 4;
@@ -62,7 +62,7 @@ pub(super) fn run<F: Framer, W: Send>(
         }
         work(&mut own[0]);
     });
-    ensure!(!input.has_changed(), storage::CHANGED);
+    ensure!(!input.has_changed(), FileError::Changed);
     let error = pipeline.lock().error.take();
     error.map_or_else(|| Ok(workers.into_iter().flatten().collect()), Err)
 }

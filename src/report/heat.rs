@@ -8,6 +8,7 @@ use crate::cfg::{Block, Graph, Graphs};
 use crate::collections::Groups;
 use crate::context::{self, Bound, Bounds, Input};
 use crate::counts::Edge;
+use crate::error::{JobError, ReportError};
 use crate::job::{self, Job};
 use crate::profile::ProfileFile;
 use crate::storage::Storage;
@@ -53,16 +54,19 @@ enum Source {
 impl<'b, 'a> Heat<'b, 'a> {
     /// Makes a `report` on the one binary of `job`, by its sample profile or else by its recordings.
     pub fn with<T>(job: &Job, report: impl FnOnce(&Heat<'_, '_>) -> Result<T>) -> Result<T> {
-        let [binary] = &job.binaries[..] else { bail!("execution counts are of one binary; give --binary once") };
+        let [binary] = &job.binaries[..] else {
+            bail!(JobError::NeedsOneBinary { result: "a report on execution counts" })
+        };
         let storage = Storage::default();
         let result = if let Some(path) = &job.sample_profile {
             let file = ProfileFile::read(path)?;
             let opened = Binary::open(&storage, binary, &job.debug, job.is_kernel)?;
             report(&Heat::of_profile(&opened, &file).map_err(|error| {
-                let (path, binary) = (path.display(), binary.display());
-                anyhow!(
-                    "cannot lay {path} over {binary}: {error:#}; give the binary that was profiled, with its debug info"
-                )
+                anyhow!(ReportError::ProfileOfOtherBinary {
+                    profile: path.into(),
+                    binary: binary.into(),
+                    detail: format!("{error:#}")
+                })
             })?)
         } else {
             let (binary, counts) = job::execution_counts(job, &storage)?;

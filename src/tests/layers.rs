@@ -3,9 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&[&str]; 10] = [
-    &["collections", "demangle", "guid", "hex", "storage"],
+const LAYERS: [&[&str]; 12] = [
+    &["collections", "demangle", "guid", "hex"],
     &["compiler"],
+    &["error"],
+    &["storage"],
     &["binary", "profile", "recording"],
     &["cfg"],
     &["counts"],
@@ -17,7 +19,7 @@ const LAYERS: [&[&str]; 10] = [
 ];
 
 const CLI_LAYERS: [&[&str]; 7] = [
-    &["llvm_syntax", "numbers", "progress", "signals", "stray_word", "units"],
+    &["llvm_syntax", "numbers", "progress", "remedies", "signals", "stray_word", "units"],
     &["allocator", "budget", "lock", "output", "text"],
     &["size_report", "stats"],
     &["arguments"],

@@ -12,6 +12,7 @@ use object::ObjectSection;
 
 use super::elf::{CodeRelocation, Elf};
 use super::{AddressMap, Architecture, CodeAddress, Flow, Instruction, Symbols, image};
+use crate::error::BinaryError;
 
 /// About the size of a function, so that finding the span of an address takes a step or two.
 const BUCKET_BYTES: usize = 512;
@@ -129,9 +130,8 @@ impl<'a> Code<'a> {
         let (mut sections, mut plt) = (Vec::new(), Vec::new());
         for (address, section) in headers.code_sections() {
             let name = section.name_bytes().unwrap_or_default();
-            let bytes = elf
-                .loaded_bytes(&section)
-                .with_context(|| format!("{} is truncated; copy it again", elf.path.display()))?;
+            let bytes =
+                elf.loaded_bytes(&section).with_context(|| BinaryError::Truncated { path: elf.path.to_path_buf() })?;
             let start = address_map.code_address(address);
             let last = address_map.code_address(address.wrapping_add(bytes.len() as u64).wrapping_sub(1));
             let is_loaded =

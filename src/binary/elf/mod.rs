@@ -15,6 +15,7 @@ use object::{
 use object::{Relocation, RelocationKind, RelocationTarget};
 use rayon::prelude::*;
 
+use crate::error::{BinaryError, FileError};
 use crate::storage::{self, FileId, Storage};
 
 /// Zlib packs at most 1032 to 1; real debug sections are nearer 5 to 1.
@@ -42,21 +43,20 @@ pub(super) struct CodeRelocation {
 
 impl<'a> Elf<'a> {
     pub fn open(storage: &'a Storage, path: &Path) -> Result<Self> {
-        let name = path.display();
         let (bytes, id) =
-            storage.read_with_id(path).map_err(|error| anyhow!("cannot read {name}: {error}; check the path"))?;
+            storage.read_with_id(path).map_err(|error| anyhow!(FileError::Unreadable { path: path.into(), error }))?;
         match bytes {
             [0x7f, b'E', b'L', b'F', 2, 1, ..] => {}
             [0x7f, b'E', b'L', b'F', _, _, ..] => {
-                bail!("{name} is a 32-bit or big-endian ELF file; only x86-64 and AArch64 binaries are supported")
+                bail!(BinaryError::UnsupportedClass { path: path.into() })
             }
-            [b'P', b'E', b'R', b'F', ..] => bail!("{name} is a perf recording, not an ELF file; give it with --perf"),
-            [b'#', b'!', ..] => bail!("{name} is a script, not an ELF file; give the executable that it starts"),
-            _ if storage::is_compressed(bytes) => bail!("{name} is a compressed file; decompress it first"),
-            _ => bail!("{name} is not an ELF file; give the executable or shared library that was recorded"),
+            [b'P', b'E', b'R', b'F', ..] => bail!(BinaryError::IsRecording { path: path.into() }),
+            [b'#', b'!', ..] => bail!(BinaryError::IsScript { path: path.into() }),
+            _ if storage::is_compressed(bytes) => bail!(BinaryError::Compressed { path: path.into() }),
+            _ => bail!(BinaryError::NotElf { path: path.into() }),
         }
         let file = ElfFile64::parse(bytes)
-            .map_err(|error| anyhow!("{name} is a damaged or truncated ELF file ({error}); copy or build it again"))?;
+            .map_err(|error| anyhow!(BinaryError::Damaged { path: path.into(), detail: error.to_string() }))?;
         let placed_at = if file.kind() == ObjectKind::Relocatable { module::place_sections(&file) } else { Vec::new() };
         Ok(Self { path: path.to_owned(), file, storage, id, placed_at })
     }

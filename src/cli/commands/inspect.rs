@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use profgen::job::{Source, input_name};
+use profgen::job::Source;
 use profgen::report::inspect::{self, EventInfo, EventKind, Inspection};
 
 use crate::cli::text::Column::{Left, Right};
 use crate::cli::text::{print, table};
-use crate::cli::units::{Count, counted, number, percent, quoted};
+use crate::cli::units::{Count, counted, input_name, number, percent, quoted};
 
 const MAX_OBJECTS: usize = 20;
 

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use profgen::job::{self, Job, Report, SkipReason, Source};
+use profgen::job::{Job, ObjectOrigin, Report, SkipReason, Source};
 
 use super::{MAX_LISTED, is_notable};
+use crate::cli::remedies::file_to_give;
 use crate::cli::units::{counted, percent, quoted};
 
 pub fn note(job: &Job, report: &Report, is_detailed: bool) -> Option<String> {
@@ -28,19 +29,18 @@ pub fn note(job: &Job, report: &Report, is_detailed: bool) -> Option<String> {
 /// A run of its own always works. In this one, the object might be of another kind or compiler than the binaries.
 fn remedy(job: &Job, object: &str) -> String {
     let path = Path::new(object);
-    let file = match job::file_to_give(object) {
-        None => return String::new(),
-        Some("that") if path.is_file() && !job.can_profile(path) => {
+    let origin = ObjectOrigin::of(object);
+    let Some(mut file) = file_to_give(origin) else { return String::new() };
+    if origin == ObjectOrigin::File {
+        if !path.is_file() {
+            file = "a copy of that";
+        } else if !job.can_profile(path) {
             return ", which has no debug info here; to profile it too, build it with debug info and record again"
                 .to_owned();
+        } else if let Some(command) = command(job, path) {
+            return format!("; to profile it too, run `{command}`");
         }
-        Some("that") if path.is_file() => match command(job, path) {
-            Some(command) => return format!("; to profile it too, run `{command}`"),
-            None => "that",
-        },
-        Some("that") => "a copy of that",
-        Some(file) => file,
-    };
+    }
     format!("; to profile it too, give the recordings to another run, and {file} with --binary")
 }
 

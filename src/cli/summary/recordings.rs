@@ -1,8 +1,9 @@
 //! Notes on the recordings themselves, whichever binary they are of.
 
-use profgen::job::{self, RecordingReport, Report};
+use profgen::job::{RecordingReport, Report};
 
 use super::MAX_LISTED;
+use crate::cli::units::input_name;
 
 pub fn notes(report: &Report, is_detailed: bool) -> Vec<String> {
     let notes: Vec<_> = report.recordings.iter().flat_map(recording_notes).collect();
@@ -15,7 +16,7 @@ pub fn notes(report: &Report, is_detailed: bool) -> Vec<String> {
 }
 
 fn recording_notes(RecordingReport { path, overview }: &RecordingReport) -> Vec<String> {
-    let path = job::input_name(path);
+    let path = input_name(path);
     let mut lines: Vec<_> = overview.notes.iter().map(|note| format!("note: {path}: {note}")).collect();
     if overview.cut_short {
         lines.push(format!(

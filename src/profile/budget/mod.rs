@@ -21,6 +21,7 @@ use serde::Serialize;
 use super::format::{Sections, encode, encode_with_summary};
 use super::summary::Summary;
 use super::{Format, Profile, WriteOptions};
+use crate::error::ProfileError;
 use ranking::{Ranking, Selection};
 
 /// The search ends once this share of the budget is used.
@@ -76,10 +77,7 @@ pub struct Fit {
 
 /// The contents of a profile file of at most `budget.max_bytes`. What `options` ask for is always done.
 pub fn fit(profile: &Profile, budget: Budget, options: &WriteOptions) -> Result<(Vec<u8>, Fit)> {
-    ensure!(
-        !profile.traits.for_gcc && !matches!(options.format, Format::Gcc(_)),
-        "a size budget works only for LLVM's formats; for a smaller GCC profile use --trim-cold-profile"
-    );
+    ensure!(!profile.traits.for_gcc && !matches!(options.format, Format::Gcc(_)), ProfileError::BudgetForGcc);
     // The compiler takes its hot and cold thresholds from the summary. That of the whole profile keeps them in place.
     let summary = options.uncut_summary.unwrap_or_else(|| Summary::of(profile, options.summary_per_context));
     let fit = Fit { max_bytes: budget.max_bytes, counts_kept: 1.0, ..Fit::default() };
@@ -189,14 +187,11 @@ impl Fitter<'_> {
 
     fn smallest(&self, ranking: &Ranking) -> Result<Trial> {
         let max_bytes = self.fit.max_bytes;
-        let Some(selection) = ranking.cheapest() else {
-            bail!("the profile has no counts, and does not fit in {max_bytes} bytes; make it again from a recording")
-        };
+        let Some(selection) = ranking.cheapest() else { bail!(ProfileError::BudgetWithoutCounts { max_bytes }) };
         let trial = self.trial(ranking, &selection)?;
         ensure!(
             trial.bytes.len() as u64 <= max_bytes,
-            "no profile fits in {max_bytes} bytes: one with a single function takes {}; raise --max-size",
-            self.fit.full_bytes.min(trial.bytes.len() as u64)
+            ProfileError::BudgetTooSmall { max_bytes, needed_bytes: self.fit.full_bytes.min(trial.bytes.len() as u64) }
         );
         Ok(trial)
     }

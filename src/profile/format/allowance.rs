@@ -4,10 +4,11 @@
 //! table of deep contexts unpacks to hundreds of times its size and costs next to nothing.
 
 use std::cell::Cell;
-use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
+
+use crate::error::ProfileError;
 
 /// Real profiles take about 100, and no file without compression can take this much.
 const MAX_BYTES_PER_FILE_BYTE: u64 = 500;
@@ -47,7 +48,10 @@ impl Allowance {
     }
 
     pub fn spend(&self, bytes: u64) -> Result<()> {
-        ensure!(self.spent.fetch_add(bytes, Relaxed) + bytes <= self.limit, Exceeded { limit: self.limit });
+        ensure!(
+            self.spent.fetch_add(bytes, Relaxed) + bytes <= self.limit,
+            ProfileError::UnpacksTooLarge { limit: self.limit }
+        );
         Ok(())
     }
 }
@@ -63,22 +67,5 @@ impl Meter<'_> {
     pub fn spend(&self, bytes: u64) -> Result<()> {
         self.unpaid.set(self.unpaid.get() + bytes);
         if self.unpaid.get() < BATCH { Ok(()) } else { self.allowance.spend(self.unpaid.take()) }
-    }
-}
-
-/// The error for a file that goes beyond its allowance. It need not be damaged.
-#[derive(Debug)]
-pub struct Exceeded {
-    limit: u64,
-}
-
-impl fmt::Display for Exceeded {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            formatter,
-            "unpacked, it would take over {} MiB of memory, the limit for a file of its size; if it is a real profile, \
-             make it again without compression",
-            self.limit >> 20
-        )
     }
 }

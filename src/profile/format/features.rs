@@ -5,8 +5,7 @@
 use anyhow::{Result, bail};
 
 use super::binary::{Cursor, READABLE_VERSIONS, flag, section};
-
-const AS_TEXT: &str = "convert it with `llvm-profdata merge --sample --text`, of the LLVM that wrote it";
+use crate::error::ProfileError;
 
 /// `bytes` follow the magic number. Damage is left for the reader to find.
 pub(super) fn require_known(bytes: &[u8]) -> Result<()> {
@@ -14,10 +13,10 @@ pub(super) fn require_known(bytes: &[u8]) -> Result<()> {
     let mut input = Cursor(bytes);
     match input.number() {
         Ok(COMPOSITE_VERSION) => {
-            bail!("it has version 105, for composite profiles, which profgen does not read; {AS_TEXT}")
+            bail!(ProfileError::Composite)
         }
         Ok(version) if version > *READABLE_VERSIONS.end() => {
-            bail!("it has version {version}, which profgen does not read; {AS_TEXT}")
+            bail!(ProfileError::UnknownVersion { version })
         }
         _ => {}
     }
@@ -27,17 +26,16 @@ pub(super) fn require_known(bytes: &[u8]) -> Result<()> {
             if size == 0 {
                 continue;
             }
-            bail!("it has a section of the unknown type {kind}; {AS_TEXT}")
+            bail!(ProfileError::UnknownSection { kind })
         };
-        let (feature, option) = match (kind, flags & !(known | flag::COMPRESSED | flag::FLAT)) {
-            (_, 0) => continue,
+        match (kind, flags & !(known | flag::COMPRESSED | flag::FLAT)) {
+            (_, 0) => {}
             (section::NAMES, flag::NAMES_EYTZINGER) | (section::OFFSETS, flag::OFFSETS_EYTZINGER) => {
-                ("indexed tables in the Eytzinger layout", "--md5-indexed-tables")
+                bail!(ProfileError::EytzingerTables)
             }
-            (section::SYMBOL_LIST, flag::SYMBOL_LIST_MD5) => ("a symbol list of MD5 hashes", "--md5-prof-sym-list"),
-            (_, unknown) => bail!("its section of type {kind} has the unknown flags {unknown:#x}; {AS_TEXT}"),
-        };
-        bail!("it has {feature}, which profgen does not read; make it again without llvm-profdata's {option}");
+            (section::SYMBOL_LIST, flag::SYMBOL_LIST_MD5) => bail!(ProfileError::HashedSymbolList),
+            (_, flags) => bail!(ProfileError::UnknownSectionFlags { kind, flags }),
+        }
     }
     Ok(())
 }

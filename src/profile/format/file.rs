@@ -9,6 +9,7 @@ use super::draft::assemble;
 use super::text_reader::BYTE_ORDER_MARK;
 use super::{Format, Section, parse};
 use crate::demangle::demangle;
+use crate::error::ProfileError;
 use crate::profile::summary::Summary;
 use crate::profile::{Losses, Profile};
 use crate::storage::Storage;
@@ -56,11 +57,10 @@ impl ProfileFile {
         let file = Self::read(path)?;
         let Profile { shape, names, .. } = &file.profile;
         if let Some(node) = shape.par_nodes().find_first(|&node| file.profile.has_illegal_offset(node)) {
-            bail!(
-                "the profile {} has a line offset above 65535, in {}, which LLVM refuses; make it again, or remove that line",
-                path.display(),
-                demangle(names.text(shape.label(node).name))
-            );
+            bail!(ProfileError::LineOffsetTooLarge {
+                path: path.into(),
+                function: demangle(names.text(shape.label(node).name)).to_string()
+            });
         }
         Ok(file)
     }

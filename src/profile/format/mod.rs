@@ -29,6 +29,7 @@ pub(super) use sections::Sections;
 use self::draft::{Contents, Parsed, assemble};
 use super::summary::Summary;
 use super::{Losses, Profile, TreeKind};
+use crate::error::ProfileError;
 
 /// The format of a profile file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,16 +81,12 @@ pub(super) fn encode_with_summary(
     summary: Option<&Summary>,
 ) -> Result<Vec<u8>> {
     match (profile.traits.for_gcc, matches!(options.format, Format::Gcc(_))) {
-        (true, false) => bail!("the profile was made for GCC, and LLVM would misread it; write it in GCC's format"),
-        (false, true) => bail!("the profile was made for LLVM, and GCC would misread it; make it with --format=gcc"),
+        (true, false) => bail!(ProfileError::MadeForGcc),
+        (false, true) => bail!(ProfileError::MadeForLlvm),
         _ => {}
     }
-    let remedy = "use --format=extbinary";
     // The compiler would take the hashes for names, and find no function.
-    ensure!(
-        options.format == Format::ExtBinary || profile.names.hashed().is_none(),
-        "the profile has MD5 hashes in place of names, which only the extensible binary format can hold; {remedy}"
-    );
+    ensure!(options.format == Format::ExtBinary || profile.names.hashed().is_none(), ProfileError::HashesNeedExtBinary);
     spelling::require_lossless(profile, options)?;
     match options.format {
         Format::Text => {
@@ -97,13 +94,13 @@ pub(super) fn encode_with_summary(
             let depth = profile.shape.nodes().next_back().map_or(0, |last| profile.shape.ancestry(last).count());
             ensure!(
                 profile.tree_kind == TreeKind::Contexts || depth <= MAX_TEXT_DEPTH,
-                "the profile's inlinees are {depth} deep, and text is limited to {MAX_TEXT_DEPTH}; {remedy}"
+                ProfileError::TooDeepForText { depth, limit: MAX_TEXT_DEPTH }
             );
             Ok(text_writer::write(profile, summary))
         }
         Format::Binary => {
-            ensure!(!profile.traits.probes, "the raw binary format cannot hold a pseudo-probe profile; {remedy}");
-            ensure!(profile.tree_kind == TreeKind::Nested, "the raw binary format cannot hold contexts; {remedy}");
+            ensure!(!profile.traits.probes, ProfileError::ProbesInRawBinary);
+            ensure!(profile.tree_kind == TreeKind::Nested, ProfileError::ContextsInRawBinary);
             Ok(binary_writer::write_raw(profile, summary))
         }
         Format::Gcc(version) => Ok(gcc::write(profile, version)),
@@ -122,17 +119,17 @@ pub fn measure(bytes: &[u8]) -> Result<Footprint> {
 }
 
 fn parse<C: Contents>(bytes: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<Parsed<C>> {
-    let remedy = |error: anyhow::Error| match error.is::<allowance::Exceeded>() {
+    let as_damage = |error: anyhow::Error| match error.is::<ProfileError>() {
         true => error,
-        false => anyhow!("the profile is damaged or cut short ({error:#}); make it again"),
+        false => anyhow!(ProfileError::Damaged { detail: format!("{error:#}") }),
     };
     if let Some(rest) = bytes.strip_prefix(binary::RAW_MAGIC) {
-        binary_reader::read_raw(rest).map_err(remedy)
+        binary_reader::read_raw(rest).map_err(as_damage)
     } else if let Some(rest) = bytes.strip_prefix(binary::EXTENSIBLE_MAGIC) {
         features::require_known(rest)?;
-        binary_reader::read_extensible(bytes).map_err(remedy)
+        binary_reader::read_extensible(bytes).map_err(as_damage)
     } else if gcc::is_start_of_file(bytes) {
-        bail!("it is in GCC's format, which profgen writes but does not read; give a profile made without --format=gcc")
+        bail!(ProfileError::GccFormat)
     } else {
         text_reader::read(bytes, release)
     }

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::text_reader::BYTE_ORDER_MARK;
 use super::{Format, WriteOptions, listing};
 use crate::collections::NodeId;
+use crate::error::ProfileError;
 use crate::profile::{Item, Profile, TreeKind};
 
 /// Where text puts a name.
@@ -42,14 +43,14 @@ pub fn require_lossless(profile: &Profile, options: &WriteOptions) -> Result<()>
         if fits.as_flattened().contains(&false)
             && let Some((name, _)) = profile.shape.par_nodes().find_map_first(misfit)
         {
-            bail!("the name {} would be misread in a text profile; use --format=extbinary", quoted(name));
+            bail!(ProfileError::NameMisreadInText { quoted_name: quoted(name) });
         }
     } else if !(options.md5_names && options.format == Format::ExtBinary) {
         let has_nul = |&name: &_| memchr::memchr(0, names.text(name)).is_some();
         if names.ids().any(|name| has_nul(&name))
             && let Some(name) = listing::used_names(profile, options.vtables, 0).0.into_iter().find(has_nul)
         {
-            bail!("the name {} holds a NUL, so its profile is damaged; make it again", quoted(name));
+            bail!(ProfileError::NulInName { quoted_name: quoted(name) });
         }
     }
     Ok(())

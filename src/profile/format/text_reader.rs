@@ -12,6 +12,7 @@ use super::Format;
 use super::binary::section;
 use super::draft::{Contents, Draft, Extent, Extras, Parsed, Place};
 use crate::collections::Groups;
+use crate::error::ProfileError;
 use crate::profile::summary::Summary;
 use crate::profile::{Attributes, Frame, Header, Item, Location, NameId, Names, Traits, TreeKind};
 
@@ -29,11 +30,7 @@ const PIECE_SIZE: usize = 1 << 22;
 /// `release` is told of each piece of `text` that has been read.
 pub fn read<C: Contents>(file: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<Parsed<C>> {
     let text = file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file);
-    ensure!(
-        !text[..text.len().min(1024)].contains(&0),
-        "this is not an LLVM sample profile in the text (UTF-8), binary or extensible binary format; \
-         give what profgen or llvm-profgen wrote"
-    );
+    ensure!(!text[..text.len().min(1024)].contains(&0), ProfileError::UnknownFormat);
     let first_function = text.lines().find(|line| starts_function(line));
     let tree_kind =
         if first_function.is_some_and(|line| line[0] == b'[') { TreeKind::Contexts } else { TreeKind::Nested };

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::regroup::{Plan, regroup};
 use crate::collections::{Groups, NodeId, add_saturating, coalesce};
+use crate::error::ProfileError;
 use crate::profile::{Entry, Frame, Header, Losses, NameId, Names, Profile, Traits};
 
 /// A function that comes in several versions.
@@ -37,9 +38,9 @@ pub fn merge(profiles: Vec<Profile>) -> Result<(Profile, Losses)> {
 /// Like [`merge`], with each profile's counts multiplied by its weight. It names the conflicts if they cost anything.
 pub fn merge_weighted(parts: Vec<(Profile, u64)>, losses: &mut Losses) -> Result<(Profile, Vec<Conflict>)> {
     let (mut profiles, weights): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-    let Some(first) = profiles.first() else { bail!("there is no profile to merge") };
+    let Some(first) = profiles.first() else { bail!(ProfileError::NothingToMerge) };
     if let Some(conflict) = profiles.iter().find_map(|profile| kind_conflict(first, profile)) {
-        bail!("{conflict}; build and record all binaries alike, or write a profile for each");
+        bail!(ProfileError::MixedKinds { conflict: conflict.to_string() });
     }
     let tree_kind = first.tree_kind;
     let traits = Traits { preinlined: profiles.iter().any(|profile| profile.traits.preinlined), ..first.traits };

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
 use super::fields::word;
+use crate::error::RecordingError;
 use crate::recording::event::MAX_EVENTS;
 use crate::recording::{EventInfo, EventKind};
 
@@ -191,7 +192,7 @@ impl Events {
     }
 
     pub fn add(&mut self, attribute: &[u8], ids: &[u8]) -> Result<()> {
-        ensure!(self.events.len() < MAX_EVENTS, "it has more than {MAX_EVENTS} events; record fewer at a time");
+        ensure!(self.events.len() < MAX_EVENTS, RecordingError::TooManyEvents { limit: MAX_EVENTS });
         let event = Event::parse(attribute);
         self.lacks_times |= !event.has(field::TIME) || event.flags & FLAG_SAMPLE_ID_ALL == 0;
         self.by_id.extend(ids.as_chunks().0.iter().map(|&id| (u64::from_le_bytes(id), self.events.len())));

@@ -15,7 +15,7 @@ use super::{sample, spe};
 use crate::recording::Overview;
 use crate::recording::timeline::Fallback;
 
-pub(super) const SIZE_OVERFLOWED: &str = "A compressed record is too long for its size field, a fault of \
+const SIZE_OVERFLOWED: &str = "A compressed record is too long for its size field, a fault of \
     `perf record -z` that came with perf 6.16; record again without `-z`.";
 
 pub(super) struct Dispatcher {

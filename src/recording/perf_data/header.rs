@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::fields::word;
 use super::metadata::{FEATURE_DIRECTORY, Metadata, USED_FEATURES};
+use crate::error::RecordingError;
 use crate::recording::input::{self, Input};
 
 const PIPE_HEADER_SIZE: usize = 16;
@@ -18,8 +19,6 @@ const FILE_HEADER_SIZE: u64 = 104;
 
 /// Far above any real list of events or build ids.
 const MAX_SECTION_SIZE: u64 = 256 << 20;
-
-const DAMAGED: &str = "its header is damaged or cut short; copy the file again, or record again";
 
 pub(super) struct Recording {
     pub input: Input,
@@ -33,8 +32,7 @@ pub(super) fn open(path: &Path) -> Result<Recording> {
     let mut directory = path.parent().filter(|_| path.ends_with("data"));
     if file.metadata()?.is_dir() {
         directory = Some(path);
-        file = File::open(path.join("data"))
-            .context("it is a directory, but not one that `perf record --threads` wrote; name the perf.data file")?;
+        file = File::open(path.join("data")).context(RecordingError::PlainDirectory)?;
     }
     let mut start = [0; PIPE_HEADER_SIZE];
     let length = input::read_up_to(&file, &mut start)?;
@@ -46,24 +44,24 @@ pub(super) fn open(path: &Path) -> Result<Recording> {
     }
     if !file.metadata()?.is_file() {
         // The build ids and event names of this form come after the samples that need them.
-        file = spool(&start, file).context("cannot copy it to a temporary file; set TMPDIR to a place with room")?;
+        file = spool(&start, file).context(RecordingError::CannotSpool)?;
     }
     open_file(file, directory)
 }
 
 fn check_magic(start: &[u8]) -> Result<()> {
     match start.first_chunk() {
-        Some(b"PERFILE2") => ensure!(start.len() == PIPE_HEADER_SIZE, DAMAGED),
+        Some(b"PERFILE2") => ensure!(start.len() == PIPE_HEADER_SIZE, RecordingError::DamagedHeader),
         Some(b"2ELIFREP") => {
-            bail!("it comes from a big-endian machine; print it with `perf script` and pass that as --perfscript")
+            bail!(RecordingError::BigEndian)
         }
-        Some(b"PERFFILE") => bail!("it is in the format of perf 2.6; record again with a newer perf"),
+        Some(b"PERFFILE") => bail!(RecordingError::ObsoleteFormat),
         _ => match input::describe_foreign_file(start) {
-            Some(description) => bail!(description),
+            Some(error) => bail!(error),
             None if !start.contains(&0) => {
-                bail!("it is not a perf.data file; if it is the output of `perf script`, pass it as --perfscript")
+                bail!(RecordingError::TextAsPerfData)
             }
-            None => bail!("it is not a perf.data file; pass the file that `perf record` wrote"),
+            None => bail!(RecordingError::NotPerfData),
         },
     }
     Ok(())
@@ -79,17 +77,20 @@ fn spool(start: &[u8], mut rest: File) -> io::Result<File> {
 fn open_file(file: File, directory: Option<&Path>) -> Result<Recording> {
     let length = file.metadata()?.len();
     let mut sections = Sections { file: &file, length, budget: MAX_SECTION_SIZE };
-    let header = sections.read(0, FILE_HEADER_SIZE)?.context(DAMAGED)?;
+    let header = sections.read(0, FILE_HEADER_SIZE)?.context(RecordingError::DamagedHeader)?;
     let [entry_size, events_offset, events_size, data_offset, data_size, features] =
         [2, 3, 4, 5, 6, 9].map(|index| word(&header, index).unwrap_or(0));
 
     let mut metadata = Metadata::default();
-    let entries = sections.read(events_offset, events_size)?.context(DAMAGED)?;
+    let entries = sections.read(events_offset, events_size)?.context(RecordingError::DamagedHeader)?;
     // Each entry is an attribute, then the place of its ids.
-    ensure!((64 + 16..=events_size).contains(&entry_size) && data_offset >= FILE_HEADER_SIZE, DAMAGED);
+    ensure!(
+        (64 + 16..=events_size).contains(&entry_size) && data_offset >= FILE_HEADER_SIZE,
+        RecordingError::DamagedHeader
+    );
     for entry in entries.chunks_exact(entry_size as usize) {
         let (attribute, place) = entry.split_at(entry.len() - 16);
-        let ids = sections.read_at(place)?.context(DAMAGED)?;
+        let ids = sections.read_at(place)?.context(RecordingError::DamagedHeader)?;
         Arc::make_mut(&mut metadata.events).add(attribute, &ids)?;
     }
 
@@ -103,10 +104,7 @@ fn open_file(file: File, directory: Option<&Path>) -> Result<Recording> {
         None => features & 1 << FEATURE_DIRECTORY != 0 || !is_complete,
         Some(0) => false,
         Some(1) => true,
-        Some(version) => bail!(
-            "its directory has the unknown layout {version}; record without `--threads`, \
-             or print it with `perf script` and pass that as --perfscript"
-        ),
+        Some(version) => bail!(RecordingError::UnknownDirectoryLayout { version }),
     };
     if let Some(directory) = directory.filter(|_| has_thread_files) {
         parts.extend(thread_files(directory)?);

@@ -23,6 +23,7 @@ use self::schedule::{Pass, Samples};
 use super::collector::{self, Collector, Request};
 use super::timeline::Viewer;
 use super::{Overview, SampleSink, pipeline};
+use crate::error::RecordingError;
 
 pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Result<(Vec<S>, Overview)> {
     let recording = header::open(path)?;
@@ -61,7 +62,10 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
     workers.iter().for_each(|(_, own)| findings.add(own));
     let collectors = workers.into_iter().map(|(collector, _)| collector);
     let (sinks, mut overview) = collector::finish(request, collectors.chain([rest]))?;
-    ensure!(overview.samples > 0 || !framer.dispatcher.findings.size_overflowed, dispatch::SIZE_OVERFLOWED);
+    ensure!(
+        overview.samples > 0 || !framer.dispatcher.findings.size_overflowed,
+        RecordingError::CompressedRecordTooLong
+    );
     findings.report(&mut overview);
     framer.dispatcher.report(&mut overview);
     overview.cut_short |= recording.cut_short;

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 
 use super::numbers::{hex, strip_0x};
+use crate::error::RecordingError;
 
 /// Stands for the addresses of all other objects. No code lies there.
 const ELSEWHERE: &[u8] = b"1";
@@ -15,11 +16,7 @@ pub(super) fn require_none(start: &[u8]) -> Result<()> {
     const SNIFFED_BYTES: usize = 64 << 10;
     let lines = start[..start.len().min(SNIFFED_BYTES)].lines().filter(|line| is_of_sample(line));
     let mut parts = lines.flat_map(|line| line.split(|&byte| byte == b'/' || byte.is_ascii_whitespace()));
-    ensure!(
-        !parts.any(|part| part.contains_str(":0x") && address(part).is_some()),
-        "its addresses have build ids before them; choose a library's with --filter-build-id=ID, \
-         or those that have none with --filter-build-id="
-    );
+    ensure!(!parts.any(|part| part.contains_str(":0x") && address(part).is_some()), RecordingError::BuildIdPrefixes);
     Ok(())
 }
 

@@ -11,6 +11,7 @@ use super::columns::Columns;
 use super::file_offsets::OffsetRepair;
 use super::framer::Chunk;
 use super::line::{Frame, Line};
+use crate::error::RecordingError;
 use crate::recording::collector::{Collector, Request};
 use crate::recording::event::{MAX_EVENTS, UNNAMED};
 use crate::recording::timeline::Viewer;
@@ -177,7 +178,7 @@ impl<'a, S: SampleSink> Decoder<'a, S> {
             return Ok(event);
         }
         let event = self.events.len();
-        ensure!(event < MAX_EVENTS, "it names more than {MAX_EVENTS} events; pass the output of `perf script`");
+        ensure!(event < MAX_EVENTS, RecordingError::TooManyEventNames { limit: MAX_EVENTS });
         self.collector.add_event(EventInfo::named(String::from_utf8_lossy(name).into_owned()), None);
         self.events.insert(name.to_vec(), event);
         Ok(event)

@@ -8,6 +8,7 @@ use memchr::memmem::Finder;
 
 use super::line::Line;
 use super::{MAX_FRAMES, MAX_SAMPLE_LENGTH, build_ids, check_is_text, task_records};
+use crate::error::RecordingError;
 use crate::recording::ReadOptions;
 use crate::recording::input::Block;
 use crate::recording::pipeline::Framer;
@@ -93,11 +94,7 @@ impl Framer for TextFramer {
             build_ids::select(&mut text[new_lines], wanted);
         }
         let cut = if is_last { text.len() } else { last_sample_boundary(&text) };
-        ensure!(
-            text.len() - cut <= MAX_SAMPLE_LENGTH,
-            "it has {} MiB without the end of a sample; pass the output of `perf script`",
-            MAX_SAMPLE_LENGTH >> 20
-        );
+        ensure!(text.len() - cut <= MAX_SAMPLE_LENGTH, RecordingError::EndlessSample { limit: MAX_SAMPLE_LENGTH });
         text[cut..].clone_into(&mut self.unfinished);
         text.keep(0..cut);
 

@@ -31,6 +31,7 @@ use self::framer::TextFramer;
 use super::collector::{self, Request};
 use super::input::{self, Input};
 use super::{Overview, SampleSink, pipeline};
+use crate::error::RecordingError;
 
 /// A hundred times the longest stack that the kernel can record, with long symbol names.
 pub(super) const MAX_SAMPLE_LENGTH: usize = 16 << 20;
@@ -39,7 +40,7 @@ const MAX_FRAMES: usize = 8192;
 
 pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Result<(Vec<S>, Overview)> {
     let file = input::open(path)?;
-    ensure!(!file.metadata()?.is_dir(), "it is a directory; if `perf record --threads` wrote it, pass it as --perf");
+    ensure!(!file.metadata()?.is_dir(), RecordingError::DirectoryAsScript);
     let input = Input::rest_of(file, 0)?;
     let mut framer = TextFramer::new(request.options);
     let decoders =
@@ -49,13 +50,10 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
     let (sinks, mut overview) = collector::finish(request, decoders.into_iter().map(Decoder::into_collector))?;
     ensure!(
         !findings.has_symbolic_branches || overview.events.iter().any(|event| event.has_branch_stacks),
-        "its branches are symbols, as `-F brstacksym` prints them; print addresses with `-F ip,brstack`"
+        RecordingError::SymbolicBranches
     );
     if overview.samples == 0 && findings.unknown_lines > 0 {
-        bail!(
-            "no line of it is a sample; pass the output of \
-             `perf script --show-mmap-events --show-task-events -F pid,ip,brstack`"
-        );
+        bail!(RecordingError::NoSampleLines);
     }
     overview.lost_samples = framer.lost_samples;
     findings.report(&mut overview);
@@ -64,12 +62,12 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
 
 /// Fails unless a file that begins with `start` can be text.
 pub(super) fn check_is_text(start: &[u8]) -> Result<()> {
-    if let Some(description) = input::describe_foreign_file(start) {
-        bail!(description);
+    if let Some(error) = input::describe_foreign_file(start) {
+        bail!(error);
     }
     let is_perf_data = start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP");
-    ensure!(!is_perf_data, "it is a perf.data file, not text; pass it as --perf");
-    ensure!(!start.iter().take(1024).any(|&byte| byte == 0), "it is binary data or UTF-16; pass perf's text as UTF-8");
-    ensure!(start.contains(&b'\n') || !start.contains(&b'\r'), "its lines end in CR alone; save it with LF or CRLF");
+    ensure!(!is_perf_data, RecordingError::PerfDataAsScript);
+    ensure!(!start.iter().take(1024).any(|&byte| byte == 0), RecordingError::NotUtf8);
+    ensure!(start.contains(&b'\n') || !start.contains(&b'\r'), RecordingError::CarriageReturns);
     Ok(())
 }

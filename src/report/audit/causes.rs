@@ -15,6 +15,7 @@ use super::compare::{Branch, Function};
 use super::lookup::{Context, Lookup};
 use crate::binary::Binary;
 use crate::context::{self, CodeMark, FunctionPoints};
+use crate::error::ReportError;
 use crate::profile::{Location, Profile};
 
 /// An error within so many standard deviations of a count may be chance.
@@ -87,7 +88,7 @@ impl Diagnosis {
         cold: &[ColdBlocks],
         used_profile: bool,
     ) -> Result<Self> {
-        ensure!(!profile.traits.for_gcc, "the profile is for GCC; give the one that the binary was built with");
+        ensure!(!profile.traits.for_gcc, ReportError::AuditOfGccProfile);
         let entries: Vec<_> = functions.iter().map(|function| function.entry).collect();
         let (points, lookup) = (context::points_of(binary, &entries, profile.traits.probes)?, Lookup::new(profile));
         let traced: Vec<_> =
@@ -96,7 +97,7 @@ impl Diagnosis {
         let contexts = || traced.iter().flat_map(|function| &function.contexts);
         ensure!(
             !used_profile || contexts().next().is_none() || contexts().any(Option::is_some),
-            "the build used a profile, and this one has none of the functions that ran; give the one that it was built with"
+            ReportError::AuditOfOtherProfile
         );
 
         // The runs of all copies, and those that went the way that was believed the likelier.

@@ -22,7 +22,7 @@ use self::recorded::Recorded;
 use super::Listing;
 use crate::binary::{Binary, MappedFunction};
 pub use crate::binary::{Language, SourceFrame};
-use crate::compiler::Compiler;
+use crate::error::{JobError, ReportError};
 use crate::job::Job;
 use crate::profile::ProfileFile;
 use crate::storage::Storage;
@@ -133,7 +133,7 @@ pub struct ColdCode {
 
 /// Audits the one binary of `job` by its recordings. [`Job::sample_profile`] is the profile that it was built with.
 pub fn audit(job: &Job, options: Options) -> Result<Audit> {
-    let [path] = &job.binaries[..] else { bail!("an audit is of one binary; give --binary once") };
+    let [path] = &job.binaries[..] else { bail!(JobError::NeedsOneBinary { result: "an audit" }) };
     let storage = Storage::default();
     // A recording may take long to read, and a pipe can be read only once.
     let map = read_map(&Binary::open(&storage, path, &job.debug, job.is_kernel)?)?;
@@ -146,10 +146,7 @@ pub fn audit(job: &Job, options: Options) -> Result<Audit> {
     let functions = &compare::functions(&binary.code, &map, recorded);
     ensure!(
         !functions.is_empty(),
-        "no sample lies in a function that has probabilities in the block address map of {}; record a longer run, or \
-         build all of it with {}",
-        path.display(),
-        binary.signed_compilers().block_map_advice()
+        ReportError::NoSampleInBlockMap { binary: path.into(), compilers: binary.signed_compilers() }
     );
     let used_profile = uses_profile(functions);
     let has_profile: &Vec<_> = &functions.iter().map(|function| used_profile && has_counts(function)).collect();
@@ -165,17 +162,15 @@ pub fn audit(job: &Job, options: Options) -> Result<Audit> {
 
 /// The functions that have probabilities.
 fn read_map(binary: &Binary<'_>) -> Result<Vec<MappedFunction>> {
-    let (path, map) = (binary.path().display(), binary.block_map()?);
-    let lack = if map.is_some() { "no branch probabilities in its block address map" } else { "no block address map" };
+    let map = binary.block_map()?;
+    let lacks_only_probabilities = map.is_some();
     let mut map = map.unwrap_or_default();
     map.retain(|function| function.has_probabilities);
     let compilers = binary.signed_compilers();
     ensure!(
-        !map.is_empty() || compilers.main_gcc().is_none(),
-        "{path} has {lack}, and GCC, which built it, writes none; build it with clang and {}",
-        Compiler::Unknown.block_map_advice()
+        !map.is_empty(),
+        ReportError::NoBlockMap { binary: binary.path().into(), lacks_only_probabilities, compilers }
     );
-    ensure!(!map.is_empty(), "{path} has {lack}; build it again with {}", compilers.block_map_advice());
     Ok(map)
 }
 

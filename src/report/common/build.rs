@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use crate::binary::{Binary, DebugOptions, Detail, suffix};
+use crate::error::ReportError;
 use crate::guid::Guid;
 use crate::profile::{NameId, Names, Profile};
 use crate::storage::Storage;
@@ -41,11 +42,7 @@ impl<'a> Build<'a> {
                 described.extend(found.functions.iter().flat_map(|function| &function.scopes).map(|scope| scope.name));
                 build.missing.extend(found.missing.into_iter().map(|file| [path.clone(), file.path]));
             }
-            ensure!(
-                !described.is_empty() || binary.has_symbol_table(),
-                "{} is stripped, so its functions are unknown; give the binary before stripping, or --debug-binary",
-                path.display()
-            );
+            ensure!(!described.is_empty() || binary.has_symbol_table(), ReportError::Stripped { binary: path.into() });
             let symbols = binary.code.symbols.all().iter().map(|symbol| binary.code.symbols.name(symbol));
             let symbols = symbols.flat_map(|name| [suffix::canonical(name), suffix::stem(name)]);
             let undescribed = with_hashes(symbols.filter(|name| !described.contains(name)).collect());

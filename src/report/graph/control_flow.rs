@@ -9,6 +9,7 @@ use super::cut::{Edge, Link, cut};
 use crate::binary::{CodeAddress, suffix};
 use crate::cfg::ArcKind;
 use crate::demangle::demangle;
+use crate::error::ReportError;
 use crate::job::Job;
 use crate::report::common::code::{address, disassemble, function_name, source_places};
 use crate::report::common::names::is_whole_name;
@@ -63,7 +64,7 @@ pub fn control_flow(job: &Job, function: &str, options: Options) -> Result<Contr
 fn build(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<ControlFlow> {
     let (code, entry) = (&heat.binary.code, find(heat, function)?);
     let (graph, counts) = heat.blocks(entry);
-    ensure!(!graph.blocks.is_empty(), "the code of {function} forms no graph; --show-disassembly-only lists it");
+    ensure!(!graph.blocks.is_empty(), ReportError::NoGraph { function: function.into() });
 
     let mut weights: Vec<_> = counts.iter().map(|count| count.at_most().unwrap_or(0)).collect();
     let edges = graph.arcs.iter().map(|arc| (arc.from as usize, arc.to as usize));
@@ -99,7 +100,7 @@ fn build(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<Contro
 }
 
 fn find(heat: &Heat<'_, '_>, wanted: &str) -> Result<CodeAddress> {
-    let (code, path) = (&heat.binary.code, heat.binary.path().display());
+    let (code, path) = (&heat.binary.code, heat.binary.path());
     let named = |fits: &(dyn Fn(&[u8]) -> bool + Sync)| {
         let symbols = code.symbols.all().par_iter().filter(|symbol| fits(code.symbols.name(symbol)));
         Some(symbols.map(|symbol| symbol.address).collect::<Vec<_>>()).filter(|found| !found.is_empty())
@@ -114,14 +115,18 @@ fn find(heat: &Heat<'_, '_>, wanted: &str) -> Result<CodeAddress> {
     entries.dedup();
     match entries[..] {
         [entry] => Ok(entry),
-        [] => bail!("{path} has no function {wanted}; check the name, or if it is always inlined, name a caller"),
+        [] => bail!(ReportError::NoSuchFunction { binary: path.into(), name: wanted.into() }),
         _ => {
             let listed = entries
                 .iter()
                 .take(MAX_LISTED)
                 .map(|&it| format!("{} {:?}", address(code, it), function_name(code, it)));
-            let listed = listed.collect::<Vec<_>>().join(", ");
-            bail!("{path} has {} functions named {wanted}; give one's address: {listed}", entries.len())
+            bail!(ReportError::AmbiguousFunction {
+                binary: path.into(),
+                name: wanted.into(),
+                count: entries.len(),
+                examples: listed.collect()
+            })
         }
     }
 }

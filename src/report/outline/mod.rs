@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::heat::Heat;
 use crate::binary::CodeAddress;
+use crate::error::ReportError;
 use crate::job::Job;
 use crate::report::common::code::{address, disassemble, function_name, source_places};
 use repeats::{Costs, Repeat};
@@ -70,11 +71,7 @@ pub fn outline(job: &Job, options: Options) -> Result<Outlining> {
 
 fn find_repeats(heat: &Heat<'_, '_>, options: Options) -> Result<Outlining> {
     let (binary, code) = (heat.binary, &heat.binary.code);
-    ensure!(
-        binary.has_symbol_table(),
-        "{} has no symbols to tell its functions by; give the unstripped binary, or --debug-binary",
-        binary.path().display()
-    );
+    ensure!(binary.has_symbol_table(), ReportError::NoSymbols { binary: binary.path().into() });
     let mut text = Text::of(heat, options.cold_count)?;
     let (call, ret) = code.architecture.call_and_return_bytes();
     let repeats = repeats::choose(&mut text.symbols, &text.sizes, Costs { call, ret })?;

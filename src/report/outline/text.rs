@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 
 use crate::binary::{CodeAddress, Flow};
+use crate::error::ReportError;
 use crate::report::heat::Heat;
 
 /// The functions whose instructions wait to be numbered at one time.
@@ -37,8 +38,7 @@ impl Text {
             for piece in entries.map(|&entry| Piece::of(heat, entry, cold_count)).collect::<Vec<_>>() {
                 ensure!(
                     text.symbols.len() + piece.instructions.len() < i32::MAX as usize,
-                    "{} has 2^31 cold instructions or more, which is over the limit",
-                    heat.binary.path().display()
+                    ReportError::TooManyInstructions { binary: heat.binary.path().into() }
                 );
                 for (key, address, size) in piece.instructions {
                     let symbol = key.map_or(used, |key| *numbers.entry(key).or_insert(used));

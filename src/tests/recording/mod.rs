@@ -151,24 +151,24 @@ fn a_file_that_changes_while_it_is_read_is_refused() {
 }
 
 #[test]
-fn files_of_the_wrong_kind_get_a_remedy() {
+fn files_of_the_wrong_kind_are_told_apart() {
     let perf_data = builder::Recording::plain().file();
     let cases: [(Format, &[u8], &str); 12] = [
         (Source::PerfData, b"", "is empty"),
         (Source::PerfScript, b"", "is empty"),
-        (Source::PerfData, b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0", "--binary"),
-        (Source::PerfScript, b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0", "--binary"),
-        (Source::PerfData, b" 0x4005c8/0x4005dc/P/-/-/0\n", "--perfscript"),
-        (Source::PerfScript, &perf_data, "pass it as --perf"),
+        (Source::PerfData, b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0", "is an ELF file"),
+        (Source::PerfScript, b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0", "is an ELF file"),
+        (Source::PerfData, b" 0x4005c8/0x4005dc/P/-/-/0\n", "not a perf.data file"),
+        (Source::PerfScript, &perf_data, "a perf.data file, not text"),
         (Source::PerfData, b"2ELIFREP\0\0\0\0\0\0\0\x68", "big-endian"),
         (Source::PerfData, &perf_data[..60], "header is damaged or cut short"),
-        (Source::PerfData, b"\x1f\x8b\x08\0", "decompress"),
-        (Source::PerfScript, b"\xff\xfe \x000\0x\0", "UTF-8"),
+        (Source::PerfData, b"\x1f\x8b\x08\0", "compressed"),
+        (Source::PerfScript, b"\xff\xfe \x000\0x\0", "UTF-16"),
         (Source::PerfScript, b" 0x1/0x2\r 0x3/0x4\r", "CR alone"),
         (Source::PerfScript, b"int main() {\n  return 0;\n}\n", "no line of it is a sample"),
     ];
-    for (format, bytes, remedy) in cases {
+    for (format, bytes, cause) in cases {
         let message = error_of(format, bytes, ReadOptions::default());
-        assert!(message.starts_with("cannot read /") && message.contains(remedy), "{message}");
+        assert!(message.starts_with("cannot read /") && message.contains(cause), "{message}");
     }
 }

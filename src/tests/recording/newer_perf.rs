@@ -68,7 +68,7 @@ fn a_compressed_record_whose_size_overflowed_is_explained() {
         assert!(reading.overview.notes[1].ends_with("record again without `-z`."), "{length}");
     }
     let without_samples = Recording::plain().raw(83, 0, &[]).file();
-    assert!(error_of(PerfData, &without_samples, ReadOptions::default()).contains("without `-z`"));
+    assert!(error_of(PerfData, &without_samples, ReadOptions::default()).contains("too long for its size field"));
 }
 
 #[test]
@@ -92,5 +92,5 @@ fn a_directory_is_read_as_its_version_says() {
     };
     assert_eq!(read_version(0).unwrap(), [1]);
     assert_eq!(read_version(1).unwrap(), [1, 2]);
-    assert!(format!("{:#}", read_version(2).unwrap_err()).contains("unknown layout 2; record without `--threads`"));
+    assert!(format!("{:#}", read_version(2).unwrap_err()).contains("unknown layout 2"));
 }

@@ -240,10 +240,7 @@ fn the_most_suitable_event_with_samples_is_chosen() {
     {
         assert_eq!(try_read(PerfData, &file, named(name)).unwrap().ips(), expected);
     }
-    assert!(
-        error_of(PerfData, &file, named("cyc"))
-            .contains("no event `cyc`; pass one of these to --event: cache-misses, cycles:k")
-    );
+    assert!(error_of(PerfData, &file, named("cyc")).contains("no event `cyc`"));
 }
 
 #[test]
