@@ -48,10 +48,9 @@ cases! { with_clang:
 }
 
 #[test]
+#[ignore = "needs a working `perf record`"]
 fn cloud_vm() {
-    if Case::new(BY_LINE).can_use_perf() {
-        with_clang("A cloud VM without branch records", "sed -i 's/: 100;/: 2000;/' app.c", "./app");
-    }
+    with_clang("A cloud VM without branch records", "sed -i 's/: 100;/: 2000;/' app.c", "./app");
 }
 
 fn with_clang(heading: &str, before: &str, program: &str) {
@@ -114,6 +113,7 @@ fn from_llvm_profgen() {
 }
 
 #[test]
+#[ignore = "needs a working `perf record`"]
 fn fleet() {
     let before = "clang -O2 -g -fpseudo-probe-for-profiling -fno-omit-frame-pointer app.c -o app
                   perf record -e cpu-clock:u -g -o other.data ./app 2000
@@ -121,9 +121,7 @@ fn fleet() {
                   ./app 1000000 & PID=$! DURATION=1
                   trap 'kill $PID' EXIT";
     let after = "profgen --binary app --perf perf.data --perf other.data -o whole.prof; cmp app.prof whole.prof";
-    if Case::new(BY_LINE).can_use_perf() {
-        follow("A fleet", before, after);
-    }
+    follow("A fleet", before, after);
 }
 
 #[test]

@@ -111,11 +111,9 @@ fn flags_that_were_given_are_not_advised() {
 }
 
 #[test]
+#[ignore = "needs a working `perf record`"]
 fn each_remedy_for_broken_stacks_works() {
     let case = Case::new(BY_LINE);
-    if !case.can_use_perf() {
-        return;
-    }
     let run = |flags: &str, call_graph: &str| {
         case.messages(&format!(
             "clang-22 -O2 -g $LINE {flags} -fuse-ld=lld --driver-mode=g++ small_calls.cpp -o app

@@ -322,11 +322,9 @@ fn call_stacks_tell_another_build_on_aarch64() {
 }
 
 #[test]
+#[ignore = "needs a working `perf record`"]
 fn a_real_recording_needs_no_option() {
     let case = Case::new(BY_LINE);
-    if !case.can_use_perf() {
-        return;
-    }
     case.run(
         "sed 's/round < 6000/round < 9000000/' calls.c > long.c; $CC $LINE long.c -o a.out
          perf record -q -N -g -o perf.data ./a.out; profgen --binary a.out --perf perf.data

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -82,16 +81,6 @@ impl Case {
         for word in words {
             assert!(error.contains(&word.to_lowercase()), "no `{word}` in: {stderr}");
         }
-    }
-
-    /// Whether the real `perf record` works on this machine. If not, it says that the test is skipped.
-    pub fn can_use_perf(&self) -> bool {
-        let works = shell(self.folder.path(), "perf record -q -N -o probe.data -- true").status.success();
-        if !works {
-            // The test harness would swallow `eprintln!`.
-            _ = writeln!(std::io::stderr(), "skipped: `perf record` does not work here");
-        }
-        works
     }
 
     pub fn profile(&self, arguments: &str) -> Profile {

@@ -1,6 +1,5 @@
 //! Recordings from real hardware: the test data of google/perf_data_converter and mstange/linux-perf-data.
 
-use std::io::Write;
 use std::path::Path;
 
 use crate::recording::{ReadOptions, Source};
@@ -25,11 +24,9 @@ const SAMPLE_COUNTS: [(&str, u64); 13] = [
 ];
 
 #[test]
+#[ignore = "needs the folder of public recordings that PROFGEN_PERF_FILES names"]
 fn public_recordings_give_their_sample_counts() {
-    let Some(folder) = std::env::var_os("PROFGEN_PERF_FILES") else {
-        // Unlike `eprintln!`, this is not captured.
-        return writeln!(std::io::stderr(), "skipped: PROFGEN_PERF_FILES does not name the public recordings").unwrap();
-    };
+    let folder = std::env::var_os("PROFGEN_PERF_FILES").expect("PROFGEN_PERF_FILES names the folder");
     let count = |name: &str| {
         let overview =
             read_source(&Source::PerfData(Path::new(&folder).join(name)), ReadOptions::default()).unwrap().overview;
