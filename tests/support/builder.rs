@@ -1,6 +1,9 @@
-//! Writes perf.data by the layouts of `linux/perf_event.h` and perf's `perf.data-file-format.txt`.
+//! Writes perf's records one by one, with any choice of fields, by the layouts of `linux/perf_event.h`.
 
 use zstd::stream::raw::{Encoder, InBuffer, Operation, OutBuffer};
+
+use super::container::{self, FIRST_ID, padded, record, string};
+pub use super::container::{pair, words};
 
 pub const IP: u64 = 1;
 pub const TID: u64 = 1 << 1;
@@ -24,7 +27,6 @@ pub const BRANCH_HW_INDEX: u64 = 1 << 17;
 pub const MISC_KERNEL: u16 = 1;
 pub const MISC_USER: u16 = 2;
 pub const FIXED_PERIOD: u64 = 1000;
-const FIRST_ID: u64 = 100;
 
 #[derive(Clone, Copy)]
 pub struct Event {
@@ -51,19 +53,8 @@ impl Event {
         const SAMPLE_ID_ALL: u64 = 1 << 18;
         let (hardware, raw) = (0, 4);
         let event_type = if self.name == "cycles" { hardware } else { raw };
-        let mut attribute = vec![
-            128 << 32 | event_type,
-            0,
-            FIXED_PERIOD,
-            self.fields,
-            self.read_format,
-            SAMPLE_ID_ALL,
-            0,
-            0,
-            0,
-            self.branch_type,
-        ];
-        attribute.resize(16, 0);
+        let fields = [0, FIXED_PERIOD, self.fields, self.read_format, SAMPLE_ID_ALL, 0, 0, 0, self.branch_type];
+        let mut attribute = container::attribute(event_type, &fields);
         self.settings.iter().for_each(|&(index, bits)| attribute[index] |= bits);
         words(&attribute)
     }
@@ -215,23 +206,10 @@ impl Recording {
     }
 
     pub fn file(&self) -> Vec<u8> {
-        let count = self.events.len() as u64;
-        let (attributes_at, data_at) = (104 + 8 * count, 104 + (8 + 144) * count);
-        let features = 1 << 2 | 1 << 6 | 1 << 12 | u64::from(self.is_directory) << 24;
-        let header = [104, 144, attributes_at, 144 * count, data_at, self.data.len() as u64, 0, 0, features, 0, 0, 0];
-        let mut file = [b"PERFILE2".to_vec(), words(&header)].concat();
-        file.extend((0..count).flat_map(|index| words(&[FIRST_ID + index])));
-        for (index, event) in (0..).zip(&self.events) {
-            file.extend([event.attribute(), words(&[104 + 8 * index, 8])].concat());
-        }
-        file.extend(&self.data);
-        let sections = [self.build_ids.clone(), string(self.architecture), self.event_names(), words(&[1])];
-        let mut offset = (file.len() + 16 * sections.len()) as u64;
-        for section in &sections {
-            file.extend(words(&[offset, section.len() as u64]));
-            offset += section.len() as u64;
-        }
-        [file, sections.concat()].concat()
+        let mut features = vec![(container::FEATURE_BUILD_IDS, self.build_ids.clone())];
+        features.extend(self.description());
+        features.extend(self.is_directory.then(|| (container::FEATURE_DIRECTORY, words(&[1]))));
+        container::file(&self.attributes(), &self.data, &features)
     }
 
     /// What `perf record` leaves when it is killed.
@@ -244,21 +222,16 @@ impl Recording {
 
     /// The form of `perf record -o -`.
     pub fn stream(&self) -> Vec<u8> {
-        let mut stream = [b"PERFILE2".to_vec(), words(&[16])].concat();
-        for (id, event) in (FIRST_ID..).zip(&self.events) {
-            stream.extend(record(64, 0, &[event.attribute(), words(&[id])].concat()));
-        }
-        stream.extend(record(80, 0, &[words(&[6]), string(self.architecture)].concat()));
-        stream.extend(record(80, 0, &[words(&[12]), self.event_names()].concat()));
-        [stream, self.data.clone()].concat()
+        container::stream(&self.attributes(), &self.data, &self.description())
     }
 
-    fn event_names(&self) -> Vec<u8> {
-        let mut section = words(&[pair(self.events.len() as u32, 128)]);
-        for (id, event) in (FIRST_ID..).zip(&self.events) {
-            section.extend([event.attribute(), vec![1, 0, 0, 0], string(event.name), words(&[id])].concat());
-        }
-        section
+    fn attributes(&self) -> Vec<Vec<u8>> {
+        self.events.iter().map(Event::attribute).collect()
+    }
+
+    fn description(&self) -> [(u64, Vec<u8>); 2] {
+        let names = container::event_names(&self.attributes(), self.events.iter().map(|event| event.name));
+        [(container::FEATURE_ARCHITECTURE, string(self.architecture)), (container::FEATURE_EVENT_NAMES, names)]
     }
 }
 
@@ -271,28 +244,4 @@ pub fn build_id_record(misc: u16, id: &[u8], path: &str) -> Vec<u8> {
     field[..id.len()].copy_from_slice(id);
     field[20] = if misc & 1 << 15 != 0 { id.len() as u8 } else { 0 };
     record(67, misc, &[&[0xff; 4][..], &field, &padded(path)].concat())
-}
-
-pub fn words(values: &[u64]) -> Vec<u8> {
-    values.iter().flat_map(|value| value.to_le_bytes()).collect()
-}
-
-fn record(kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
-    let size = u16::try_from(body.len() + 8).unwrap();
-    [&kind.to_le_bytes()[..], &misc.to_le_bytes(), &size.to_le_bytes(), body].concat()
-}
-
-pub fn pair(low: u32, high: u32) -> u64 {
-    u64::from(high) << 32 | u64::from(low)
-}
-
-fn padded(text: &str) -> Vec<u8> {
-    let mut bytes = text.as_bytes().to_vec();
-    bytes.resize((text.len() + 1).next_multiple_of(8), 0);
-    bytes
-}
-
-fn string(text: &str) -> Vec<u8> {
-    let bytes = padded(text);
-    [&(bytes.len() as u32).to_le_bytes()[..], &bytes].concat()
 }

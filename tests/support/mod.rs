@@ -3,6 +3,7 @@
 pub mod builder;
 mod case;
 mod code;
+mod container;
 mod perf_data;
 mod profile;
 mod recording;

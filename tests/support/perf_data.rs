@@ -2,6 +2,8 @@
 
 use std::ffi::CStr;
 
+use super::builder::build_id_record;
+use super::container::{self, FIRST_ID, padded, words};
 use super::{Event, Mapping, Record, Recording, Sample};
 
 const MMAP: u32 = 1;
@@ -11,17 +13,12 @@ const EXIT: u32 = 4;
 const FORK: u32 = 7;
 const SAMPLE: u32 = 9;
 const MMAP2: u32 = 10;
-const HEADER_ATTR: u32 = 64;
 
 const MISC_KERNEL: u16 = 1;
 const MISC_USER: u16 = 2;
 const MISC_EXEC_OR_DATA: u16 = 1 << 13;
 const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 const MISC_BUILD_ID_SIZE: u16 = 1 << 15;
-
-const HEADER_SIZE: u64 = 104;
-const ATTR_SIZE: u64 = 128;
-const FIRST_ID: u64 = 100;
 
 impl Recording {
     pub fn parse(file: &[u8]) -> Recording {
@@ -53,9 +50,7 @@ impl Recording {
 
     /// As `perf record -o -` writes it, without build ids.
     pub fn to_pipe(&self) -> Vec<u8> {
-        let attrs =
-            (FIRST_ID..).zip(&self.events).map(|(id, event)| record(HEADER_ATTR, 0, &[attr(event), words(&[id])]));
-        [b"PERFILE2".to_vec(), words(&[16])].into_iter().chain(attrs).chain(self.encoded_records()).flatten().collect()
+        container::stream(&self.attributes(), &self.encoded_records().concat(), &[])
     }
 
     /// The records with their times, for a test to put in another order.
@@ -64,39 +59,22 @@ impl Recording {
     }
 
     pub fn file_of(&self, records: &[Vec<u8>]) -> Vec<u8> {
-        let ids: Vec<u64> = (FIRST_ID..).take(self.events.len()).collect();
-        let mut attrs = Vec::new();
-        let mut descriptions = pair(ids.len() as u32, ATTR_SIZE as u32);
-        for (event, id) in self.events.iter().zip(&ids) {
-            attrs.extend([attr(event), words(&[HEADER_SIZE + 8 * (id - FIRST_ID), 8])].concat());
-            descriptions.extend([attr(event), pair(1, 64), padded(event.name, 64), words(&[*id])].concat());
-        }
-        let build_ids = self.build_ids.iter().flat_map(|(path, id)| {
-            let mut field = id.clone();
-            field.resize(24, 0);
-            field[20] = id.len() as u8;
-            let mode = if path.starts_with('[') || path.ends_with(".ko") { MISC_KERNEL } else { MISC_USER };
-            record(0, mode | MISC_BUILD_ID_SIZE, &[vec![0xff; 4], field, padded(path, 64)])
-        });
-        let arch = [64u32.to_le_bytes().to_vec(), padded(&self.arch, 64)].concat();
-        let mut features = vec![(2, build_ids.collect()), (6, arch), (12, descriptions)];
+        let mode = |path: &str| if path.starts_with('[') || path.ends_with(".ko") { MISC_KERNEL } else { MISC_USER };
+        let build_ids =
+            self.build_ids.iter().flat_map(|(path, id)| build_id_record(mode(path) | MISC_BUILD_ID_SIZE, id, path));
+        let attributes = self.attributes();
+        let names = container::event_names(&attributes, self.events.iter().map(|event| event.name));
+        let mut features = vec![
+            (container::FEATURE_BUILD_IDS, build_ids.collect()),
+            (container::FEATURE_ARCHITECTURE, container::string(&self.arch)),
+            (container::FEATURE_EVENT_NAMES, names),
+        ];
         features.retain(|(_, content)| !content.is_empty());
+        container::file(&attributes, &records.concat(), &features)
+    }
 
-        let data = records.concat();
-        let attrs_start = HEADER_SIZE + 8 * ids.len() as u64;
-        let data_start = attrs_start + attrs.len() as u64;
-        let present = features.iter().map(|(bit, _)| 1 << bit).sum();
-        let sections = words(&[attrs_start, attrs.len() as u64, data_start, data.len() as u64, 0, 0]);
-        let header =
-            [b"PERFILE2".to_vec(), words(&[HEADER_SIZE, ATTR_SIZE + 16]), sections, words(&[present, 0, 0, 0])];
-        let mut file = [header.concat(), words(&ids), attrs, data].concat();
-        let mut position = (file.len() + 16 * features.len()) as u64;
-        for (_, content) in &features {
-            file.extend(words(&[position, content.len() as u64]));
-            position += content.len() as u64;
-        }
-        file.extend(features.into_iter().flat_map(|(_, content)| content));
-        file
+    fn attributes(&self) -> Vec<Vec<u8>> {
+        self.events.iter().map(attr).collect()
     }
 
     fn encode(&self, what: &Record, time: u64) -> Vec<u8> {
@@ -104,7 +82,7 @@ impl Recording {
         let task =
             |kind, pid, parent| record(kind, 0, &[pair(pid, parent), pair(pid, parent), words(&[time]), trailer(pid)]);
         match *what {
-            Record::Exec { pid } => record(COMM, MISC_EXEC_OR_DATA, &[pair(pid, pid), padded("app", 8), trailer(pid)]),
+            Record::Exec { pid } => record(COMM, MISC_EXEC_OR_DATA, &[pair(pid, pid), padded("app"), trailer(pid)]),
             Record::Fork { pid, parent } => task(FORK, pid, parent),
             Record::Exit { pid } => task(EXIT, pid, 1),
             Record::Lost { samples } => record(LOST, 0, &[words(&[FIRST_ID, samples]), trailer(0)]),
@@ -129,7 +107,7 @@ impl Recording {
 
 fn encode_mapping(mapping: &Mapping, trailer: Vec<u8>) -> Vec<u8> {
     let place = [pair(mapping.pid, mapping.pid), words(&[mapping.start, mapping.length, mapping.offset])].concat();
-    let path = padded(&mapping.path, 8);
+    let path = padded(&mapping.path);
     if mapping.pid == u32::MAX {
         return record(MMAP, MISC_KERNEL, &[place, path, trailer]);
     }
@@ -150,10 +128,8 @@ fn attr(event: &Event) -> Vec<u8> {
     let sample_type = identifier | ip | tid | time | period | optional;
     // mmap, comm, task, sample_id_all, mmap2, comm_exec
     let flags = [8, 9, 13, 18, 23, 24].iter().map(|bit| 1 << bit).sum();
-    let fields = words(&[event.config, event.period, sample_type, 0, flags, 0, 0, 0, event.branch_filter]);
-    let mut attr = [pair(event.kind, ATTR_SIZE as u32), fields].concat();
-    attr.resize(ATTR_SIZE as usize, 0);
-    attr
+    let fields = [event.config, event.period, sample_type, 0, flags, 0, 0, 0, event.branch_filter];
+    words(&container::attribute(event.kind, &fields))
 }
 
 fn parse_record(record: &[u8]) -> Option<Record> {
@@ -195,20 +171,9 @@ fn string(bytes: &[u8]) -> String {
 }
 
 fn record(kind: u32, misc: u16, parts: &[Vec<u8>]) -> Vec<u8> {
-    let body = parts.concat();
-    [pair(kind, u32::from(misc) | (8 + body.len() as u32) << 16), body].concat()
-}
-
-fn words(values: &[u64]) -> Vec<u8> {
-    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+    container::record(kind, misc, &parts.concat())
 }
 
 fn pair(low: u32, high: u32) -> Vec<u8> {
-    [low.to_le_bytes(), high.to_le_bytes()].concat()
-}
-
-fn padded(text: &str, multiple: usize) -> Vec<u8> {
-    let mut bytes = text.as_bytes().to_vec();
-    bytes.resize((text.len() + 1).next_multiple_of(multiple), 0);
-    bytes
+    words(&[container::pair(low, high)])
 }
