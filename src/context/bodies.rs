@@ -10,13 +10,11 @@
 use super::collect::{Contribution, ContributionsByNode};
 use super::inferred_calls::with_inferred_calls;
 use super::map::{CodeMap, PointKind};
-use super::records::{attribute_to_calls, call, cover_targets, follow_representatives, total_from_records};
+use super::records::{Bodies, attribute_to_calls, call, cover_targets, follow_representatives, total_from_records};
 use super::routes::Routes;
 use super::{CompilerFamily, Options};
 use crate::collections::{Forest, NodeId, Rows, add_saturating, coalesce};
 use crate::profile::{Attributes, Entry, Frame, Header, Item, Location, TreeKind, settle};
-
-pub(super) type Bodies = Rows<Option<Header>, Entry>;
 
 pub(super) fn build(
     map: &CodeMap,

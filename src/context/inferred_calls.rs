@@ -3,8 +3,7 @@
 use foldhash::HashSet;
 
 use super::Options;
-use super::bodies::Bodies;
-use super::records::{call, cover_targets, total_from_records};
+use super::records::{Bodies, call, cover_targets, total_from_records};
 use crate::collections::{Forest, NodeId, Rows, add_saturating};
 use crate::profile::{Attributes, Frame, Item, NameId, settle};
 

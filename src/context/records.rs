@@ -1,7 +1,10 @@
 //! Rules that keep the records of one body in line with each other and with its calls.
 
 use super::Options;
+use crate::collections::Rows;
 use crate::profile::{Entry, Header, Item, Location};
+
+pub(super) type Bodies = Rows<Option<Header>, Entry>;
 
 /// A target, and the record that every target needs.
 pub(super) fn call(location: Location, target: Item, executions: u64, count: u64) -> [Entry; 2] {

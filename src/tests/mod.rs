@@ -7,6 +7,7 @@ mod support;
 
 mod block_map;
 mod control_flow;
+mod cycles;
 mod debug_info;
 mod dwarf_stacks;
 mod inline_stacks;
