@@ -65,13 +65,15 @@ impl Form {
 }
 
 fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
-    let (file_bytes, functions) = (report.file_bytes, counted(report.function_count as u64, "function"));
+    let (file_bytes, figures) = (report.file_bytes, report.figures);
     let mut lines = vec![
         format!("{}: {}; {}", path.display(), counted(file_bytes, "byte"), report.kind()),
         format!(
-            "{functions} in {}, with {}",
-            counted(report.context_count, "context"),
-            counted(report.samples, "sample")
+            "{} in {} and {}, with {}",
+            counted(figures.functions as u64, "function"),
+            counted(figures.top_level_profiles as u64, "top-level profile"),
+            counted(figures.contexts as u64, "context"),
+            counted(figures.counts, "count")
         ),
         format!("{} of the bytes are spent on code that is cold or never ran.", percent(report.cold_bytes, file_bytes)),
     ];
@@ -85,10 +87,10 @@ fn describe(report: &SizeReport, path: &Path, listed: usize) -> Vec<String> {
 
     let mut costs = |title: &str, rows: Vec<_>| {
         let columns = [Right(13), Right(6), Right(7), Right(9), Left(0)];
-        lines.extend(table(columns, ["bytes", "share", "samples", "contexts", title], rows));
+        lines.extend(table(columns, ["bytes", "share", "counts", "contexts", title], rows));
     };
-    let row = |Cost { bytes, samples, contexts }, name: &str| {
-        [number(bytes), share(bytes), percent(samples, report.samples), number(contexts), shorten(name, NAME_WIDTH)]
+    let row = |Cost { bytes, counts, contexts, .. }, name: &str| {
+        [number(bytes), share(bytes), percent(counts, figures.counts), number(contexts), shorten(name, NAME_WIDTH)]
     };
     let groups = |groups: &[Group]| groups.iter().map(|group| row(group.cost, &group.name)).collect::<Vec<_>>();
     let named = |functions: &[Function]| functions.iter().map(|it| row(it.cost, &it.name)).collect::<Vec<_>>();

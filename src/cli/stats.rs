@@ -31,6 +31,7 @@ fn binary(report: &BinaryReport) -> Value {
         "mode": report.mode,
         "samples": report.samples,
         "without_debug_info": gaps.collect::<Value>(),
+        "figures": report.figures,
         "functions": report.functions,
         "contexts_before": report.contexts_before,
         "contexts_after": report.contexts_after,

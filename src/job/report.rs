@@ -13,7 +13,7 @@ use crate::context::Coverage;
 use crate::counts::SampleStats;
 use crate::hex::Hex;
 use crate::preinline::{Decisions, Statistics};
-use crate::profile::{GcovVersion, Losses, Profile, TreeKind};
+use crate::profile::{Figures, GcovVersion, Losses, Profile, TreeKind};
 use crate::recording::Overview;
 
 /// What a job found and did.
@@ -83,7 +83,9 @@ pub struct BinaryReport {
     pub lacks_call_probes: bool,
     /// Some Rust function in the profile has a name of the older mangling, which starts with `_ZN`.
     pub has_legacy_rust_names: bool,
-    /// Top-level profiles.
+    /// What its profile holds, before any size budget.
+    pub figures: Figures,
+    /// The same as [`Figures::top_level_profiles`].
     pub functions: usize,
     /// As sampled. `None` for a flat profile.
     pub contexts_before: Option<usize>,

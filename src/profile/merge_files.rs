@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::budget::uncut::Parts;
 use super::transform::merge::{Conflict, kind_conflict, merge_weighted};
 use super::transform::nest::nest;
-use super::{Caveat, Format, Losses, Profile, ProfileFile, TreeKind, WriteOptions};
+use super::{Caveat, Figures, Format, Losses, Profile, ProfileFile, TreeKind, WriteOptions};
 
 /// One of the profiles to add up.
 #[derive(Clone, Debug)]
@@ -45,8 +45,10 @@ pub struct Merged {
 pub struct MergeReport {
     /// The number of files read.
     pub inputs: usize,
-    /// Top-level profiles.
+    /// The same as [`Figures::top_level_profiles`].
     pub functions: usize,
+    /// Of the sum, before any size budget.
+    pub figures: Figures,
     /// The counts of bodies that lost to a hotter version of their function.
     pub conflicting_counts: u64,
     /// The functions with several versions, if any body lost. The most contested is first.
@@ -110,6 +112,7 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
     let report = MergeReport {
         inputs: inputs.len(),
         functions: profile.function_count(),
+        figures: profile.figures(),
         conflicting_counts: losses.conflicting_counts,
         conflicts,
         caveats,

@@ -17,6 +17,7 @@ pub use caveat::Caveat;
 pub use format::{Format, GcovVersion, ProfileFile, Section, WriteOptions, decode, encode};
 pub use merge_files::{MergeOptions, MergeReport, Merged, WeightedInput, merge_files};
 pub use model::Profile;
+pub use model::figures::Figures;
 pub use model::summary::{DENSITY_CUTOFF, MIN_DENSITY, ThresholdOptions, Thresholds};
 pub use transform::finish::FinishOptions;
 pub use transform::merge::{Conflict, Version};
@@ -24,6 +25,8 @@ pub use transform::regroup::Losses;
 
 // For the other stages.
 pub(crate) use format::{Footprint, GccDiscriminator, measure};
+pub(crate) use model::counts::NodeCounts;
+pub(crate) use model::figures::{Census, CensusNode};
 pub(crate) use model::names::{Hashed, NameId, Names};
 use model::summary;
 pub(crate) use model::summary::{densities, density};

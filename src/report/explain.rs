@@ -17,7 +17,7 @@ use crate::demangle::demangle;
 use crate::guid::Guid;
 use crate::job::{self, Job, Observer};
 use crate::preinline::{Candidate, Decision, Decisions, Host, Reason, Turn, Verdict};
-use crate::profile::{Location, NameId};
+use crate::profile::{Location, NameId, ThresholdOptions, Thresholds};
 use crate::report::common::names::is_whole_name;
 use crate::storage::Storage;
 
@@ -26,8 +26,12 @@ use crate::storage::Storage;
 pub struct Explanation {
     pub binary: PathBuf,
     pub policy: String,
+    /// The pre-inliner's cutoffs, which it takes from the counts as sampled, with each function's contexts added up.
     pub hot_count: u64,
     pub cold_count: u64,
+    /// The thresholds that the compiler will find in the finished profile, as in the size report.
+    pub hot_threshold: u64,
+    pub cold_threshold: u64,
     /// Those that match, the most called first.
     pub functions: Vec<Function>,
     /// How many more match than were asked for.
@@ -100,7 +104,13 @@ pub struct Call {
 pub fn explain(job: &Job, pattern: &str, top: usize, observer: Observer<'_>) -> Result<Explanation> {
     ensure!(job.binaries.len() == 1, "a function is explained within one binary; give --binary once");
     ensure!(job.preinliner.is_some(), "without the pre-inliner nothing is decided; leave out --csspgo-preinliner=0");
-    let report = job::generate(&Job { explain: true, ..job.clone() }, observer)?.1.binaries.remove(0);
+    let (profiles, mut report) = job::generate(&Job { explain: true, ..job.clone() }, observer)?;
+    let (finished, report) = (&profiles[0], report.binaries.remove(0));
+    let Thresholds { hot: hot_threshold, cold: cold_threshold, .. } = match &finished.write_options.uncut_summary {
+        Some(summary) => Thresholds::from_summary(summary, &ThresholdOptions::default()),
+        None => Thresholds::of(&finished.profile, &ThresholdOptions::default()),
+    };
+    drop(profiles);
     let (Some(decisions), Some(statistics)) = (report.decisions, report.preinliner) else {
         bail!(
             "the profile of {} has no calling contexts, so the pre-inliner decides nothing; record with call stacks \
@@ -135,7 +145,18 @@ pub fn explain(job: &Job, pattern: &str, top: usize, observer: Observer<'_>) -> 
     let (hot_count, cold_count) = (decisions.thresholds.hot, decisions.thresholds.cold);
     storage.require_unchanged()?;
     let (binary, policy) = (report.path, statistics.policy);
-    Ok(Explanation { binary, policy, hot_count, cold_count, functions, omitted, stopped, reasons })
+    Ok(Explanation {
+        binary,
+        policy,
+        hot_count,
+        cold_count,
+        hot_threshold,
+        cold_threshold,
+        functions,
+        omitted,
+        stopped,
+        reasons,
+    })
 }
 
 impl Function {

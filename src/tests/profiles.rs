@@ -475,7 +475,7 @@ fn a_copied_inlinee_is_no_hotter_than_a_called_function() {
     let called = "main:10:1\n 1: 10\nf:30:1\n 1: 30\n";
     let copied = "main:40:1\n 1: 10\n 2: f:30\n  1: 30\n  !Attributes: 6\nf:30:1\n 1: 30\n";
     let changes = diff([called, copied].map(|text| ProfileFile::decode(text.as_bytes()).unwrap()), 10).unwrap();
-    assert_eq!((changes.function_overlap, changes.after.counts), (1.0, 40));
+    assert_eq!((changes.function_overlap, changes.after.figures.counts), (1.0, 40));
     assert_eq!((changes.hotter.total, changes.newly_inlined.total), (0, 1));
 }
 

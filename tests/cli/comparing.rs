@@ -242,7 +242,7 @@ fn merge_names_conflicting_checksums_and_refuses_other_kinds() {
     case.write("old", "_Z1fv:50:1\n 1: 50\n !CFGChecksum: 1\n");
     case.write("new", "_Z1fv:30:1\n 1: 30\n !CFGChecksum: 2\n");
     let messages = case.messages("profgen merge old --weighted-input 2,new --format text -o c");
-    assert!(messages.contains("left out 50 counts") && messages.contains("f(): 60 with checksum 2"), "{messages}");
+    assert!(messages.contains("with a total of 50") && messages.contains("f(): 60 with checksum 2"), "{messages}");
     assert_eq!(case.read("c"), b"_Z1fv:60:2\n 1: 60\n !CFGChecksum: 2\n");
     case.assert_error("profgen merge old new --strict -o d", &["checksum", "f()"]);
     case.assert_error("profgen merge old a -o d", &["old and a", "pseudo-probe and line"]);

@@ -67,8 +67,8 @@ fn the_flame_graph_zooms_by_mouse_and_keyboard() {
     assert_eq!(seen["clicked"], json!({"ns::work": 100, "leaf": 25}));
     assert_eq!(seen["callers"], json!(["all", "main"]));
     assert_eq!(seen["by_keys"], json!({"other": 100}));
-    assert!(seen["described"].as_str().unwrap().starts_with("ns::work()4,000 samples (40.0%)"), "{seen}");
-    assert_eq!(seen["matches"], json!([["leaf"], "10.0% of the samples match"]));
+    assert!(seen["described"].as_str().unwrap().starts_with("ns::work()4,000 counts (40.0%)"), "{seen}");
+    assert_eq!(seen["matches"], json!([["leaf"], "10.0% of the counts match"]));
     assert_eq!(seen["found"], json!({"leaf": 100}));
     let lines = "never_ran_and_has_a_long_name:0:0\n 1: 0\n";
     assert_eq!(seen["by_bytes"], (100.0 * lines.len() as f64 / PROFILE.len() as f64).round() as u64);
@@ -94,8 +94,8 @@ fn the_table_sorts_and_searches() {
     let look = r##"
         const rows = () => texts("#functions td code");
         const seen = { by_size: rows().slice(0, 2) };
-        click("#functions th button", "Samples");
-        seen.by_samples = rows().slice(0, 2);
+        click("#functions th button", "Counts");
+        seen.by_counts = rows().slice(0, 2);
         click("#functions th button", "Function");
         click("#functions th button", "Function");
         seen.by_name_reversed = rows()[0];
@@ -108,7 +108,7 @@ fn the_table_sorts_and_searches() {
         return seen;"##;
     let expected = json!({
         "by_size": ["main", "never_ran_and_has_a_long_name"],
-        "by_samples": ["main", "side"],
+        "by_counts": ["main", "side"],
         "by_name_reversed": "side",
         "found": [["ns::work()"], "1 of 6 functions"],
         "symbol": "_ZN2ns4workEv",
@@ -124,7 +124,7 @@ fn names_stay_text_and_the_page_is_dark_on_request() {
     let case = page_of(&profile);
     case.run("mv p.prof '<img src=y>.prof'; profgen report '<img src=y>.prof' --html page.html");
     let look = r##"
-        click("#functions th button", "Samples");
+        click("#functions th button", "Counts");
         const rows = texts("#functions td code");
         all("#functions td button").forEach((button) => button.click());
         const lightness = (property) => Number(getComputedStyle(document.body)[property].match(/\d+/)[0]);

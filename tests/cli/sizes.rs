@@ -40,7 +40,8 @@ fn adds_up(build: &str, command: String) {
     let sum = |list: &str, key: &str| numbers(&report[list], key).iter().sum::<u64>();
     assert_eq!((report["file_bytes"].as_u64(), sum("sections", "bytes")), (Some(size), size));
     let overhead = report["overhead_bytes"].as_u64().unwrap();
-    for (key, whole) in [("bytes", size - overhead), ("samples", report["samples"].as_u64().unwrap())] {
+    let [counts, samples] = [&report["figures"]["counts"], &report["samples"]].map(|sum| sum.as_u64().unwrap());
+    for (key, whole) in [("bytes", size - overhead), ("counts", counts), ("samples", samples)] {
         for list in ["hotness", "depths", "namespaces"] {
             assert_eq!(sum(list, key), whole, "{key} of {list}");
         }
@@ -56,7 +57,12 @@ fn adds_up(build: &str, command: String) {
     // The same contexts as llvm-profdata finds.
     let text = case.run("llvm-profdata-22 merge --sample --text p.prof -o -");
     let totals = text.lines().filter(|line| !line.starts_with(' ')).map(|line| line.rsplit(':').nth(1).unwrap());
-    assert_eq!(report["samples"], totals.map(|total| total.parse::<u64>().unwrap()).sum::<u64>());
+    let totals: u64 = totals.map(|total| total.parse::<u64>().unwrap()).sum();
+    // Its totals include the copies.
+    let ours = case.run("profgen merge p.prof --format text -o -");
+    let mut attributes = ours.lines().filter_map(|line| line.trim().strip_prefix("!Attributes: "));
+    let has_copies = report["nested"] == true && attributes.any(|bits| bits.parse::<u32>().unwrap() & 4 != 0);
+    assert!(if has_copies { samples < totals } else { samples == totals }, "{samples} of {totals}");
     let listing = case.run("llvm-profdata-22 show --sample p.prof");
     assert_eq!(report["context_count"], listing.matches(" sampled lines").count());
 

@@ -70,8 +70,8 @@ fn describe(diff @ Diff { before, after, overlap, .. }: &Diff) -> Vec<String> {
         [name.to_owned(), number(before), number(after), change]
     };
     let mut rows = vec![
-        row("Counts", before.counts, after.counts),
-        row("Functions", before.functions as u64, after.functions as u64),
+        row("Counts", before.figures.counts, after.figures.counts),
+        row("Functions", before.figures.functions as u64, after.figures.functions as u64),
         row("Bytes", before.bytes, after.bytes),
     ];
     let mut seen = Vec::new();

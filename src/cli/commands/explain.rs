@@ -40,12 +40,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn describe(explanation: &Explanation, top: usize) -> Vec<String> {
-    let Explanation { policy, hot_count, cold_count, omitted, .. } = explanation;
-    let mut lines = vec![format!(
-        "The {policy} policy; counts are hot from {} and cold up to {}.",
-        Count(*hot_count),
-        Count(*cold_count)
-    )];
+    let Explanation { policy, hot_count, cold_count, hot_threshold, cold_threshold, omitted, .. } = explanation;
+    let [hot_count, cold_count, hot, cold] =
+        [hot_count, cold_count, hot_threshold, cold_threshold].map(|&it| Count(it));
+    let mut lines = vec![
+        format!("The {policy} policy, with a hot cutoff of {hot_count} and a cold cutoff of {cold_count} for calls."),
+        format!("The finished profile is hot from a count of {hot}, and cold up to {cold}."),
+    ];
     explanation.functions.iter().for_each(|function| describe_function(function, &mut lines));
     if *omitted > 0 {
         lines.extend([

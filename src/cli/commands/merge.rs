@@ -115,7 +115,7 @@ pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
     if !arguments.json {
         let name = output_name(path);
         let (inputs, functions) =
-            (counted(report.inputs as u64, "profile"), counted(report.functions as u64, "function"));
+            (counted(report.inputs as u64, "profile"), counted(report.figures.functions as u64, "function"));
         lines.push(format!("read {inputs}, with {functions}"));
         lines.extend(fit.iter().flat_map(budget::describe));
         lines.push(format!("  wrote      {name} ({})", counted(bytes.len() as u64, "byte")));
@@ -164,9 +164,9 @@ fn describe_conflicts(MergeReport { conflicting_counts, conflicts, .. }: &MergeR
         return Vec::new();
     }
     let mut lines = vec![format!(
-        "warning: left out {} of functions with conflicting checksums, keeping the hottest version; \
-         --strict makes this an error",
-        counted(*conflicting_counts, "count")
+        "warning: left out versions of functions with conflicting checksums, with a total of {}, and kept the \
+         hottest; --strict makes this an error",
+        Count(*conflicting_counts)
     )];
     lines.extend(conflicts.iter().take(MAX_LISTED_CONFLICTS).map(|conflict| {
         let versions = conflict.versions.iter().map(|it| format!("{} with checksum {}", Count(it.counts), it.checksum));

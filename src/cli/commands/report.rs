@@ -32,13 +32,14 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     folded: Option<PathBuf>,
     /// What the folded stacks weigh
-    #[arg(long, value_enum, default_value_t = WeightName::Samples, requires = "folded")]
+    #[arg(long, value_enum, default_value_t = WeightName::Counts, requires = "folded")]
     weight: WeightName,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum WeightName {
-    Samples,
+    #[value(alias = "samples")]
+    Counts,
     Bytes,
 }
 
@@ -59,7 +60,7 @@ pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
     }
     if let Some(path) = folded {
         let weight = match arguments.weight {
-            WeightName::Samples => Weight::Samples,
+            WeightName::Counts => Weight::Counts,
             WeightName::Bytes => Weight::Bytes,
         };
         files.push((path, size::folded(&report, weight)));

@@ -4,7 +4,7 @@ use profgen::job::{BinaryReport, Gap, Mode, Report};
 use profgen::report::{demangle, shorten};
 
 use super::MAX_LISTED;
-use crate::cli::units::counted;
+use crate::cli::units::Count;
 
 /// Templates make names of thousands of characters.
 const NAME_WIDTH: usize = 100;
@@ -45,8 +45,9 @@ pub fn warnings(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Ve
             false => "build with -funique-internal-linkage-names",
         };
         lines.push(format!(
-            "warning: left out {} of functions that share a name with a hotter one but differ in their code; {remedy}",
-            counted(binary.losses.conflicting_counts, "count")
+            "warning: left out functions that share a name with a hotter one but differ in their code, with a total \
+             of {}; {remedy}",
+            Count(binary.losses.conflicting_counts)
         ));
     }
     lines

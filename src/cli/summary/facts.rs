@@ -1,6 +1,7 @@
 //! The figures of one binary's profile.
 
 use profgen::job::{BinaryReport, Method, Mode, SampleStats};
+use profgen::profile::Figures;
 use profgen::report::inspect::EventKind;
 
 use super::field;
@@ -27,7 +28,12 @@ pub fn lines(binary: &BinaryReport) -> Vec<String> {
             field("samples", &format!("{} used of {} read ({})", Count(used), Count(read), percent(used, read)))
         }),
     );
-    lines.extend(binary.mode.map(|_| field("functions", &Count(binary.functions as u64).to_string())));
+    if binary.mode.is_some() {
+        let Figures { counts, functions, top_level_profiles, .. } = binary.figures;
+        let profiles = counted(top_level_profiles as u64, "top-level profile");
+        lines.push(field("counts", &Count(counts).to_string()));
+        lines.push(field("functions", &format!("{}, in {profiles}", Count(functions as u64))));
+    }
     if let (Some(before), Some(after)) = (binary.contexts_before, binary.contexts_after) {
         let (before, after) = (Count(before as u64), Count(after as u64));
         let step = if binary.preinliner.is_some() { "pre-inlining" } else { "merging" };
@@ -44,9 +50,10 @@ pub fn lines(binary: &BinaryReport) -> Vec<String> {
         field("inlined", &format!("{inlined} by the {policy} policy; {refused} refused; {stopped} at a limit"))
     }));
     let trimmed = binary.losses.trimmed_functions;
-    let counts = counted(binary.losses.trimmed_counts, "count");
+    let total = Count(binary.losses.trimmed_counts);
     lines.extend(
-        (trimmed > 0).then(|| field("trimmed", &format!("{} with {counts}", counted(trimmed, "cold profile")))),
+        (trimmed > 0)
+            .then(|| field("trimmed", &format!("{}, with a total of {total}", counted(trimmed, "cold profile")))),
     );
     lines
 }

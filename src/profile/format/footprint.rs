@@ -14,7 +14,9 @@ use super::binary::section;
 use super::draft::{Draft, Extent, Parsed, Place};
 use super::tally::Tally;
 use crate::collections::{add_saturating, coalesce};
-use crate::profile::{Entry, Frame, Item, Names, Thresholds, Traits, TreeKind};
+use crate::profile::{
+    Census, CensusNode, Entry, Figures, Frame, Item, Names, ThresholdOptions, Thresholds, Traits, TreeKind,
+};
 
 #[derive(Clone, Debug)]
 pub struct Footprint {
@@ -27,6 +29,8 @@ pub struct Footprint {
     /// A tree, parents first. The first part is the root, which has the bytes that belong to no context.
     /// They add up to the file too.
     pub parts: Vec<Part>,
+    pub figures: Figures,
+    /// Those that the compiler will use.
     pub thresholds: Thresholds,
 }
 
@@ -47,8 +51,10 @@ pub struct Section {
 pub struct Part {
     pub parent: u32,
     pub frame: Frame,
-    /// Its total without those of its inlinees.
-    pub samples: u64,
+    /// The sum of its own records, or 0 in a copy.
+    pub counts: u64,
+    /// Its total without those of its inlinees, or 0 in a copy.
+    pub own_total: u64,
     /// The largest count in it or in its inlinees.
     pub peak: u64,
     pub bytes: u64,
@@ -60,7 +66,7 @@ pub struct Part {
 
 impl Footprint {
     pub(super) fn of(parsed: Parsed<Tally>, file_bytes: usize) -> Result<Self> {
-        let Parsed { drafts, tree_kind, traits, names, format, extents, .. } = parsed;
+        let Parsed { drafts, tree_kind, traits, names, format, extents, extras, .. } = parsed;
         let unused = file_bytes.checked_sub(extents.iter().map(|extent| extent.stored).sum());
         let unused = unused.context("the profile is damaged (its sections overlap); make it again")? as u64;
         let mut sections: Vec<_> = extents.iter().map(Section::of).collect();
@@ -69,16 +75,27 @@ impl Footprint {
         let mut shares = Shares::of(&extents);
         let (mut parts, entries) = join(&drafts, &mut shares);
         for (part, entry) in entries.iter().filter(|(_, entry)| entry.item == Item::Record) {
-            let peak = &mut parts[*part as usize].peak;
-            *peak = entry.count.max(*peak);
+            let part = &mut parts[*part as usize];
+            part.peak = entry.count.max(part.peak);
+            add_saturating(&mut part.counts, entry.count);
         }
         pass_on(&mut parts, tree_kind);
         if format != Format::Text {
             charge_names(&mut parts, &entries, &names, &mut shares);
         }
         parts[0].bytes = (file_bytes as u64).saturating_sub(parts.iter().map(|part| part.bytes).sum());
-        let thresholds = thresholds(&parts, &entries, tree_kind);
-        Ok(Self { format, tree_kind, traits, names, sections, parts, thresholds })
+        // The compiler trusts a stated summary, which a size budget leaves as it was. Of text it makes its own.
+        let thresholds = match extras.summary.filter(|_| format != Format::Text) {
+            Some(summary) => Thresholds::from_summary(&summary, &ThresholdOptions::default()),
+            None => thresholds(&parts, &entries, tree_kind),
+        };
+        let node = |index: usize| {
+            let Part { parent, frame, has_body, is_copy, .. } = parts[index];
+            CensusNode { parent: parent as usize, name: frame.name, has_body, is_copy }
+        };
+        let entries = entries.iter().map(|(part, entry)| (*part as usize, entry));
+        let figures = Census::take(tree_kind, names.count(), parts.len(), node, entries).figures;
+        Ok(Self { format, tree_kind, traits, names, sections, parts, figures, thresholds })
     }
 }
 
@@ -138,7 +155,7 @@ impl Share {
     }
 }
 
-/// One tree of all drafts, with whole totals as samples, and the entries with their parts.
+/// One tree of all drafts, with whole totals in `own_total`, and the entries with their parts.
 fn join(drafts: &[Draft<Tally>], shares: &mut Shares) -> (Vec<Part>, Vec<(u32, Entry)>) {
     let mut parts = Vec::with_capacity(1 + drafts.iter().map(|draft| draft.places.len()).sum::<usize>());
     parts.push(Part::default());
@@ -163,7 +180,7 @@ fn join(drafts: &[Draft<Tally>], shares: &mut Shares) -> (Vec<Part>, Vec<(u32, E
             };
             ids.push(last);
             let part = &mut parts[last as usize];
-            add_saturating(&mut part.samples, node.total);
+            add_saturating(&mut part.own_total, node.total);
             part.bytes += share.take(node.bytes.into());
             part.has_body |= node.has_body;
             part.is_copy |= node.is_copy && node.is_inlinee;
@@ -183,15 +200,16 @@ fn join(drafts: &[Draft<Tally>], shares: &mut Shares) -> (Vec<Part>, Vec<(u32, E
     (parts, entries)
 }
 
-/// Takes inlinees out of totals, marks those of copies, and raises the peak of whatever a hotter part depends on.
+/// Takes inlinees out of totals, empties copies of their counts, and raises the peak of whatever a hotter part depends on.
 fn pass_on(parts: &mut [Part], tree_kind: TreeKind) {
     if tree_kind == TreeKind::Nested {
         for index in 1..parts.len() {
-            let Part { parent, samples, .. } = parts[index];
+            let Part { parent, own_total, .. } = parts[index];
             let parent = &mut parts[parent as usize];
-            parent.samples = parent.samples.saturating_sub(samples);
+            parent.own_total = parent.own_total.saturating_sub(own_total);
             parts[index].is_copy |= parent.is_copy;
         }
+        parts.iter_mut().filter(|part| part.is_copy).for_each(|copy| (copy.counts, copy.own_total) = (0, 0));
     }
     for index in (1..parts.len()).rev() {
         let Part { parent, peak, .. } = parts[index];

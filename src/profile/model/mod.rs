@@ -1,5 +1,7 @@
 //! What a profile holds, whatever its format.
 
+pub mod counts;
+pub mod figures;
 pub mod names;
 pub mod summary;
 
@@ -35,12 +37,13 @@ impl Profile {
         Some(Body { header, entries: self.bodies.items(node.index()) })
     }
 
-    /// The number of functions with counts of their own, in all their contexts.
+    /// The same as [`Figures::contexts`](figures::Figures::contexts), without a pass over the records.
     pub fn context_count(&self) -> usize {
         self.shape.par_nodes().filter(|&node| self.has_body(node)).count()
     }
 
-    /// The number of top-level profiles in the file, where each un-nested context is one.
+    /// The same as [`Figures::top_level_profiles`](figures::Figures::top_level_profiles), without a pass over the
+    /// records.
     pub fn function_count(&self) -> usize {
         match self.tree_kind {
             TreeKind::Nested => self.shape.children(NodeId::ROOT).len(),
@@ -221,6 +224,11 @@ impl<'a> Body<'a> {
     /// The entries that are [`Item::Record`]s.
     pub fn records(self) -> impl Iterator<Item = &'a Entry> + Clone {
         self.entries.iter().filter(|entry| entry.item == Item::Record)
+    }
+
+    /// The sum of its records.
+    pub fn counts(self) -> u64 {
+        self.records().map(|record| record.count).fold(0, u64::saturating_add)
     }
 }
 

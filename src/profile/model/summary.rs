@@ -213,8 +213,8 @@ pub fn density(profile: &Profile, cutoff: u32) -> f64 {
 /// The functions that [`density`] covers, each with its own, densest first.
 pub fn densities(profile: &Profile, cutoff: u32) -> Vec<(NodeId, f64)> {
     let mut sums = vec![(0u64, 0u64); profile.shape.node_count()];
-    let mut functions = Vec::new();
-    for node in profile.shape.nodes().rev() {
+    let (mut functions, copies) = (Vec::new(), profile.copies());
+    for node in profile.shape.nodes().rev().filter(|node| !copies[node.index()]) {
         let Some(body) = profile.body(node) else { continue };
         let (sum, records) = body
             .records()

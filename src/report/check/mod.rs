@@ -12,9 +12,9 @@ use super::Listing;
 use crate::binary::DebugOptions;
 use crate::collections::NodeId;
 use crate::demangle::demangle;
-use crate::profile::{self, DENSITY_CUTOFF, MIN_DENSITY, ProfileFile};
+use crate::profile::{self, DENSITY_CUTOFF, Figures, MIN_DENSITY, NodeCounts, ProfileFile};
 use crate::report::common::build::Build;
-use crate::report::common::counts::{NodeCounts, kind};
+use crate::report::common::kind::kind;
 use crate::storage::Storage;
 
 /// Far below [`MIN_DENSITY`], since profiles that thin were measured to give their speed-ups.
@@ -42,6 +42,7 @@ impl Default for Options {
 pub struct Check {
     pub path: String,
     pub kind: String,
+    pub figures: Figures,
     /// It is all of the next three.
     pub passed: bool,
     pub well_formed: bool,
@@ -106,6 +107,7 @@ pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, opt
     Ok(Check {
         path: file.path.to_string_lossy().into_owned(),
         kind: kind(profile.tree_kind, profile.traits),
+        figures: profile.figures(),
         passed: well_formed && dense && fresh != Some(false),
         well_formed,
         dense,

@@ -9,10 +9,9 @@ use serde::Serialize;
 
 use crate::collections::{NodeId, add_saturating};
 use crate::demangle::{demangle, is_rust, without_unique_suffix};
-use crate::profile::{NameId, Profile, TreeKind};
+use crate::profile::{NameId, NodeCounts, Profile, TreeKind};
 use crate::report::Listing;
 use crate::report::common::build::Build;
-use crate::report::common::counts::NodeCounts;
 
 /// Shares are of all counts, from 0 to 1. An inlinee is stale if a function around it is.
 #[derive(Clone, Debug, Serialize)]

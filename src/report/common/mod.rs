@@ -2,6 +2,6 @@
 
 pub mod build;
 pub mod code;
-pub mod counts;
+pub mod kind;
 pub mod listing;
 pub mod names;

@@ -15,8 +15,8 @@ use self::rehashed::rehashed;
 use super::Listing;
 use crate::collections::{NodeId, add_saturating};
 use crate::demangle::demangle;
-use crate::profile::{self, Attributes, NameId, Names, ProfileFile, Section, TreeKind};
-use crate::report::common::counts::{NodeCounts, kind};
+use crate::profile::{self, Attributes, Figures, NameId, Names, NodeCounts, ProfileFile, Section, TreeKind};
+use crate::report::common::kind::kind;
 
 /// A function is hotter or colder if its share changed by this factor.
 const NOTABLE_FACTOR: f64 = 1.05;
@@ -49,10 +49,8 @@ pub struct Outline {
     pub kind: String,
     pub bytes: u64,
     pub sections: Vec<Section>,
-    /// The sum of all records, counting those that the profile holds twice only once.
-    pub counts: u64,
-    /// Those with counts, inlined or not.
-    pub functions: usize,
+    #[serde(flatten)]
+    pub figures: Figures,
 }
 
 /// A function in both profiles, or in one.
@@ -88,6 +86,7 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
         files[1].path.display(),
         kinds[1]
     );
+    let figures = files.each_ref().map(|file| file.profile.figures());
     if files[0].profile.tree_kind != files[1].profile.tree_kind {
         files = files.map(|file| ProfileFile { profile: profile::nested(file.profile), ..file });
     }
@@ -127,13 +126,12 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
             |share, (caller, callee)| InliningChange { caller: readable(caller), callee: readable(callee), share };
         Listing::of(pairs.map(|(&pair, &counts)| (counts as f64 / here.all.max(1) as f64, pair)).collect(), top, change)
     };
-    let outline = |part: usize, functions: &Functions| Outline {
+    let outline = |part: usize| Outline {
         path: files[part].path.to_string_lossy().into_owned(),
         kind: kinds[part].clone(),
         bytes: files[part].bytes,
         sections: files[part].sections.clone(),
-        counts: functions.all,
-        functions: functions.own.iter().filter(|&&counts| counts > 0).count(),
+        figures: figures[part],
     };
     let distance = |a: f64, b: f64| (a - b).abs();
     let is_rewritten = |name: NameId, a: f64, b: f64| {
@@ -141,8 +139,8 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
         a > 0.0 && b > 0.0 && !after.versions.contains(&(name, checksum))
     };
     Ok(Diff {
-        before: outline(0, &before),
-        after: outline(1, &after),
+        before: outline(0),
+        after: outline(1),
         overlap: Overlap::of([&first, &second], &names),
         function_overlap: overlap::tidy(names.ids().map(shares).map(|(a, b)| a.min(b)).sum()),
         hotter: functions(&|_, a, b| a > 0.0 && b > a * NOTABLE_FACTOR, distance),
@@ -173,7 +171,7 @@ impl Functions {
     fn of(side @ Side { profile, counts, .. }: &Side<'_>, names: usize) -> Self {
         let (mut own, mut ran, mut checksums) = (vec![0; names], vec![false; names], vec![0; names]);
         let (mut versions, mut inlined) = (HashSet::default(), HashMap::default());
-        for node in profile.shape.nodes().rev().filter(|node| counts.inclusive[node.index()] > 0) {
+        for node in profile.shape.nodes().rev().filter(|node| counts.with_copies[node.index()] > 0) {
             let Some(header) = profile.bodies.header(node.index()) else { continue };
             let (name, parent) = (side.name(node), profile.shape.parent(node));
             add_saturating(&mut own[name.index()], counts.own[node.index()]);
@@ -185,7 +183,7 @@ impl Functions {
             let decision = if profile.traits.preinlined { Attributes::SHOULD_INLINE } else { Attributes::WAS_INLINED };
             if parent != NodeId::ROOT && (profile.tree_kind == TreeKind::Nested || header.attributes.contains(decision))
             {
-                add_saturating(inlined.entry((side.name(parent), name)).or_default(), counts.inclusive[node.index()]);
+                add_saturating(inlined.entry((side.name(parent), name)).or_default(), counts.with_copies[node.index()]);
             }
         }
         Self { all: counts.all, own, ran, checksums, versions, inlined }

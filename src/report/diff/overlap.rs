@@ -4,8 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::collections::NodeId;
-use crate::profile::{Entry, Frame, NameId, Names, Profile, TreeKind};
-use crate::report::common::counts::NodeCounts;
+use crate::profile::{Entry, Frame, NameId, Names, NodeCounts, Profile, TreeKind};
 
 /// Each measure goes from 0 to 1. Two records match if function, inline frames and location all agree.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -52,7 +51,7 @@ impl Overlap {
         let [once, all] =
             [sides.map(|side| side.counts.all as f64), sides.map(|side| side.counts.all_with_copies as f64)];
         let top_counts =
-            |pair: &Pair| [0, 1].map(|at| sides[at].counts.inclusive[pairs[pair.top].nodes[at].index()] as f64);
+            |pair: &Pair| [0, 1].map(|at| sides[at].counts.with_copies[pairs[pair.top].nodes[at].index()] as f64);
         // What the pair has in common: in shares of the profiles, in shares of its top-level profiles, and in counts.
         let common = |pair: &Pair| {
             let (top, mut sums) = (top_counts(pair), [0.0; 3]);
@@ -99,7 +98,7 @@ fn pairs(sides: [&Side<'_>; 2], names: &Names) -> Vec<Pair> {
     while let Some(&Pair { nodes, top }) = pairs.get(next) {
         let is_top = next == 0 || tree_kind == TreeKind::Contexts;
         for ((children, side), node) in children.iter_mut().zip(sides).zip(nodes) {
-            let counted = |&(_, child): &(_, NodeId)| is_top || side.counts.inclusive[child.index()] > 0;
+            let counted = |&(_, child): &(_, NodeId)| is_top || side.counts.with_copies[child.index()] > 0;
             let keyed = |(frame, child)| (order(Frame { name: side.name(child), ..frame }), child);
             children.clear();
             children.extend(side.profile.callees(node).filter(counted).map(keyed));

@@ -11,9 +11,8 @@ use crate::binary::DebugOptions;
 use crate::collections::{NodeId, add_saturating};
 use crate::demangle::demangle;
 use crate::preinline::calls_of;
-use crate::profile::{Profile, TreeKind};
+use crate::profile::{Census, NodeCounts, Profile, TreeKind};
 use crate::report::common::build::Build;
-use crate::report::common::counts::NodeCounts;
 use crate::storage::Storage;
 
 /// The hottest functions of a profile, and the calls among them.
@@ -62,18 +61,20 @@ pub fn call_graph(
     options: Options,
 ) -> Result<CallGraph> {
     ensure!(profile.has_counts(), "it has no counts; make it again from a recording");
-    let (names, Totals { counts, own_counts }, whole) = (&profile.names, Totals::of(profile), calls_of(profile));
+    let (names, Totals { counts, own_counts }, mut whole) = (&profile.names, Totals::of(profile), calls_of(profile));
     let storage = Storage::default();
     let build = Build::read(&storage, if names.hashed().is_some() { binaries } else { &[] }, debug, profile)?;
 
     // A flat profile also names the inlinees that never ran.
-    let mut ran: Vec<_> = counts.iter().map(|&count| count > 0).collect();
-    whole.calls.iter().flat_map(|&(from, to, _)| [from, to]).for_each(|name| ran[name.index()] = true);
-    let components = (0..whole.components.len()).map(|component| whole.components.get(component));
-    let components = (1..).zip(components.filter(|members| ran[members[0].index()]));
-    let order: Vec<_> = components
-        .flat_map(|(number, members)| members.iter().map(move |&name| (name, number, members.len())))
-        .collect();
+    let Census { figures, ran } = profile.census();
+    whole.calls.retain(|&(from, to, _)| ran[from.index()] && ran[to.index()]);
+    let (mut order, mut component) = (Vec::new(), 0);
+    for members in (0..whole.components.len()).map(|component| whole.components.get(component)) {
+        let members = members.iter().filter(|name| ran[name.index()]);
+        let size = members.clone().count();
+        component += usize::from(size > 0);
+        order.extend(members.map(|&name| (name, component, size)));
+    }
     let mut places = vec![0; names.count()];
     order.iter().enumerate().for_each(|(place, (name, ..))| places[name.index()] = place);
 
@@ -101,9 +102,9 @@ pub fn call_graph(
     let functions = kept.vertices.iter().map(function).collect();
     storage.require_unchanged()?;
     Ok(CallGraph {
-        total_functions: order.len(),
+        total_functions: figures.functions,
         total_calls: whole.calls.len(),
-        total_count: own_counts.iter().copied().fold(0, u64::saturating_add),
+        total_count: figures.counts,
         functions,
         calls: calls.collect(),
     })

@@ -64,6 +64,6 @@ function curve(points, today) {
     chart.append(dot);
   }
   const swatch = (fill, text) => element("span", { class: `swatch ${fill}` }, text);
-  const legend = element("span", {}, swatch("bytes", "counts kept"), swatch("samples", "in their context"));
+  const legend = element("span", {}, swatch("bytes", "counts kept"), swatch("counts", "in their context"));
   return [chart, element("div", { class: "toolbar note" }, legend, readout)];
 }

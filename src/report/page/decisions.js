@@ -20,7 +20,7 @@ function showDecisions() {
     {
       title: "Calls at run time",
       kind: "share",
-      show: (reason) => (isOfCalls(reason) ? shareBar(weights[reasons.indexOf(reason)], whole, "samples") : ""),
+      show: (reason) => (isOfCalls(reason) ? shareBar(weights[reasons.indexOf(reason)], whole, "counts") : ""),
     },
   ];
   const summary = table(reasonColumns, reasons.toSorted((a, b) => a.outcome.localeCompare(b.outcome) || b.cases - a.cases));

@@ -20,10 +20,10 @@ function showFlame() {
   const [graph, search] = [byId("flame"), byId("flame-search")];
   const children = parents.map(() => null);
   for (let node = 1; node < parents.length; node++) (children[parents[node]] ??= []).push(node);
-  const totals = { samples: withDescendants(data.stacks.samples), bytes: withDescendants(data.stacks.bytes) };
+  const totals = { counts: withDescendants(data.stacks.counts), bytes: withDescendants(data.stacks.bytes) };
   const [leastHot, hottest] = [report.hot_threshold || 1, peaks.reduce((a, b) => Math.max(a, b))];
 
-  let weight = "samples";
+  let weight = "counts";
   let zoomed = { node: 0 };
   let frames = [];
   let selected = null;
@@ -155,15 +155,15 @@ function showFlame() {
 
   function describe(frame) {
     const { node, group } = frame;
-    const [samples, bytes] = [amountOf(frame, totals.samples), amountOf(frame, totals.bytes)];
+    const [counts, bytes] = [amountOf(frame, totals.counts), amountOf(frame, totals.bytes)];
     const facts = [
-      `${counted(samples, "sample")} (${formatPercent(samples, report.samples)})`,
+      `${counted(counts, "count")} (${formatPercent(counts, report.figures.counts)})`,
       `${formatBytes(bytes)} (${formatPercent(bytes, report.file_bytes)})`,
     ];
     const isFunction = node && !group;
     if (isFunction) {
       facts.push(
-        `${counted(data.stacks.samples[node], "sample")} and ${formatBytes(data.stacks.bytes[node])} of its own`,
+        `${counted(data.stacks.counts[node], "count")} and ${formatBytes(data.stacks.bytes[node])} of its own`,
         HOTNESS[hotness[node]][1] + (peaks[node] ? `, with counts up to ${formatCount(peaks[node])}` : ""),
       );
     }
@@ -179,7 +179,7 @@ function showFlame() {
       if (matches.names[nameOf[node]]) matches.below[node] = totals[weight][node];
       matches.below[parents[node]] += matches.below[node];
     }
-    const share = matches && formatPercent(matches.below[0], weight === "samples" ? report.samples : report.file_bytes);
+    const share = matches && formatPercent(matches.below[0], weight === "counts" ? report.figures.counts : report.file_bytes);
     byId("flame-matches").textContent = matches ? `${share} of the ${weight} match; Enter goes to the next` : "";
     draw();
   }

@@ -2,7 +2,7 @@
 
 /** `links` are pairs of a title and a function that looks for a symbol elsewhere on the page. */
 function showFunctions(links) {
-  const { samples, bytes, cold_bytes: cold, contexts, copies, copy_bytes: copyBytes } = data.functions;
+  const { counts, bytes, cold_bytes: cold, contexts, copies, copy_bytes: copyBytes } = data.functions;
   const detail = (id) => [
     element("p", {}, element("code", {}, names.readable[id])),
     names.symbols[id] === names.readable[id] ? "" : element("p", { class: "note" }, element("code", {}, names.symbols[id])),
@@ -19,11 +19,11 @@ function showFunctions(links) {
   const columns = [
     { title: "Function", key: (id) => names.readable[id], show: (id) => expander(names.readable[id], () => detail(id)) },
     {
-      title: "Samples",
-      help: `The function's share of all samples, ${scope}`,
+      title: "Counts",
+      help: `The function's share of all counts, ${scope}`,
       kind: "share",
-      key: (id) => samples[id],
-      show: (id) => shareBar(samples[id], report.samples, "samples"),
+      key: (id) => counts[id],
+      show: (id) => shareBar(counts[id], report.figures.counts, "counts"),
     },
     number("Size", `The bytes of its profile, ${scope}`, bytes, formatBytes),
     number("Cold", "Those of its bytes that describe code that ran rarely or never", cold, formatBytes),

@@ -86,7 +86,7 @@ impl NameColumns {
 struct StackColumns {
     parents: Vec<usize>,
     names: Vec<usize>,
-    samples: Vec<u64>,
+    counts: Vec<u64>,
     bytes: Vec<u64>,
     peaks: Vec<u64>,
     hotness: Vec<u8>,
@@ -98,7 +98,7 @@ impl StackColumns {
         Self {
             parents: column(stacks, |stack| stack.parent),
             names: column(stacks, |stack| stack.name.index()),
-            samples: column(stacks, |stack| stack.samples),
+            counts: column(stacks, |stack| stack.counts),
             bytes: column(stacks, |stack| stack.bytes),
             peaks: column(stacks, |stack| stack.peak),
             hotness: column(stacks, |stack| Hotness::of(stack.peak, &footprint.thresholds) as u8),
@@ -109,7 +109,7 @@ impl StackColumns {
 /// By name.
 #[derive(Serialize)]
 struct FunctionColumns {
-    samples: Vec<u64>,
+    counts: Vec<u64>,
     bytes: Vec<u64>,
     cold_bytes: Vec<u64>,
     contexts: Vec<u64>,
@@ -120,7 +120,7 @@ struct FunctionColumns {
 impl FunctionColumns {
     fn of(sums: &[NameSums]) -> Self {
         Self {
-            samples: column(sums, |sums| sums.function.cost.samples),
+            counts: column(sums, |sums| sums.function.cost.counts),
             bytes: column(sums, |sums| sums.function.cost.bytes),
             cold_bytes: column(sums, |sums| sums.function.cold_bytes),
             contexts: column(sums, |sums| sums.function.cost.contexts),

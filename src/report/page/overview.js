@@ -18,8 +18,8 @@ function showHeading() {
   const { file_bytes: bytes, cold_bytes: cold } = report;
   byId("figures").append(
     figure("Size", formatBytes(bytes), counted(bytes, "byte")),
-    figure("Functions", formatCount(report.function_count), `in ${counted(report.context_count, "context")}`),
-    figure("Samples", formatShort(report.samples), "the sum of all totals"),
+    figure("Functions", formatCount(report.figures.functions), `in ${counted(report.figures.contexts, "context")}`),
+    figure("Counts", formatShort(report.figures.counts), "the sum of all records"),
     figure("Spent on cold code", formatPercent(cold, bytes), `${formatBytes(cold)}, rarely or never run`),
   );
   const enough = (report.what_if ?? []).filter((option) => option.counts_kept >= 0.99 && option.bytes < bytes);
@@ -39,18 +39,18 @@ const sizeColumn = { title: "Size", kind: "number", show: (row) => formatBytes(r
 
 function showBreakdowns() {
   const bytes = { title: "Of all bytes", kind: "share", show: (row) => shareBar(row.bytes, report.file_bytes, "bytes") };
-  const samples = { title: "Of all samples", kind: "share", show: (row) => shareBar(row.samples, report.samples, "samples") };
+  const counts = { title: "Of all counts", kind: "share", show: (row) => shareBar(row.counts, report.figures.counts, "counts") };
   const plain = { title: "Unpacked", kind: "number", show: (row) => formatBytes(row.uncompressed_bytes ?? row.bytes) };
-  const groups = (name, rows) => table([nameColumn(name), sizeColumn, bytes, samples], rows);
+  const groups = (name, rows) => table([nameColumn(name), sizeColumn, bytes, counts], rows);
   const withRest = (rows) => {
     const rest = rows.slice(MAX_GROUPS - 1);
     const sum = (key) => rest.reduce((total, row) => total + row[key], 0);
-    const others = { name: `${formatCount(rest.length)} more`, bytes: sum("bytes"), samples: sum("samples") };
+    const others = { name: `${formatCount(rest.length)} more`, bytes: sum("bytes"), counts: sum("counts") };
     return rest.length > 1 ? [...rows.slice(0, MAX_GROUPS - 1), others] : rows;
   };
   const sections = report.sections.filter((section) => section.bytes > 0).sort((a, b) => b.bytes - a.bytes);
   const sectionColumns = [nameColumn("Section"), ...(report.compressed ? [plain] : []), sizeColumn, bytes];
-  const overhead = { name: "overhead", bytes: report.overhead_bytes, samples: 0 };
+  const overhead = { name: "overhead", bytes: report.overhead_bytes, counts: 0 };
   const [hot, cold] = [formatCount(report.hot_threshold), formatCount(report.cold_threshold)];
   const thresholds = `A context is hot if its largest count is at least ${hot}, and cold if that is at most ${cold}.`;
   byId("bytes").append(
@@ -78,7 +78,7 @@ function showJob() {
     const sampleColumns = [
       nameColumn("Outcome"),
       { title: "Samples", kind: "number", show: (row) => formatCount(row.samples) },
-      { title: "Share", kind: "share", show: (row) => shareBar(row.samples, samples.read, "samples") },
+      { title: "Share", kind: "share", show: (row) => shareBar(row.samples, samples.read, "counts") },
     ];
     if (samples.read) byId("job").append(card(`${prefix}Where the recorded samples went`, table(sampleColumns, outcomes)));
   }

@@ -21,8 +21,8 @@ use self::sums::{NameSums, Sum, Sums};
 pub use self::what_if::Alternative;
 use crate::demangle::demangle;
 use crate::job::Report;
-use crate::profile::{self, Footprint, Format, NameId, Names, Section, TreeKind};
-use crate::report::common::counts::kind;
+use crate::profile::{self, Figures, Footprint, Format, NameId, Names, Section, TreeKind};
+use crate::report::common::kind::kind;
 use crate::report::common::names::namespace;
 use crate::storage::Storage;
 
@@ -51,10 +51,14 @@ pub struct SizeReport {
     pub preinlined: bool,
     /// Contexts are inlinees. Otherwise each is a profile of its own, as in `[main:1 @ work]`.
     pub nested: bool,
+    pub figures: Figures,
+    /// The length that `functions` has without [`Options::top`].
     pub function_count: usize,
+    /// The same as [`Figures::contexts`].
     pub context_count: u64,
-    /// The sum of the totals.
-    pub samples: u64,
+    /// The sum of all [`Cost::totals`].
+    #[serde(rename = "samples")]
+    pub totals: u64,
     pub hot_threshold: u64,
     pub cold_threshold: u64,
     /// What belongs to no function: the header, the summary, the symbol list and the lengths of tables.
@@ -146,7 +150,8 @@ impl SizeReport {
             nested: footprint.tree_kind == TreeKind::Nested,
             function_count: sums.names.iter().filter(|sums| sums.function.is_listed()).count(),
             context_count: whole.contexts,
-            samples: whole.samples,
+            figures: footprint.figures,
+            totals: whole.totals,
             hot_threshold: footprint.thresholds.hot,
             cold_threshold: footprint.thresholds.cold,
             overhead_bytes: footprint.parts[0].bytes,

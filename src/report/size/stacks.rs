@@ -18,7 +18,7 @@ pub const NAME_WIDTH: usize = 240;
 /// What the number after a folded stack is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weight {
-    Samples,
+    Counts,
     Bytes,
 }
 
@@ -27,7 +27,7 @@ pub enum Weight {
 pub struct Stack {
     pub parent: usize,
     pub name: NameId,
-    pub samples: u64,
+    pub counts: u64,
     pub bytes: u64,
     /// The largest count in the contexts that it stands for.
     pub peak: u64,
@@ -36,7 +36,7 @@ pub struct Stack {
 
 /// Parents first. The first is the root, which weighs nothing.
 pub fn stacks(footprint: &Footprint) -> Vec<Stack> {
-    let root = Stack { parent: 0, name: NameId::default(), samples: 0, bytes: 0, peak: 0, depth: 0 };
+    let root = Stack { parent: 0, name: NameId::default(), counts: 0, bytes: 0, peak: 0, depth: 0 };
     let (mut tree, mut stacks, mut places) = (ForestBuilder::default(), vec![root], vec![0]);
     for part in &footprint.parts[1..] {
         let (parent, name): (usize, _) = (places[part.parent as usize], part.frame.name);
@@ -44,7 +44,7 @@ pub fn stacks(footprint: &Footprint) -> Vec<Stack> {
         let place = if depth > MAX_DEPTH { parent } else { tree.child(NodeId::new(parent), name).index() };
         stacks.extend((place == stacks.len()).then_some(Stack { parent, name, depth, ..root }));
         let stack = &mut stacks[place];
-        add_saturating(&mut stack.samples, part.samples);
+        add_saturating(&mut stack.counts, part.counts);
         stack.bytes += part.bytes;
         stack.peak = stack.peak.max(part.peak);
         places.push(place);
@@ -61,7 +61,7 @@ pub fn folded(SizeReport { footprint, .. }: &SizeReport, weight: Weight) -> Vec<
     let names: Vec<_> = (0..footprint.names.count()).into_par_iter().map(frame_name).collect();
     let (stacks, mut text, mut path) = (stacks(footprint), Vec::new(), Vec::new());
     for stack in &stacks {
-        let weight = if weight == Weight::Samples { stack.samples } else { stack.bytes };
+        let weight = if weight == Weight::Counts { stack.counts } else { stack.bytes };
         if weight > 0 {
             let ancestry = std::iter::successors(Some(stack), |inner| Some(&stacks[inner.parent]));
             path.clear();

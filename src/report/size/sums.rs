@@ -33,7 +33,10 @@ pub struct Sum {
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Cost {
     pub bytes: u64,
-    pub samples: u64,
+    pub counts: u64,
+    /// The sum of their totals, which by line weigh each instruction. LLVM's tools call these samples.
+    #[serde(rename = "samples")]
+    pub totals: u64,
     pub contexts: u64,
 }
 
@@ -59,7 +62,8 @@ impl Sums {
             let function = if is_inlinee { outer } else { name };
             places.push((outer_depth + 1, function));
 
-            let cost = Cost { bytes: part.bytes, samples: part.samples, contexts: part.has_body.into() };
+            let cost =
+                Cost { bytes: part.bytes, counts: part.counts, totals: part.own_total, contexts: part.has_body.into() };
             let hotness = Hotness::of(part.peak, &footprint.thresholds);
             sums.hotness[hotness as usize] += cost;
             sums.depths.extend((outer_depth as usize == sums.depths.len()).then(Cost::default));
@@ -89,7 +93,8 @@ impl Cost {
     pub(super) fn without(self, part: Self) -> Self {
         Self {
             bytes: self.bytes - part.bytes,
-            samples: self.samples.saturating_sub(part.samples),
+            counts: self.counts.saturating_sub(part.counts),
+            totals: self.totals.saturating_sub(part.totals),
             contexts: self.contexts - part.contexts,
         }
     }
@@ -102,7 +107,8 @@ impl Cost {
 impl AddAssign for Cost {
     fn add_assign(&mut self, other: Self) {
         self.bytes += other.bytes;
-        add_saturating(&mut self.samples, other.samples);
+        add_saturating(&mut self.counts, other.counts);
+        add_saturating(&mut self.totals, other.totals);
         self.contexts += other.contexts;
     }
 }
