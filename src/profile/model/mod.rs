@@ -4,6 +4,7 @@ pub mod counts;
 pub mod figures;
 pub mod names;
 pub mod summary;
+pub mod view;
 
 use std::fmt;
 
@@ -175,18 +176,20 @@ pub struct Traits {
 /// A place in a function: a line relative to the function's first, or a probe index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Location {
+    /// The line, counted from the function's first, or the index of the probe.
     pub offset: u32,
+    /// Tells apart the blocks that share a line.
     pub discriminator: u32,
 }
 
 impl Location {
     /// Whether it is a line after the function's first. The offset of line 0, which stands for none, wraps around.
-    pub fn is_in_body(self) -> bool {
+    pub(crate) fn is_in_body(self) -> bool {
         (1..1 << 15).contains(&self.offset)
     }
 
     /// Where LLVM's tries put the child that this site and the function `name` lead to.
-    pub fn trie_order(self, name: Guid) -> u64 {
+    pub(crate) fn trie_order(self, name: Guid) -> u64 {
         name.0.wrapping_add((u64::from(self.discriminator) << 32 | u64::from(self.offset)).wrapping_mul(33))
     }
 }
