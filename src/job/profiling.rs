@@ -137,8 +137,9 @@ impl<'a> Run<'a> {
                 profile = profile::unnest(profile, &mut report.losses, placement);
             }
             checks::require_counts(binary, &profile, &report.losses)?;
-            report.contexts_after = has_contexts.then(|| profile.context_count());
-            report.functions = profile.function_count();
+            report.figures = profile.figures();
+            report.contexts_after = has_contexts.then_some(report.figures.contexts);
+            report.functions = report.figures.top_level_profiles;
             let last = job.measure_stages.as_ref().map(|options| Stage::finished("after trimming", &profile, options));
             report.stages.extend(last.transpose()?);
             report.has_legacy_rust_names = rust::has_legacy_names(&profile);
