@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::{ArcKind, Exit};
+use super::{ArcKind, Exit, is_direct_tail_call};
 use crate::binary::{Code, CodeAddress, Flow, Instruction};
 
 /// The position of an instruction in [`Body::nodes`].
@@ -49,7 +49,8 @@ impl Body {
                 _ => true,
             };
             let falls = falls && body.could_fall(index as Index);
-            let leaves = is_jump && taken.is_none() || instruction.flow == Flow::IndirectJump;
+            let leaves =
+                is_direct_tail_call(&instruction, |_| taken.is_some()) || instruction.flow == Flow::IndirectJump;
             body.nodes[index] = Node { instruction, falls, taken, leaves, has_links: false };
         }
         Some(body)

@@ -8,6 +8,7 @@ mod jump_tables;
 mod no_return;
 mod parts;
 mod registers;
+mod tail_calls;
 mod value;
 
 use std::ops::Range;
@@ -16,6 +17,8 @@ use std::sync::Mutex;
 use foldhash::HashMap;
 
 use crate::binary::{Binary, CodeAddress, Image};
+
+pub use tail_calls::{TailCallSearch, is_direct_tail_call};
 
 use body::Body;
 use no_return::NoReturn;

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use foldhash::HashMap;
 
+use super::is_direct_tail_call;
 use super::parts::Parts;
 use super::registers::Registers;
 use super::value::{Entries, Value};
@@ -68,17 +69,12 @@ impl NoReturn<'_, '_, '_> {
         let parts = self.parts.of(entry);
         let instructions = || parts.iter().flat_map(|part| self.code.instructions_in(part.clone()));
         let is_own = |target| parts.iter().any(|part| part.contains(&target));
-        let stays = |instruction: &Instruction| match instruction.flow {
-            Flow::Jump | Flow::Conditional => {
-                is_own(instruction.target) || self.function(instruction.target, tail_calls)
-            }
-            _ => true,
-        };
+        let mut leaving = instructions().filter(|instruction| is_direct_tail_call(instruction, is_own));
         // Assembly may run on into the next symbol.
         let last = instructions().filter(|instruction| instruction.flow != Flow::Padding).last();
         last.is_some_and(|last| last.flow.always_branches())
             && !instructions().any(|instruction| matches!(instruction.flow, Flow::Return | Flow::IndirectJump))
-            && instructions().all(stays)
+            && leaving.all(|jump| self.function(jump.target, tail_calls))
     }
 
     /// For code that goes on through a pointer that the loader fills in: a PLT entry, or a call through the GOT.

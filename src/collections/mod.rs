@@ -4,12 +4,14 @@ mod forest;
 mod groups;
 mod rows;
 mod sums;
+mod sweep;
 mod table;
 
 pub use forest::{Forest, ForestBuilder, Member, NodeId};
 pub use groups::Groups;
 pub use rows::Rows;
 pub use sums::sum_by_key;
+pub use sweep::{Boundary, sweep};
 pub use table::{Table, TableKey};
 
 /// How many items to [`prefetch`] at a time.

@@ -1,9 +1,10 @@
 //! Restores the frames that tail calls removed from a stack, where the sampled branches allow only one way.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::map::CodeMap;
 use crate::binary::{Code, CodeAddress, Flow};
+use crate::cfg::TailCallSearch;
 use crate::counts::Edge;
 use crate::profile::NameId;
 
@@ -60,26 +61,15 @@ impl TailCalls {
 
     /// The call's arc, then the jumps' arcs.
     fn shortest_chain(&self, call: CodeAddress, function: NameId, avoided: Option<Arc>) -> Option<Vec<Arc>> {
-        // Each arc reached, the position of the arc before it, and the number of jumps so far.
-        let mut queue: Vec<(Arc, Option<usize>, usize)> = Vec::new();
-        let mut seen = HashSet::default();
-        let mut enqueue = |queue: &mut Vec<_>, arcs: Option<&Vec<Arc>>, before, length| {
-            let new = arcs.into_iter().flatten().filter(|&&arc| Some(arc) != avoided && seen.insert(arc.1));
-            queue.extend(new.map(|&arc| (arc, before, length)));
-        };
-        enqueue(&mut queue, self.calls.get(&call), None, 0);
-        let mut next = 0;
-        while let Some(&((_, reached), _, length)) = queue.get(next) {
+        let is_allowed = |&arc: &Arc| Some(arc) != avoided;
+        let mut search = TailCallSearch::new(self.calls.get(&call)?.iter().copied().filter(is_allowed));
+        while let Some((reached, length)) = search.visit_next() {
             if reached == function {
-                let mut chain: Vec<_> =
-                    std::iter::successors(Some(next), |&at| queue[at].1).map(|at| queue[at].0).collect();
-                chain.reverse();
-                return Some(chain);
+                return Some(search.chain());
             }
             if length < self.max_length {
-                enqueue(&mut queue, self.jumps.get(&reached), Some(next), length + 1);
+                search.follow(self.jumps.get(&reached).into_iter().flatten().copied().filter(is_allowed));
             }
-            next += 1;
         }
         None
     }

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::{CodeMap, Extent};
 use crate::binary::{Code, CodeAddress, Flow, suffix};
+use crate::cfg::is_direct_tail_call;
 use crate::compiler::loader;
 use crate::counts::{Counts, Edge};
 use crate::demangle::is_rust;
@@ -48,8 +49,7 @@ fn alone_in(code: &Code<'_>, map: &CodeMap, extent: &Extent, targets: &HashSet<C
         let Some(instruction) = instructions.find(|instruction| instruction.address >= address) else { break };
         block += u32::from(address != extent.range.start && targets.contains(&address));
         let jumps = instruction.flow.can_branch() && !instruction.flow.is_call();
-        let is_tail_call =
-            matches!(instruction.flow, Flow::Jump | Flow::Conditional) && !extent.range.contains(&instruction.target);
+        let is_tail_call = is_direct_tail_call(instruction, |target| extent.range.contains(&target));
         let is_call = instruction.flow.is_call() || is_tail_call;
         // A conditional tail call is a block of its own.
         block += u32::from(is_tail_call && instruction.flow == Flow::Conditional);

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::{CodeMap, Extent, PointKind};
 use crate::binary::Code;
+use crate::collections::{Boundary, sweep};
 use crate::counts::{Counts, Edge};
 
 /// A call leads if it ran this nearly as often as the hottest instruction. Its line then agrees with its targets.
@@ -28,16 +29,17 @@ fn representatives_in(code: &Code<'_>, map: &CodeMap, extent: &Extent, edges: &[
     let addresses = &map.addresses[start..extent.points.end as usize];
     let starts_before =
         |bound| edges.partition_point(|edge| matches!(*edge, Edge::Range { first, .. } if first < bound));
-    let mut changes = vec![0.0; addresses.len() + 1];
+    let mut boundaries = Vec::new();
     for edge in starts_before(extent.range.start)..starts_before(extent.range.end) {
         let [first, last] = edges[edge].ends();
-        changes[addresses.partition_point(|&address| address < first)] += flat[edge] as f64;
-        changes[addresses.partition_point(|&address| address <= last)] -= flat[edge] as f64;
+        let positions = addresses.partition_point(|&it| it < first)..addresses.partition_point(|&it| it <= last);
+        boundaries.extend(Boundary::both(positions, flat[edge]));
     }
+    boundaries.sort_unstable_by_key(|boundary| boundary.position);
 
-    let (mut count, mut executed) = (0.0, Vec::new());
-    for (position, (change, &address)) in changes.iter().zip(addresses).enumerate() {
-        count += change;
+    let mut executed = Vec::new();
+    for (position, count) in sweep(boundaries).flat_map(|(positions, count)| positions.map(move |it| (it, count))) {
+        let (address, count) = (addresses[position], count as f64);
         let point = map.points[start + position];
         if let (PointKind::Instruction { duplication_factor, .. }, true) = (point.kind, count > 0.0) {
             let is_call = code.instruction_at(address).is_some_and(|instruction| instruction.flow.is_call());

@@ -21,7 +21,7 @@ use super::distance::{Distance, Distances, FAR, HORIZON, PASSED_CALL};
 use super::steps::call_before;
 use crate::binary::{Binary, CodeAddress, Flow, Instruction, SpanId};
 use crate::counts::stacks::Stacks;
-use crate::counts::stacks::reachability::Reachability;
+use crate::counts::stacks::reachability::{Reachability, possible_calls};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
 /// In a walk: the caller that it missed, because the innermost function had no frame.
@@ -244,13 +244,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
             at => at,
         };
         let (caller, callee) = (code.span_at(caller)?, code.span_at(callee)?);
-        Some(self.calls.entry((caller, callee)).or_insert_with(|| {
-            let entry = code.span_range(callee).start;
-            let may_lead = |call: &&Instruction| {
-                call.flow == Flow::IndirectCall || (call.flow == Flow::Call && call.target == entry)
-            };
-            code.instructions(caller).iter().filter(may_lead).copied().collect()
-        }))
+        Some(self.calls.entry((caller, callee)).or_insert_with(|| possible_calls(code, caller, callee).collect()))
     }
 
     /// The call that the walked frame at `depth` waits for.

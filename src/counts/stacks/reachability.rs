@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use crate::binary::{Code, CodeAddress, Flow, Instruction, SpanId, suffix};
+use crate::cfg::{TailCallSearch, is_direct_tail_call};
 
 /// Past so many functions joined by tail calls, any destination is believed.
 const MAX_VISITED: usize = 64;
@@ -40,23 +41,22 @@ impl<'b, 'a> TailJumps<'b, 'a> {
         let (Some(target), Some(destination)) = (target, code.span_at(destination)) else {
             return Reachability::Possible;
         };
-        let (mut visited, mut next, mut anywhere) = (vec![target], 0, false);
-        while let Some(&span) = visited.get(next).filter(|_| next < MAX_VISITED) {
+        if target == destination {
+            return Reachability::Direct;
+        }
+        let (mut search, mut visited, mut anywhere) = (TailCallSearch::new([((), target)]), 0, false);
+        while let Some((span, _)) = search.visit_next().filter(|_| visited < MAX_VISITED) {
             if span == destination {
                 return Reachability::Direct;
             }
             let exits = self.exits(span);
             anywhere |= exits.anywhere;
-            for exit in &exits.known {
-                if !visited.contains(exit) {
-                    visited.push(*exit);
-                }
-            }
-            next += 1;
+            search.follow(exits.known.iter().map(|&exit| ((), exit)));
+            visited += 1;
         }
         // A landing pad in a cold part is entered by the exception runtime, not by a jump.
         let is_part = || code.symbols.names_at(code.span_range(destination).start).any(suffix::is_split_part);
-        if anywhere || next == MAX_VISITED || is_part() { Reachability::Possible } else { Reachability::Impossible }
+        if anywhere || visited == MAX_VISITED || is_part() { Reachability::Possible } else { Reachability::Impossible }
     }
 
     /// Whether `span` may end with a jump into another object.
@@ -69,13 +69,18 @@ impl<'b, 'a> TailJumps<'b, 'a> {
     }
 }
 
-/// The call in the function at `caller` to the one that holds `destination`, if it can make no other call there.
-pub fn only_call(code: &Code<'_>, caller: CodeAddress, destination: CodeAddress) -> Option<Instruction> {
-    let entry = code.span_range(code.span_at(destination)?).start;
-    let instructions = code.instructions(code.span_at(caller)?).iter();
-    let mut calls = instructions
-        .filter(|call| call.flow == Flow::IndirectCall || (call.flow == Flow::Call && call.target == entry));
-    calls.next().filter(|call| call.flow == Flow::Call && calls.next().is_none()).copied()
+/// The calls in `caller` that may go straight to `callee`: the direct calls to it, and all indirect ones.
+pub fn possible_calls(code: &Code<'_>, caller: SpanId, callee: SpanId) -> impl Iterator<Item = Instruction> {
+    let entry = code.span_range(callee).start;
+    let instructions = code.instructions(caller).iter().copied();
+    instructions
+        .filter(move |call| call.flow == Flow::IndirectCall || (call.flow == Flow::Call && call.target == entry))
+}
+
+/// The direct call from the function around `caller` to the one around `callee`, if no other call could go there.
+pub fn only_call(code: &Code<'_>, caller: CodeAddress, callee: CodeAddress) -> Option<Instruction> {
+    let mut calls = possible_calls(code, code.span_at(caller)?, code.span_at(callee)?);
+    calls.next().filter(|call| call.flow == Flow::Call && calls.next().is_none())
 }
 
 fn exits_of(code: &Code<'_>, span: SpanId) -> Exits {
@@ -84,7 +89,7 @@ fn exits_of(code: &Code<'_>, span: SpanId) -> Exits {
     for instruction in instructions {
         match instruction.flow {
             Flow::IndirectJump => exits.anywhere = true,
-            Flow::Jump | Flow::Conditional if !range.contains(&instruction.target) => {
+            _ if is_direct_tail_call(instruction, |target| range.contains(&target)) => {
                 match code.span_at(instruction.target) {
                     Some(target) => exits.known.push(target),
                     None => exits.anywhere = true,
