@@ -7,8 +7,9 @@ use crate::binary::Flow;
 /// Bounds the product of unresolved jumps and their possible targets.
 const MAX_ARCS: usize = 1 << 18;
 
-/// Such code is taken to be a case of the unresolved jumps. Were it hung on the entry, every turn of an interpreter
-/// would seem to be a call; that is done only if no such jump is reached, or the arcs would exceed [`MAX_ARCS`].
+/// Sampled code that is unreachable is taken to be a target of the unresolved indirect jumps. It gets an arc from the
+/// entry instead only if no such jump is reachable, or if there would be more than [`MAX_ARCS`] arcs. That is the last
+/// resort, because it makes every turn of an interpreter's loop look like a call.
 pub(super) fn connect(body: &mut Body, sampled: &[Index], reached: &mut [bool]) {
     let is_unresolved =
         |index: &Index| body.node(*index).leaves && body.node(*index).instruction.flow == Flow::IndirectJump;

@@ -14,9 +14,9 @@ use super::registers::Registers;
 use super::value::{Entries, Value};
 use crate::binary::{Code, CodeAddress, Effect, Flow, Image, Operand, Operation, Operator, Pointee};
 
-/// A state that has changed so often is widened.
+/// A state is widened once it has changed this many times.
 const CHANGES_BEFORE_WIDENING: u32 = 3;
-/// The analysis gives up after so many steps for each instruction. Real code needs fewer than ten.
+/// The analysis gives up after this many steps for each instruction. Real code needs fewer than ten.
 const MAX_ROUNDS: usize = 200;
 /// A threaded interpreter has an arc from each handler to each. This is enough for a thousand handlers.
 const MAX_ARCS: usize = 1 << 20;
@@ -50,7 +50,8 @@ pub(super) fn resolve<'a>(code: &Code<'a>, image: &Image<'_, 'a>, body: &mut Bod
     }
 }
 
-/// Sorted. Plain numbers do not count: in a movable binary, a small one can seem to point into a table.
+/// The addresses that the function's instructions compute, sorted. Plain constants are left out, because in a
+/// position-independent binary a small one can seem to point into a table.
 fn addresses_taken(effects: &[Effect]) -> Vec<u64> {
     // By register: the page that it holds, which the next addition makes an address.
     let (mut addresses, mut pages) = (Vec::new(), [None::<u64>; 32]);

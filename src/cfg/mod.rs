@@ -38,7 +38,8 @@ impl<'b, 'a> Graphs<'b, 'a> {
         Self { binary, parts, image, never_returns: Mutex::default() }
     }
 
-    /// The entry of the function that `address` lies in; a `.cold` part gives its function's. A stub lies in none.
+    /// The entry of the function that holds `address`. A `.cold` part belongs to the function that it was split from,
+    /// and a stub belongs to none.
     pub fn function_at(&self, address: CodeAddress) -> Option<CodeAddress> {
         self.parts.function_at(address).filter(|_| !self.binary.code.is_in_stub(address))
     }
@@ -64,7 +65,7 @@ impl<'b, 'a> Graphs<'b, 'a> {
         let sampled: Vec<_> = sampled.iter().filter_map(|&address| body.index_around(address)).collect();
         let mut reached = body.reached();
         if sampled.iter().any(|&index| !reached[index as usize]) {
-            // If the instructions as they stand lead to such a sample, the analysis has removed too much.
+            // If a sample is reachable once the removed arcs are put back, the analysis has removed too much.
             let mut whole = body.clone();
             whole
                 .nodes
@@ -134,10 +135,10 @@ pub struct Block {
 /// How control leaves the function at the end of a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// It does not: the block has only its arcs.
+    /// Control stays in the function, and leaves the block only by its arcs.
     None,
     Return,
-    /// A conditional one has arcs too.
+    /// A block that ends in a conditional tail call has arcs too.
     TailCall,
     /// A trap, or a call that never returns.
     NoReturn,

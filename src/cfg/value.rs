@@ -122,7 +122,8 @@ impl Value {
         })
     }
 
-    /// This where its low `width` bits stand in `relation` to `constant`; `None` if they cannot.
+    /// Narrows the value to where its low `width` bits stand in `relation` to `constant`. Returns `None` if they
+    /// cannot.
     pub fn narrowed(self, width: u8, relation: Relation, constant: u64) -> Option<Self> {
         let ((low, high, _), constant) = (self.bounds(width), constant & mask(width));
         let (new_low, new_high) = match relation {

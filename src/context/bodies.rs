@@ -13,7 +13,7 @@ use super::map::{CodeMap, PointKind};
 use super::records::{Bodies, attribute_to_calls, call, cover_targets, follow_representatives, total_from_records};
 use super::routes::Routes;
 use super::{CompilerFamily, Options};
-use crate::collections::{Forest, NodeId, Rows, add_saturating, coalesce};
+use crate::collections::{Boundary, Forest, NodeId, Rows, add_saturating, coalesce, sweep};
 use crate::profile::{Attributes, Entry, Frame, Header, Item, Location, TreeKind, settle};
 
 pub(super) fn build(
@@ -200,20 +200,10 @@ impl Builder<'_> {
         header: &mut Header,
         entries: &mut Vec<Entry>,
     ) {
-        let (mut open, mut sum) = (0i64, 0u128);
         let first_of_runs = entries.len();
-        for pair in changes.windows(2) {
-            let [(start, opens, count, _), (end, ..)] = [pair[0], pair[1]];
-            (open, sum) = if opens {
-                (open + 1, sum.wrapping_add(count.into()))
-            } else {
-                (open - 1, sum.wrapping_sub(count.into()))
-            };
-            if open <= 0 {
-                continue;
-            }
-            let count = u64::try_from(sum).unwrap_or(u64::MAX);
-            for point in &self.map.points[start as usize..end as usize] {
+        let boundaries = changes.iter().map(|&(position, is_start, count, _)| Boundary { position, is_start, count });
+        for (points, count) in sweep(boundaries) {
+            for point in &self.map.points[points.start as usize..points.end as usize] {
                 let record = Entry { location: point.location, item: Item::Record, count };
                 match point.kind {
                     PointKind::Instruction { bytes, duplication_factor, is_representative } => {

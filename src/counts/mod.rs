@@ -1,8 +1,9 @@
-//! Samples into range and branch counts per call stack.
+//! Turns samples into counts of ranges and branches under each call stack.
 //!
-//! A branch entry is touched once, as integers: it becomes a [step](branches::steps), which is checked against the code
-//! only on first sight. With call stacks, the [unwinder](branches::unwind) then gives each step its stack. Samples without
-//! branches are tallied by instruction, as [timer] samples.
+//! [`attribution`] finds the file that a sample is in, using the [`placement`] of the binary in the process. A sample
+//! with [`branches`] is split into steps, each of which is checked against the code only on first sight. Any other is a
+//! [`timer`] sample of one instruction. Both kinds get their call stacks from [`stacks`]. The sums are the types of
+//! [`model`], which [`partial`] saves to files and reads back.
 
 mod attribution;
 mod branches;
@@ -88,8 +89,8 @@ pub fn count(
     Ok(overviews)
 }
 
-/// Keeps the samples that have branches if any history is long enough for a range. Otherwise counts are to be inferred,
-/// from the single branches or from the samples without any.
+/// Chooses between the two kinds of sample in a recording. Branch histories win if any is long enough to show a range.
+/// Otherwise the single branches and the samples without branches are kept, for inference.
 fn conclude(counters: Vec<Counters<'_, '_>>, overview: &Overview) -> (Vec<RawCounts>, SampleStats) {
     let (with_branches, without): (Vec<_>, Vec<_>) =
         counters.into_iter().flat_map(|[with_branches, without]| with_branches.into_iter().zip(without)).unzip();

@@ -57,9 +57,10 @@ impl RawCounts {
 /// Counts in canonical order: equal sums are equal here, however they came about.
 pub struct Counts {
     pub stacks: Forest<CodeAddress>,
-    /// Sorted. Each has a tally, though rounding may have made it 0.
+    /// The ranges and then the branches, sorted. Each was counted under some stack, though rounding may have made the
+    /// count 0.
     pub edges: Vec<Edge>,
-    /// By stack, each in edge order.
+    /// The counts under each stack, in the order of the edges.
     by_stack: Rows<(), EdgeCount>,
     pub(super) scale: Option<Scale>,
     flat: OnceLock<Vec<u64>>,
@@ -158,9 +159,9 @@ impl Counts {
 
     /// Converts to samples of the shortest period.
     ///
-    /// Most tallies are small, and rounding each alone would bias their sums. So an edge's remainder is carried from
-    /// one stack to the next, and its contexts add up to its rounded total. That is at least 1, for 0 says that code
-    /// did not run.
+    /// Most counts are small, and rounding each alone would bias their sums. So an edge's remainder is carried from one
+    /// stack to the next, and its contexts add up to its rounded total. That total is at least 1, because 0 would say
+    /// that the code did not run.
     pub fn in_samples(self) -> Self {
         let Some(divisor) = self.scale.map(Scale::units_per_sample).filter(|&divisor| divisor > 1) else { return self };
         let first_remainder = |&total: &u64| (divisor / 2).max(divisor.saturating_sub(total.max(1)));
@@ -182,16 +183,17 @@ impl Edge {
     }
 }
 
-/// Parts being added up. Its memory follows the distinct keys, however many parts arrive.
+/// Adds up raw counts. Its memory grows with the number of distinct stacks and edges, not with the number of inputs.
 #[derive(Default)]
 pub struct Accumulator {
-    /// Those of unknown period, then the others. How the first weigh is known only when all have arrived.
+    /// The counts whose sampling period is unknown, and then the others. The weight of the first group depends on the
+    /// shortest period, which is known only at the end.
     groups: [Vec<RawCounts>; 2],
 }
 
 impl Accumulator {
     pub fn add(&mut self, summands: Vec<RawCounts>) {
-        // Waiting until the newer parts outweigh the first keeps the total work linear.
+        // The first summand is the sum so far. Merging only when the others outweigh it keeps the total work linear.
         let size = |raw: &RawCounts| raw.by_stack.item_count() + raw.stacks.node_count();
         for group in &mut self.groups {
             if let [first, newer @ ..] = &group[..]

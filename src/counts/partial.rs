@@ -1,4 +1,4 @@
-//! Partial counts: a file of raw tallies, to be added to others later. `docs/reference/fleet.md` gives the format.
+//! Partial counts: a file of unrounded counts, to be added to others later. `docs/reference/fleet.md` gives the format.
 
 use std::io::Read;
 use std::num::{NonZeroU32, NonZeroU64};

@@ -11,9 +11,9 @@ use super::{Counts, RawCounts};
 use crate::binary::CodeAddress;
 use crate::collections::{Groups, NodeId};
 
-/// Up to so many distinct pairs of a stack and a range or branch, all contexts are kept.
+/// All contexts are kept if there are at most this many distinct pairs of a stack and a range or branch.
 const MAX_UNCUT_COUNTS: usize = 1 << 20;
-/// Recursion that affects fewer than one in so many stacks is left alone.
+/// Recursion that affects fewer than one in this many stacks is left alone.
 const RARE: usize = 100;
 const MAX_CUT_CALLS: usize = 64;
 
@@ -61,7 +61,8 @@ fn choose_calls(counts: &Counts) -> Vec<CodeAddress> {
         let mut repeats = vec![0; calls.len()];
         // By call, the depth of its innermost occurrence on the path; 0 if there is none.
         let mut innermost = vec![0; calls.len()];
-        // By depth: the call, the depth of its previous occurrence, and that of the innermost cut.
+        // For each frame on the path: its call, the depth of that call's previous occurrence, and the depth of the
+        // innermost cut.
         let mut path: Vec<(u32, u32, u32)> = Vec::new();
         for &(call, depth) in &order {
             path.drain(depth as usize - 1..).rev().for_each(|(call, previous, _)| innermost[call as usize] = previous);

@@ -35,8 +35,8 @@ pub(super) fn events_of(sample: &Sample<'_>) -> u64 {
     sample.weight.saturating_mul(sample.period.max(1))
 }
 
-/// The periods of the samples that were counted. Others must not bear on the mean: `perf record -F` gives
-/// an idle CPU's samples far shorter ones.
+/// The periods of the samples that were counted. Other samples must not affect the mean, because `perf record -F` gives
+/// the samples of an idle CPU far shorter periods.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Periods {
     events: u128,

@@ -92,7 +92,7 @@ impl SampleStats {
         }
     }
 
-    /// Adds the account of the input at `path`, unless it measures something else.
+    /// Adds the statistics of the input at `path`. Fails if that input measures something else.
     pub(crate) fn add(&mut self, other: Self, path: &Path) -> Result<()> {
         if let (Some(ours), Some(theirs)) = (self.method, other.method)
             && ours != theirs

@@ -7,7 +7,7 @@ use super::function::{Function, Site};
 use crate::binary::CodeAddress;
 use crate::collections::{Groups, coalesce};
 
-/// Samples that so many calls could have led to say nothing about any of them.
+/// If more calls than this could have led to some samples, the samples are credited to none of them.
 const MAX_CANDIDATES: usize = 16;
 /// A target is dropped if tail calls from the site's other targets explain this share of it.
 const TAIL_CALLED_SHARE: f64 = 0.4;
@@ -15,7 +15,7 @@ const TAIL_CALLED_SHARE: f64 = 0.4;
 pub(super) struct CallGraph {
     /// By callee, in the order of their sites.
     pub incoming_calls: Groups<IncomingCall>,
-    /// By function: its samples whose caller is known, be it in another object.
+    /// For each function, the samples whose caller is known, even if that is in another object.
     pub stacked: Vec<f64>,
 }
 
@@ -35,11 +35,11 @@ pub(super) struct IndirectTarget {
     pub callee: usize,
     pub entry: CodeAddress,
     pub samples: f64,
-    /// By the callee's count, and so not by the time that it takes.
+    /// The number of calls, estimated from the callee's entry count so that a slow callee is not overrated.
     pub calls: f64,
 }
 
-/// Finds the calls that a recorded frame can stand for.
+/// Finds the calls that a recorded frame can stand for, given that tail calls leave no frame.
 struct Index<'i, 's> {
     functions: &'i [Function<'s>],
     /// By address: each call, with no samples.

@@ -10,9 +10,9 @@ use crate::collections::{ForestBuilder, NodeId, coalesce};
 use crate::counts::{Counts, Edge};
 use crate::demangle::is_rust;
 
-/// A context with fewer is merged into the empty one.
+/// A context with fewer samples than this is merged into the empty context.
 const MIN_SAMPLES: f64 = 8.0;
-/// The worth in samples of the belief that a context has the same share of each block.
+/// The weight, in samples, of the assumption that a context has the same share of every block.
 const SHARE_SAMPLES: f64 = 8.0;
 
 /// Whether most samples have a known caller, and most are not in Rust code.
@@ -39,7 +39,7 @@ pub(super) struct Estimate {
 
 pub(super) struct Contexts {
     pub stacks: ForestBuilder<CodeAddress>,
-    /// By stack of the tallies. One with too few samples under it has the empty context.
+    /// The context of each sampled stack. A stack with too few samples under it has the empty context.
     context_of: Vec<NodeId>,
 }
 

@@ -10,9 +10,9 @@ const MIN_STACKED_SHARE: f64 = 0.5;
 const MIN_STACKS_EXPLAINED: f64 = 0.8;
 const MIN_ENTRIES_EXPLAINED: f64 = 0.4;
 
-/// A caller's count is taken to rest on the samples of so many instructions.
+/// A caller's count is treated as if it came from the samples of this many instructions.
 const CALLER_EXPOSURE: f64 = 10.0;
-/// The most samples that each kind of news is worth.
+/// The highest weight, in samples, of each kind of hint.
 const TRUST_IN_CALLERS: f64 = 2.5;
 const TRUST_IN_INDIRECT_CALLER: f64 = 1.0;
 const TRUST_IN_STACKS: f64 = 1.0;

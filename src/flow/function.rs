@@ -8,16 +8,16 @@ use super::taken_branches;
 use crate::binary::{Code, CodeAddress};
 use crate::cfg::{Exit, Graph, Graphs};
 
-/// The steps to a first estimate, and after each piece of news.
+/// The number of solver steps for the first estimate, and after each exchange with callers and callees.
 const FIRST_STEPS: usize = 8;
 const LATER_STEPS: usize = 5;
 /// Where the estimate starts from in a block without samples.
 const INITIAL_SAMPLES: f64 = 0.02;
-/// The worth in samples of the belief that a choice follows its prior probabilities.
+/// The weight, in samples, of the assumption that a branch follows its prior probabilities.
 const PRIOR_SAMPLES: f64 = 0.1;
-/// The worth in samples of an edge's present flow, which damps the steps and moves no optimum.
+/// The weight, in samples, of an edge's current flow. It damps the steps without moving the optimum.
 const DAMPING_SAMPLES: f64 = 0.02;
-/// Below this count, both fade with the count. Otherwise they would outweigh the evidence that code is cold.
+/// Below this count, both weights shrink with the count. Otherwise they would outweigh the evidence that code is cold.
 const FADING_COUNT: f64 = 0.05;
 /// Keeps every flow positive, and far too small to be written.
 const FLOOR_SAMPLES: f64 = 0.0001;
@@ -27,9 +27,9 @@ pub(super) struct Function<'s> {
     pub graph: Graph,
     /// In address order.
     pub sites: Vec<Site>,
-    /// By block: its own samples, at face value.
+    /// Each block's own samples, before any weighting.
     pub blocks: Vec<Evidence>,
-    /// By edge of the network, whose first edges are the blocks.
+    /// The flow of each edge of the network. The first edges are the blocks.
     pub counts: Vec<f64>,
     network: Network,
     observations: Vec<Observation>,
@@ -94,7 +94,7 @@ impl<'s> Function<'s> {
         Some(function)
     }
 
-    /// Goes on with the estimate, given what callers and callees have to say.
+    /// Improves the estimate, given the `hints` from callers and callees.
     pub fn reconsider(&mut self, hints: &[Observation]) {
         self.improve(hints, LATER_STEPS);
     }
@@ -108,7 +108,7 @@ impl<'s> Function<'s> {
         self.counts[self.entry_edge() as usize]
     }
 
-    /// The worth of evidence depends on the counts, so it is weighed anew before each step.
+    /// The weight of the evidence depends on the counts, so it is computed again before each step.
     fn improve(&mut self, hints: &[Observation], steps: usize) {
         let Some(circulation) = &mut self.circulation else { return };
         let mut evidence = vec![Evidence::default(); self.counts.len()];

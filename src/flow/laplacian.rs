@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use crate::collections::Groups;
 
-/// The pairs of neighbours that elimination may join: so many for any network, and so many more for each edge.
+/// Limits the pairs of neighbours that elimination may join: a fixed allowance, and a further one for each edge.
 const FREE_PAIRS: usize = 1 << 20;
 const PAIRS_PER_EDGE: usize = 64;
 

@@ -5,8 +5,8 @@ use std::collections::BinaryHeap;
 use crate::cfg::{Exit, Graph};
 use crate::collections::Groups;
 
-/// By block: whether it was seen, or lies on the likeliest way from the entry to one that was, or from there to a
-/// return. Whatever control must pass lies on those ways, however seldom it ran.
+/// Marks each block that was seen, or that lies on the likeliest path from the entry to such a block or from there to a
+/// return. Any block that control must pass lies on those paths, however seldom it ran.
 pub(super) fn live_blocks(graph: &Graph, counts: &[f64], was_seen: &[bool]) -> Vec<bool> {
     let blocks = 0..graph.blocks.len() as u32;
     let successors = Groups::collect(blocks.len(), graph.arcs.iter().map(|arc| (arc.from as usize, arc.to)));
@@ -17,7 +17,7 @@ pub(super) fn live_blocks(graph: &Graph, counts: &[f64], was_seen: &[bool]) -> V
     let mut is_live = was_seen.to_vec();
     for mut next in [heaviest_ways(0..1, &successors, counts), heaviest_ways(exits, &predecessors, counts)] {
         for mut block in blocks.clone().filter(|&block| was_seen[block as usize]) {
-            // Taking each step out keeps the walks linear together.
+            // Each link is removed as it is followed, so all the walks together take linear time.
             while let Some(nearer) = next[block as usize].take() {
                 is_live[nearer as usize] = true;
                 block = nearer;

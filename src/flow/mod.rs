@@ -1,4 +1,4 @@
-//! Timer samples into execution counts.
+//! Estimates execution counts from timer samples.
 //!
 //! A sample says where time went, and the compiler wants how often code ran.
 //!
@@ -36,7 +36,7 @@ use function::Function;
 use observation::Clock;
 use samples::Samples;
 
-/// How often callers and callees tell each other their counts. News travels one call further each time.
+/// How often callers and callees exchange their counts. Information travels one call further each time.
 const EXCHANGES: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +54,7 @@ pub struct Inferred {
     pub shortfall: Option<f64>,
 }
 
-/// Infers how often code ran from the `time` of timer samples.
+/// Infers how often code ran from the `time` that timer samples show at each instruction.
 pub fn infer(binary: &Binary<'_>, time: &Counts, stats: &SampleStats, options: Options) -> Inferred {
     let graphs = Graphs::new(binary);
     let samples = Samples::new(&graphs, time, stats.used);

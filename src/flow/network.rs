@@ -11,7 +11,8 @@ use super::samples::FunctionSamples;
 use crate::cfg::{Arc, ArcKind, Exit, Graph};
 use crate::collections::Groups;
 
-/// Jumps with the same targets, if more than so many, share their arcs. That keeps a threaded interpreter linear.
+/// Indirect jumps with the same targets share their edges if they have more than this many. That keeps the network of a
+/// threaded interpreter linear in size.
 const MAX_UNSHARED_TARGETS: usize = 4;
 /// How an exception or a fatal error compares with any other way out of a block, before samples are seen.
 const UNLIKELY: f64 = 0.01;
@@ -31,7 +32,7 @@ pub(super) struct Network {
     departures: Vec<Range<usize>>,
 }
 
-/// What speaks for one edge of a choice.
+/// The reasons to prefer one edge of a choice.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Preference {
     /// Its probability before samples are seen.

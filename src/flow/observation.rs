@@ -5,7 +5,8 @@ use super::samples::FunctionSamples;
 use crate::binary::{Code, Cost, Flow};
 use crate::cfg::{ArcKind, Graph};
 
-/// Samples beyond so many times the expected ones, and so many more, are a stall.
+/// An instruction with more than `STALL_FACTOR * expected + STALL_MARGIN` samples has stalled, and the excess is
+/// ignored.
 const STALL_FACTOR: f64 = 4.0;
 const STALL_MARGIN: f64 = 2.0;
 
@@ -17,14 +18,14 @@ pub(super) const PRECISE_TRUST: f64 = 100.0;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Clock {
     Time,
-    /// Time too, but with no skid: `cycles:pp`.
+    /// Time, sampled without skid, as by `cycles:pp`.
     PreciseTime,
     Instructions,
-    /// Instructions too, but with no skid: Arm SPE, or `instructions:pp`.
+    /// Instructions, sampled without skid, as by Arm SPE or `instructions:pp`.
     Operations,
-    /// Likewise, but only branch instructions.
+    /// Branch instructions, sampled without skid.
     Branches,
-    /// Likewise, but only when they are taken.
+    /// Taken branches, sampled without skid.
     TakenBranches,
 }
 
@@ -40,7 +41,7 @@ pub(super) struct Observation {
 }
 
 impl Observation {
-    /// Its worth, if the edge has about this flow.
+    /// The evidence that this gives if the edge has about this flow.
     ///
     /// An instruction's true cost is unknown, so even a million samples on it say little more than ten. And one that
     /// stalls can have any number, so those far above the expected ones are put down to that.

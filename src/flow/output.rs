@@ -10,12 +10,14 @@ use crate::binary::CodeAddress;
 use crate::collections::{ForestBuilder, Groups, NodeId};
 use crate::counts::{Counts, Edge, EdgeCount, RawCounts};
 
-/// About the instructions that a sample with 32 branches covers. So counts are as large as those from as many such
-/// samples, and code with a fraction of a sample still differs from code that never ran.
+/// Converts samples to counts. It is roughly the number of instructions that a sample with 32 branches covers, so the
+/// counts are as large as branch records would give, and code with a fraction of a sample differs from code that never
+/// ran.
 const SCALE: f64 = 256.0;
-/// A block without samples is on the way to sampled code if it has this share of the least sampled block's count.
+/// A block without samples is taken to have run if its estimate is at least this share of the least sampled block's.
 const MIN_LIVE_SHARE: f64 = 0.25;
-/// It is cold if it would have had so many samples, had it run as often as the code that leads to it.
+/// Any other block is taken to be cold if it would have got this many samples by running as often as the code before
+/// it.
 const MIN_MISSED_SAMPLES: f64 = 5.0;
 /// An indirect call's targets are scaled up to its count by at most this. The rest went where no sample fell.
 const MAX_TARGET_SCALE: f64 = 2.0;
@@ -90,7 +92,7 @@ fn block_counts(function: &Function<'_>, estimate_unknown: bool) -> Vec<Option<u
         .filter(|(block, _)| block.samples > 0.0)
         .fold(f64::INFINITY, |least, (_, &count)| least.min(count));
 
-    // By block: the count of the hottest block that it could have been as hot as.
+    // For each block, the highest count that it could have had, judging by the blocks that lead to it.
     let mut rivals = vec![0.0f64; blocks.len()];
     let count_of = |block: usize| {
         let count = counts[block];
@@ -98,7 +100,7 @@ fn block_counts(function: &Function<'_>, estimate_unknown: bool) -> Vec<Option<u
         let (arcs, rival) = (graph.arcs_from(block as u32), if is_live { count } else { rivals[block] });
         // One of many cases is expected to get only its share, and some among many get no sample by chance.
         let share = if arcs.len() > 2 { 0.5 / arcs.len() as f64 } else { 1.0 };
-        // If no way on has samples, their absence tells nothing against any.
+        // If no successor has samples, the lack of samples is no evidence against any one of them.
         let is_decided = !is_live || arcs.iter().any(|arc| was_seen[arc.to as usize]);
         for arc in arcs.iter().filter(|_| is_decided) {
             rivals[arc.to as usize] = rivals[arc.to as usize].max(rival * share);

@@ -1,4 +1,4 @@
-//! The tallies of timer samples, sorted into functions.
+//! Sorts the timer samples into functions.
 
 use rayon::prelude::*;
 
@@ -8,7 +8,7 @@ use crate::collections::{NodeId, coalesce};
 use crate::counts::{Counts, Edge};
 
 pub(super) struct Samples {
-    /// Those that were sampled or on a call stack, in address order.
+    /// The functions that were sampled or on a call stack, in address order.
     pub functions: Vec<FunctionSamples>,
     /// The events that count as one sample.
     pub mean_period: f64,
@@ -18,17 +18,17 @@ pub(super) struct Samples {
 #[derive(Default)]
 pub(super) struct FunctionSamples {
     pub entry: CodeAddress,
-    /// By instruction.
+    /// The samples of each instruction.
     pub hits: Vec<(CodeAddress, f64)>,
-    /// The same by stack, where the caller is known.
+    /// The samples of each instruction under each stack, where the caller is known.
     pub stacked_hits: Vec<((NodeId, CodeAddress), f64)>,
     /// Its samples by the call that they were directly under, which is `OUTSIDE` if it is in another object.
     pub callers: Vec<(CodeAddress, f64)>,
-    /// Those whose stack skips the caller, by the call that led to the caller.
+    /// The samples whose stack skips the caller, by the call that led to the caller.
     pub grand_callers: Vec<(CodeAddress, f64)>,
     /// Its calls that are on a stack.
     pub open_calls: Vec<CodeAddress>,
-    /// By source and target, where samples tell whether their instruction branched.
+    /// The sampled branches by source and target, if the samples tell whether their instruction branched.
     pub branches: Vec<([CodeAddress; 2], f64)>,
 }
 

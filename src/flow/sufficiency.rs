@@ -4,7 +4,7 @@ use super::function::Function;
 
 /// The mean number of samples in a sampled block, below which counts are too noisy to help much.
 const SAMPLES_PER_BLOCK: f64 = 6.0;
-/// Even a single loop needs so many.
+/// Even a program that is a single loop needs this many samples.
 const MIN_SAMPLES: f64 = 1000.0;
 /// The fastest that the number of sampled blocks is taken to grow, as a power of the number of samples.
 const MAX_GROWTH: f64 = 0.5;

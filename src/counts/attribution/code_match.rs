@@ -1,4 +1,4 @@
-//! Whether counts that no build id vouches for can be of the binary's code.
+//! Checks counts against the binary's instructions, for recordings that have no build id to compare.
 
 use foldhash::HashSet;
 
@@ -7,12 +7,13 @@ use crate::counts::branches::steps::can_go;
 use crate::counts::timer::TimerCounter;
 use crate::counts::{Edge, RawCounts};
 
-/// Counts are of another build if more than one in so many do not fit the code.
+/// Counts are of another build if more than one in this many does not match the code.
 pub const MISMATCH_TOLERANCE: u64 = 20;
-/// Likewise for patched text. At random, about one address in four passes for a branch there.
+/// The same limit for kernel code, which is patched at run time. About one random address in four would pass for a
+/// branch there.
 const PATCHED_MISMATCH_TOLERANCE: u64 = 3;
 
-/// Judges by the branches, or by the ranges if there are none.
+/// Whether the counts can be of this binary. It checks the branches, or the ranges if there are no branches.
 pub fn counts_match_code(binary: &Binary<'_>, summands: &[RawCounts]) -> bool {
     let is_patched = binary.kind.is_patched();
     let is_branch = |edge: &Edge| matches!(edge, Edge::Branch { .. });
@@ -30,7 +31,7 @@ pub fn counts_match_code(binary: &Binary<'_>, summands: &[RawCounts]) -> bool {
     mismatched <= all / u128::from(if is_patched { PATCHED_MISMATCH_TOLERANCE } else { MISMATCH_TOLERANCE })
 }
 
-/// For the binaries in which a single timer sample cannot show that it is of another build.
+/// Checks timer samples as a whole. That is needed where a single sample cannot show that it is of another build.
 pub fn timer_samples_match_code<'t, 'b: 't, 'a: 'b>(
     binary: &Binary<'_>,
     counters: impl Iterator<Item = &'t TimerCounter<'b, 'a>>,
@@ -44,7 +45,8 @@ pub fn timer_samples_match_code<'t, 'b: 't, 'a: 'b>(
     }
 }
 
-/// Distinct frames are counted, so that junk in one hot stack does not decide.
+/// Whether nearly all return addresses follow a call. Each address counts once, so that junk in one hot stack does not
+/// decide.
 fn follow_calls(frames: impl Iterator<Item = (CodeAddress, bool)>) -> bool {
     const TOLERANCE: usize = 4;
     let frames: HashSet<_> = frames.collect();
@@ -54,7 +56,7 @@ fn follow_calls(frames: impl Iterator<Item = (CodeAddress, bool)>) -> bool {
 /// Whether timer samples at `addresses` can be of this patched text. Distinct addresses are counted, not samples:
 /// a kernel's hottest ones follow a patched-in `sti`, in the middle of the file's instruction.
 fn match_patched_instructions(code: &Code<'_>, addresses: impl Iterator<Item = CodeAddress>) -> bool {
-    /// So many may be patched sites, however few there are in all.
+    /// This many mismatches are put down to patching, however few addresses were sampled.
     const ALWAYS_TOLERATED: u64 = 4;
     let addresses: HashSet<_> = addresses.collect();
     let mismatched = addresses.iter().filter(|&&address| code.instruction_at(address).is_none()).count() as u64;
@@ -72,7 +74,7 @@ fn matches_code(code: &Code<'_>, edge: Edge, is_patched: bool) -> bool {
         (Edge::Range { .. }, _) | (_, None) => true,
         // Patches and relocations change targets, and turn no-ops into jumps.
         (_, Some(source)) if is_patched => source.flow != Flow::Next,
-        // Counts do not say where outside a branch went.
+        // The counts do not record the target of a branch that leaves the binary.
         (_, Some(source)) if is_outside(to) && is_outside(source.target) => source.flow.can_branch(),
         (_, Some(source)) => can_go(source, from, to),
     }

@@ -1,4 +1,4 @@
-//! Gives each sample to the ledger of the file that it is in, or else to a reason for leaving it out.
+//! Gives each sample to the counts of the file that it is in, or else records why it was left out.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -23,24 +23,24 @@ use crate::recording::{
 /// Bounds the cache of placements in a recording of very many processes.
 const MAX_CACHED_SPACES: usize = 4096;
 
-/// Up to one broken stack in so many, the cause is not looked for.
+/// Missing frame pointers are looked for only if more than one in this many stacks is broken.
 const FEW_BROKEN_STACKS: u64 = 200;
 
-/// Windows, and the index of their ledger.
+/// For each file that may be the binary, where a process has mapped it and its index in [`Counter::files`].
 type Placements = Vec<(Vec<Window>, usize)>;
 
 pub struct Counter<'b, 'a> {
     identity: &'b Identity<'b, 'a>,
     ignore_stacks: bool,
-    /// By revision of the address space.
+    /// The placements in each revision of an address space.
     placements: HashMap<u64, Placements>,
-    /// In a crowded address space, by the mappings that a sample touches.
+    /// The placements in address spaces with very many mappings, keyed by the mappings that a sample touches.
     nearby_placements: HashMap<Vec<Mapping>, Placements>,
-    /// Files that only their name vouches for are counted apart, so that each can be left out whole.
+    /// Files without a matching build id are counted separately, so that one of another build can be dropped whole.
     files: Vec<FileCounts<'b, 'a>>,
     index_of_file: HashMap<Option<Arc<Object>>, usize>,
     pub samples: u64,
-    /// Those among them whose history is one branch, which the counter of histories has too.
+    /// How many of `samples` have a history of just one branch. The counter for branch histories has these too.
     pub lone_branches: u64,
     /// Samples outside the binary, by the address of the object that they hit.
     elsewhere: HashMap<usize, (Option<Arc<Object>>, u64)>,
@@ -49,7 +49,8 @@ pub struct Counter<'b, 'a> {
     walker: StackWalker<'b, 'a>,
 }
 
-/// A binary's counters: of the samples that have branches and of the others, each of known and of unknown period.
+/// The four counters of a binary. The outer index is 0 for samples with branches and 1 for those without. The inner
+/// index is 0 if the sampling period is known and 1 if not.
 pub type Counters<'b, 'a> = [[Counter<'b, 'a>; 2]; 2];
 
 impl SampleSink for Vec<Counters<'_, '_>> {
@@ -154,7 +155,7 @@ fn remember<K: Eq + Hash>(cache: &mut HashMap<K, Placements>, key: K, placements
     cache.insert(key, placements);
 }
 
-/// Those that hold one of the sample's addresses, in address order.
+/// The mappings that hold one of the sample's addresses, in address order.
 #[cold]
 fn touched_mappings(sample: &Sample<'_>, space: &AddressSpace) -> Vec<Mapping> {
     let frames = sample.kernel_stack.iter().chain(sample.user_stack).copied();
@@ -213,7 +214,7 @@ pub fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview: &Overv
         let do_timer_samples_match = timer_samples_match_code(binary, files.iter().map(|file| &file.timer));
         let counted = files.into_par_iter().filter(|_| matching > 0);
         let summands: Vec<_> = counted.map(|file| file.into_raw(periods.scale(method))).collect();
-        // In patched text any one address may be genuine, so only all together can tell.
+        // The kernel patches its own code, so no single sample shows a mismatch. Only all of them together can.
         let is_other_build = || {
             mismatched > all / MISMATCH_TOLERANCE
                 || !do_timer_samples_match
@@ -247,7 +248,7 @@ pub fn conclude(counters: Vec<Counter<'_, '_>>, method: Method, overview: &Overv
         stats.broken_stacks > stats.used / FEW_BROKEN_STACKS && frame_pointers::are_omitted(binary, &accepted);
     stats.event = overview.kind.filter(|_| stats.used > 0);
     stats.quantity = stats.event.and(overview.events.iter().find(|event| event.chosen)).map(EventInfo::quantity);
-    // A clock takes any modifier, and still fires by an interrupt.
+    // Software clocks accept the `:p` modifiers, but they fire by an interrupt and so are never precise.
     if method != Method::Timer || !matches!(stats.event, Some(EventKind::Cycles | EventKind::Instructions)) {
         stats.precise = 0;
     } else if overview.events.iter().filter(|event| event.chosen).all(|event| event.is_precise) {

@@ -24,16 +24,16 @@ pub struct FileCounts<'b, 'a> {
     unwinder: Unwinder<'b, 'a>,
     /// The steps of the current sample.
     history: Vec<StepId>,
-    /// By step, for samples without a call stack.
+    /// The count of each step, from the samples that have no call stack.
     stackless: Vec<u64>,
-    /// By stack and step, in one word.
+    /// The count of each pair of a stack and a step, which are packed into one key.
     under_stacks: Table<u64, u64>,
     pub timer: TimerCounter<'b, 'a>,
     pub matching: u64,
     pub mismatched: u64,
     pub broken_stacks: u64,
     pub exact: u64,
-    /// Of the fitting samples.
+    /// The sampling periods of the matching samples.
     pub periods: Periods,
     pub loads: HashSet<(Arc<Object>, u64)>,
 }
@@ -59,7 +59,8 @@ impl<'b, 'a> FileCounts<'b, 'a> {
         }
     }
 
-    /// `entries` are the sample's branches, less their noise. Returns whether it touches the file.
+    /// Counts a sample with branches, and returns whether it touches this file. `entries` are its branches without
+    /// those of the kernel.
     #[inline]
     pub fn count(
         &mut self,
@@ -73,7 +74,7 @@ impl<'b, 'a> FileCounts<'b, 'a> {
         if !flags.has(StepId::INSIDE) {
             return false;
         }
-        // A stray misfit is noise, and costs only the ranges next to it.
+        // An occasional branch that the code lacks is hardware noise, and costs only the ranges next to it.
         let steps_with = |flag| self.history.iter().filter(|step| step.has(flag)).count();
         if flags.has(StepId::MISMATCH) && 4 * steps_with(StepId::MISMATCH) > steps_with(StepId::INSIDE) {
             add_saturating(&mut self.mismatched, weight);
@@ -100,7 +101,7 @@ impl<'b, 'a> FileCounts<'b, 'a> {
         true
     }
 
-    /// Likewise for a sample without branches.
+    /// Counts a sample without branches, and returns whether it lies in this file.
     pub fn count_instruction(
         &mut self,
         sample: &Sample<'_>,
@@ -137,7 +138,7 @@ impl<'b, 'a> FileCounts<'b, 'a> {
 
         // Unwinding has undone every step already, so doing that again below makes no new stack.
         let contexts = stacks.contexts(&mut raw.stacks);
-        // Two numbers for each step: those of its range and of its branch.
+        // Each step has two slots here, for the edge numbers of its range and of its branch.
         let mut numbers = vec![u32::MAX; 2 * self.steps.steps.len()];
         let mut edge_counts = Vec::with_capacity(2 * (self.under_stacks.len() + self.stackless.len()));
         let mut add = |raw: &mut RawCounts, context: NodeId, slot: usize, edge: Option<Edge>, count: u64| {

@@ -1,4 +1,4 @@
-//! How few taken branches can lead from one instruction to another.
+//! Finds the shortest path between two instructions, measured in taken branches.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -12,26 +12,27 @@ use crate::counts::stacks::frame_pointers::{FramePointers, FrameState};
 /// A number of taken branches.
 pub type Distance = u32;
 
-/// From this on, there is no way. Sums of a sample's distances cannot overflow.
+/// A distance of at least this means that there is no path. It is small, so sums of distances cannot overflow.
 pub const FAR: Distance = 1000;
-/// Ways longer than this are not followed.
+/// Paths longer than this are not followed.
 pub const HORIZON: Distance = 16;
-/// A call, a return, and mostly a branch in between.
+/// The cost of running through a call: the call, the return, and usually one branch in between.
 pub const PASSED_CALL: Distance = 3;
-/// After so many straight runs of code, the rest of the function is taken to be as near as the next run.
+/// After this many straight runs of code the search stops, and takes the rest of the function to be as near as the next
+/// run.
 const MAX_RUNS: usize = 48;
 
 /// What can run soon after an instruction, in the same frame.
 pub struct Lookahead {
-    /// Nearest first.
+    /// The straight runs of code that can be reached, with their distances, nearest first.
     runs: Vec<(Range<CodeAddress>, Distance)>,
-    /// Each with the distance before it is taken.
+    /// The calls that can be reached, each with the distance up to it.
     pub calls: Vec<(Instruction, Distance)>,
-    /// To the caller, the return included.
+    /// The distance back to the caller, including the return.
     pub exit: Distance,
-    /// To any instruction of that function, as through a jump table.
+    /// A function, and the distance at which any of its instructions can be reached, as through a jump table.
     pub anywhere: Option<(SpanId, Distance)>,
-    /// To the entry of an unknown function, by a tail call.
+    /// The distance to a tail call whose target is unknown.
     elsewhere: Distance,
 }
 
@@ -46,7 +47,7 @@ impl<'b, 'a> Distances<'b, 'a> {
         Self { code: &binary.code, frame_pointers: FramePointers::new(binary), lookahead: HashMap::default() }
     }
 
-    /// The way from `from` to `to` that ends in the frame where it starts. Either may be outside the binary.
+    /// The distance from `from` to `to` within one frame. Either may be outside the binary.
     pub fn between(&mut self, from: CodeAddress, to: CodeAddress) -> Distance {
         if from == to {
             return 0;
@@ -59,7 +60,7 @@ impl<'b, 'a> Distances<'b, 'a> {
         }
     }
 
-    /// The way to `address` from the start of its function.
+    /// The distance to `address` from the start of its function.
     pub fn since_entry(&mut self, address: CodeAddress) -> Distance {
         let code = self.code;
         code.span_at(address).map_or(0, |span| self.lookahead(code.span_range(span).start).to(address, Some(span)))

@@ -8,10 +8,11 @@
 //! the walk shows        main > parse > reduce      peek and token have returned, and reduce is new
 //! ```
 //!
-//! All that is wanted of the walk is the callers of the outermost function that the branches show, the *base*. So each
-//! known frame is paired with each walked one, as the innermost frame that lived through the delay. The frames around
-//! a pair must agree, and the code must have a way from one state to the other. The pair with the shortest way wins.
-//! If the base has returned too, its frame is made up for where one direct call explains it.
+//! The *walk* is the recorded call stack. We need it only for the callers of the outermost function that the branches
+//! show, which we call the *base*. An *explanation* pairs a frame that the branches show with a walked frame, and
+//! supposes that this is the innermost frame that lived through the delay. The frames around the pair must agree, and
+//! the code must have a path from the earlier state to the later one. The explanation with the shortest path wins. If
+//! the base has returned too, its frame is restored, provided that exactly one direct call can have made it.
 //!
 //! Where another explanation is nearly as short, only the callers that both give are believed.
 
@@ -24,20 +25,21 @@ use crate::counts::stacks::Stacks;
 use crate::counts::stacks::reachability::{Reachability, possible_calls};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
-/// In a walk: the caller that it missed, because the innermost function had no frame.
+/// Stands in a walk for the caller that it missed because the innermost function had no frame.
 const SKIPPED: CodeAddress = CodeAddress(u32::MAX - 1);
 
-/// Explanations that are longer than the shortest by no more than this are as good.
+/// An explanation that is at most this much longer than the shortest is a rival to it.
 const MARGIN: Distance = 2;
-/// What it costs to believe that a walk from a function's first instruction found the caller.
+/// The penalty for supposing that a walk from a function's first instruction found the caller.
 const UNSKIPPED: Distance = 3;
-/// What it costs to believe that the base is the skipped frame, where no direct call says so.
+/// The penalty for supposing that the base is the skipped frame when no direct call shows that.
 const UNPROVEN: Distance = 4;
-/// Frames that agree vouch for a pair even if no way is found, as after a jump that was patched in.
+/// The distance given to a pair whose outer frames agree although no path is found, as after a jump that was patched
+/// in.
 const UNEXPLAINED: Distance = 3 * HORIZON;
-/// So many frames that have returned are made up for, at most.
+/// At most this many frames that have already returned are restored.
 const MAX_RESTORED: usize = 4;
-/// Of more calls that could have made the base's frame, none is chosen.
+/// If more calls than this could have made the base's frame, none is chosen.
 const MAX_CALLS: usize = 32;
 
 /// The base's callers: the return address in `restored`, if any, and the recorded frames from `first` on.
@@ -58,7 +60,7 @@ impl Callers {
 /// A frame of the walk.
 #[derive(Clone, Copy)]
 struct Walked {
-    /// Where it goes on.
+    /// The address at which the frame resumes.
     at: CodeAddress,
     /// The index of its caller among the recorded frames.
     caller: usize,
@@ -78,9 +80,9 @@ pub struct StackViews<'s> {
 pub struct LateStacks<'b, 'a> {
     binary: &'b Binary<'a>,
     pub distances: Distances<'b, 'a>,
-    /// By caller and callee: the direct calls, and all indirect ones.
+    /// For each caller and callee, the direct calls between them and all the caller's indirect calls.
     calls: HashMap<(SpanId, SpanId), Vec<Instruction>>,
-    /// By start and innermost instruction.
+    /// The results of [`Self::way_into`], by its two addresses.
     ways_into: HashMap<(CodeAddress, CodeAddress), Distance>,
     known: Vec<CodeAddress>,
     walk: Vec<Walked>,
@@ -118,7 +120,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
         self.known = known;
     }
 
-    /// The callers in the shortest explanation, and how many of them its rivals leave.
+    /// The callers in the shortest explanation, and how many of them all its rivals agree on.
     fn choose(&mut self, views: StackViews<'_>, stacks: &mut Stacks<'_, '_>) -> Option<(Callers, usize)> {
         let (code, frames) = (&self.binary.code, views.frames);
         let &leaf = frames.first()?;
@@ -192,7 +194,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
         self.explanations.iter().all(|&(other, _)| distance.min(UNEXPLAINED) <= other + MARGIN)
     }
 
-    /// The callers of the base, if it is the walked frame at `depth`, and what it costs to believe that.
+    /// Supposes that the base is the walked frame at `depth`, and returns the penalty for that and the base's callers.
     fn callers_of(
         &mut self,
         depth: usize,
@@ -256,7 +258,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
     /// The way from the call of the walked frame at `depth` to where its callee is.
     fn way_down(&mut self, depth: usize, stacks: &mut Stacks<'_, '_>) -> Distance {
         if self.walk[depth].at == SKIPPED {
-            // It is part of each way to the skipped frame.
+            // [`Self::way_into`] already includes this call in each path to the skipped frame.
             return 0;
         }
         let Some(call) = self.call_of(depth) else { return FAR };

@@ -10,9 +10,9 @@ use crate::counts::placement::{Window, translate};
 use crate::recording::BranchEntry;
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
-/// As the end of a step: its branch is the newest, so what ran after it is unknown.
+/// Stands for the end of a step whose branch is the newest, so that what ran after it is unknown.
 const NEWEST: CodeAddress = CodeAddress(u32::MAX - 1);
-/// As the end of a step: the next entry is the same as its own.
+/// Stands for the end of a step whose branch entry is the same as the next one.
 const REPEATED: CodeAddress = CodeAddress(u32::MAX - 2);
 
 /// A step's index, and in the low bits what the hot loops need to know of it.
@@ -50,7 +50,7 @@ pub struct Step {
     pub branch: Option<Edge>,
 }
 
-/// The frame that a call made or a return ended.
+/// The call that a step makes or returns from.
 #[derive(Clone, Copy, Default)]
 pub struct Call {
     /// The call instruction.
@@ -116,8 +116,8 @@ impl<'b, 'a> Steps<'b, 'a> {
     fn skip_stubs(&mut self, entries: &[BranchEntry], windows: &[Window], ids: &mut Vec<StepId>) -> StepId {
         /// How far a stub runs before it branches.
         const MAX_RUN_BYTES: u64 = 32;
-        /// Of the kernel's stubs only the addresses are known to a module, and to the kernel of those that it
-        /// makes at boot. They branch at once, or after one instruction and to a place nearby.
+        /// The code of some stubs cannot be read: a module knows only the addresses of the kernel's stubs, and the
+        /// kernel makes some at boot. They branch at once, or after one instruction and to a place nearby.
         const MAX_UNKNOWN_RUN_BYTES: u64 = 5;
         let mut joined = std::mem::take(&mut self.joined);
         joined.clear();
@@ -195,7 +195,7 @@ impl<'b, 'a> Steps<'b, 'a> {
             return (Step { range, branch: None }, Call::default(), StepId::INSIDE | StepId::MISMATCH | gap);
         }
         if end == REPEATED && range.is_none() {
-            // No loop, so the hardware wrote one branch twice.
+            // The code has no loop here, so the hardware wrote one branch twice.
             return nothing(0);
         }
         let is_elsewhere = || target.is_none() && self.code.span_at(end).is_none();
@@ -275,7 +275,7 @@ impl<'b, 'a> Steps<'b, 'a> {
 
 /// Whether `source` is a branch that starts at `from` and can lead to `to`.
 pub fn can_go(source: Instruction, from: CodeAddress, to: CodeAddress) -> bool {
-    // A stub comes first, and the loader may have given its slot to another object's function.
+    // A forwarded call goes to a stub first, and the loader may have pointed that at another object's function.
     let is_free = !source.flow.is_direct() || source.is_forwarded;
     source.address == from && source.flow.can_branch() && (is_free || source.target == to)
 }

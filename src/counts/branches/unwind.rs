@@ -41,19 +41,20 @@ pub struct RecordedStack<'s> {
 pub struct Unwinder<'b, 'a> {
     pub stacks: Stacks<'b, 'a>,
     late: LateStacks<'b, 'a>,
-    /// The steps that call, return or follow a gap.
+    /// The *events*, which are the steps that call, return or follow a gap. Only they change the stack.
     events: Vec<StepId>,
-    /// The stack before the first event, then for each event its own and that of the older steps.
+    /// The stack of the newest steps, and then two stacks for each event: its own, and that of the steps just older
+    /// than it.
     stack_at: Vec<NodeId>,
     /// Calls whose return has been undone, but not yet the call.
     returned: Vec<CodeAddress>,
     /// Calls that had not returned when the history ends, innermost first.
     open: Vec<Call>,
-    /// The recorded frames, with each run of outside ones made one.
+    /// The recorded frames. Consecutive frames in other objects are merged into one.
     frames: Vec<CodeAddress>,
     /// The return addresses that we believe, innermost first.
     callers: Vec<CodeAddress>,
-    /// Where each frame that the branches show goes on, innermost first.
+    /// The address at which each frame that the branches show resumes, innermost first.
     known: Vec<CodeAddress>,
 }
 
@@ -154,14 +155,15 @@ impl<'b, 'a> Unwinder<'b, 'a> {
         if self.frames.len() < 2 && leaf != OUTSIDE {
             return self.frames.is_empty() || !frame_pointers.is_between_frames(leaf);
         }
-        // A walk through frames that all have their record is whole, however late it is.
+        // A walk is complete, however late it was taken, if every function on it keeps a frame pointer.
         !is_prompt
             && !recorded.is_exact
             && (frame_pointers.state(leaf) == FrameState::Repurposed
                 || self.open.iter().any(|call| frame_pointers.state(call.site) != FrameState::Framed))
     }
 
-    /// Fills `callers` if the walk can have begun at `leaf` before another branch was taken.
+    /// Handles a walk that can have begun at `leaf` before another branch was taken. Returns whether this is such a
+    /// walk, in which case `callers` is filled.
     fn follow_prompt_walk(&mut self, leaf: CodeAddress, recorded: RecordedStack<'_>) -> bool {
         let (code, position) = (self.stacks.code, recorded.position);
         let runs_into_leaf = || {

@@ -1,8 +1,9 @@
 //! Turns the registers and stack bytes of `--call-graph dwarf` into frames, with the binary's own unwind tables.
 //!
-//! A context begins after the last frame outside the binary, so the walk ends there and no other file is needed.
-//! Only a sample that is itself outside has no rule to start from. Its caller is searched for, and believed if the
-//! walk from there fits the code all the way: the stack also holds the return addresses of calls long finished.
+//! A context begins after the last frame outside the binary, so the walk ends there and needs no other file. A sample
+//! that is itself outside the binary has no unwind rule to start from, so the stack is searched for its caller. The
+//! stack also holds return addresses of calls that finished long ago, so a candidate is accepted only if the whole walk
+//! from it matches the code.
 
 use foldhash::HashMap;
 
@@ -38,7 +39,7 @@ struct Frame {
 struct Memory<'s> {
     stack: &'s [u8],
     stack_start: u64,
-    /// Takes the signature off a return address.
+    /// The mask that removes the pointer authentication code from a return address.
     address_mask: u64,
     windows: &'s [Window],
 }

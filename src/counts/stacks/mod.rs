@@ -1,4 +1,5 @@
-//! Call stacks as integers. A frame is checked against the code when it is first pushed on a stack.
+//! Recorded call stacks: how far they can be trusted, and how each becomes one integer. A frame is checked against the
+//! code when it is first pushed on a stack.
 
 pub mod dwarf;
 pub mod frame_pointers;
@@ -34,14 +35,14 @@ pub(super) struct Stacks<'b, 'a> {
     is_patched: bool,
     tail_jumps: TailJumps<'b, 'a>,
     pub forest: ForestBuilder<CodeAddress>,
-    /// What pushing a return address on a stack gives.
+    /// The result of pushing a return address on a stack, keyed by both.
     pushed: Table<u64, NodeId>,
-    /// By return address and sampled instruction.
+    /// The results of [`Self::judge_innermost`], by its arguments.
     innermost: HashMap<(CodeAddress, CodeAddress), InnermostFrame>,
-    /// By return address and destination.
+    /// The results of [`Self::reachability_from`], by return address and destination.
     reachabilities: HashMap<(CodeAddress, Option<SpanId>), Reachability>,
-    /// The last stack interned, outermost first: return address, stack, and whether it was cut since the last
-    /// outside frame. Neighbouring samples share most frames.
+    /// The frames of the most recent stack, outermost first, which the next sample mostly shares. Each has its return
+    /// address, its stack, and whether frames were dropped since the last frame outside the binary.
     latest: Vec<(CodeAddress, NodeId, bool)>,
     /// The frames in the binary's code that follow no call.
     false_frames: HashSet<CodeAddress>,
@@ -75,7 +76,8 @@ impl<'b, 'a> Stacks<'b, 'a> {
         }
     }
 
-    /// By stack, its node in `contexts`. A context begins after the last outside frame.
+    /// Adds the calling contexts to `contexts`, and returns the context of each stack. A context begins after the last
+    /// frame outside the binary.
     pub fn contexts(&self, contexts: &mut ForestBuilder<CodeAddress>) -> Vec<NodeId> {
         let mut nodes = vec![NodeId::ROOT];
         for stack in (1..self.forest.node_count()).map(NodeId::new) {

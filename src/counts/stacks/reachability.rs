@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::binary::{Code, CodeAddress, Flow, Instruction, SpanId, suffix};
 use crate::cfg::{TailCallSearch, is_direct_tail_call};
 
-/// Past so many functions joined by tail calls, any destination is believed.
+/// If tail calls lead to this many functions, any destination is taken to be possible.
 const MAX_VISITED: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

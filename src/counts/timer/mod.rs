@@ -1,7 +1,7 @@
 //! Samples without a branch history: the events that passed at each sampled instruction, per call stack.
 //!
-//! An instruction is tallied as a range of its own, so these tallies add up like any other counts. They say where
-//! time went, and [`crate::flow`] turns their sum into how often code ran.
+//! Each instruction is counted as a range of its own, so these counts add up like any others. They say where time went,
+//! and [`crate::flow`] turns their sum into how often code ran.
 
 mod spe_runs;
 
@@ -33,15 +33,15 @@ pub(super) enum SampleMatch {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum SampleStack {
     Whole(NodeId),
-    /// All but the last. The tally goes under [`RawCounts::NO_STACK`] below these.
+    /// All calls are known but the innermost. The count goes under [`RawCounts::NO_STACK`] below these.
     AboveCaller(NodeId),
-    /// Likewise, where the skipped caller was called from another object, as `main` is.
+    /// The walk skipped the caller, which was itself called from another object, as `main` is.
     AboveOutermost,
 }
 
 const UNKNOWN: SampleStack = SampleStack::AboveCaller(NodeId::ROOT);
 
-/// One thread's tallies for one file.
+/// Counts one thread's timer samples in one file.
 pub(super) struct TimerCounter<'b, 'a> {
     pub stacks: Stacks<'b, 'a>,
     is_patched: bool,
@@ -88,7 +88,7 @@ impl<'b, 'a> TimerCounter<'b, 'a> {
         };
         let leaf = match *self.instructions.entry(address).or_insert_with(find) {
             None => {
-                // The time is another object's, but the calls that led there have run.
+                // The time was spent in another object, but the stack still shows that the calls leading there ran.
                 let callers = frames.and_then(|frames| frames.get(1..)).unwrap_or_default();
                 translate_frames(windows, callers, &mut self.callers);
                 if self.callers.iter().any(|&caller| caller != OUTSIDE) {

@@ -12,7 +12,7 @@ use crate::recording::Sample;
 
 #[derive(Default)]
 pub struct SpeRuns {
-    /// By first and last instruction, the events for each branch in between.
+    /// For each run, given by its first and last instruction, the events to credit to each untaken branch in it.
     events: HashMap<[CodeAddress; 2], u64>,
 }
 
