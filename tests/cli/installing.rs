@@ -69,3 +69,19 @@ fn help_is_a_command_too() {
     assert!(case.run("profgen --help-all").contains("--perfdata"));
     assert_eq!(case.run("profgen help"), case.run("profgen --help-all"));
 }
+
+#[test]
+fn each_subcommand_describes_itself_as_the_list_does() {
+    let case = Case::new(BY_LINE);
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let help = case.run("profgen --help");
+    let list = help.split_once("Commands:\n").unwrap().1.split_once("\n  help ").unwrap().0;
+    let names: Vec<_> =
+        list.lines().filter_map(|line| line[2..].split(' ').next()).filter(|it| !it.is_empty()).collect();
+    assert!(names.len() > 9, "{help}");
+    for name in names {
+        let own = case.run(&format!("profgen help {name}"));
+        let description = words(own.split_once("Usage:").unwrap().0);
+        assert!(words(list).contains(&format!("{name} {description}")), "{name}: {description}");
+    }
+}

@@ -133,7 +133,8 @@ fn build_id(text: &str) -> Result<String, &'static str> {
     is_hexadecimal.then(|| text.to_owned()).ok_or("expected hexadecimal digits, as `readelf -n` prints them")
 }
 
-/// llvm-profgen must be told what profgen finds in its inputs. The options for raw traces are refused by name.
+// llvm-profgen must be told what profgen finds in its inputs. The options for raw traces are refused by name.
+// A doc comment here would replace the description of `explain`.
 #[derive(Args)]
 #[command(next_help_heading = "Accepted for llvm-profgen's sake")]
 struct NeedlessOptions {
@@ -167,10 +168,10 @@ struct Contexts {
     /// The longest repeated sequence of frames to fold; -1 for any
     #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
     compress_recursion: usize,
-    /// The callers to keep in a context; -1 for all
+    /// How many callers to keep in a context; -1 for all
     #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
     csprof_max_context_depth: usize,
-    /// With probes, the callers to keep before inlined ones are added; -1 for all
+    /// With probes, how many callers to keep from the call stack, before inlined ones are added; -1 for all
     #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
     csprof_max_unsymbolized_context_depth: usize,
     /// Restore the frames that tail calls removed [default: 1, but 0 for line contexts that are not pre-inlined]

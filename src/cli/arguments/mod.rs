@@ -22,7 +22,7 @@ use super::numbers::{size, threads, unsigned};
 pub struct Arguments {
     #[command(flatten)]
     sources: Sources,
-    /// The profile, a directory for one profile per binary, or - [default: NAME.prof, after the first binary]
+    /// Where to write: a file, a directory for one profile per binary, or - for standard output [default: NAME.prof, after the first binary]
     #[arg(short, long, alias = "o", value_name = "PATH")]
     pub output: Option<PathBuf>,
     /// The format of the profile [default: gcc if GCC built most of the sampled code, else extbinary]
@@ -105,7 +105,7 @@ fn gcov_version(text: &str) -> Result<GcovVersion, &'static str> {
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputOptions {
-    /// Write hashes in place of names; with =0, not even for --max-size (extbinary)
+    /// Write MD5 hashes in place of names; =0 also stops --max-size from doing so (extbinary)
     #[arg(long)]
     pub use_md5: Option<bool>,
     /// Compress the profile (extbinary)
@@ -120,10 +120,10 @@ pub struct OutputOptions {
     /// Write ranges and branches as text, instead of a profile
     #[arg(long, conflicts_with = "llvm_sample_profile")]
     pub skip_symbolization: bool,
-    /// Unsymbolized addresses count from the first executable segment
+    /// Give unsymbolized addresses as offsets from the first executable segment
     #[arg(long, default_value = "1")]
     use_offset: bool,
-    /// Unsymbolized addresses count from the first loaded segment that is not at 0
+    /// Give unsymbolized addresses as offsets from the first loaded segment that is not at 0
     #[arg(long)]
     use_first_loadable_segment_as_base: bool,
     /// In a flat profile, give zero records to functions without samples too
@@ -138,7 +138,7 @@ pub struct OutputOptions {
     /// Ignore duplication factors; flow-sensitive discriminators are detected without this
     #[arg(long)]
     enable_fs_discriminator: bool,
-    /// With =0, the summary of un-nested contexts counts each separately
+    /// With =0, compute the thresholds of an un-nested profile from each context separately
     #[arg(long, default_value = "1")]
     profile_summary_contextless: bool,
 }

@@ -18,7 +18,7 @@ pub struct Preinliner {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum PolicyName {
-    /// Cap the executed bytes of each chain of inlinings
+    /// Inline frequent calls, while the executed code of each chain of them stays under a cap
     Nested,
     /// Weigh a call's frequency against the callee's size, within a budget for each function
     Benefit,
@@ -138,13 +138,13 @@ impl Options {
 #[derive(Args)]
 #[command(next_help_heading = "The nested policy")]
 struct NestedOptions {
-    /// A call must be hot, and have this share of all counts
+    /// Inline only hot calls that have at least this share of all counts
     #[arg(long, value_name = "X", default_value_t = Nested::default().min_share, value_parser = share)]
     nested_min_share: f64,
     /// The most executed bytes in a chain of inlined calls
     #[arg(long, value_name = "N", default_value_t = Nested::default().max_cost, value_parser = unsigned)]
     nested_max_cost: u32,
-    /// The longest chain
+    /// The most calls in a chain of inlined calls
     #[arg(long, value_name = "N", default_value_t = Nested::default().max_depth, value_parser = unsigned)]
     nested_max_depth: u32,
 }
@@ -158,13 +158,13 @@ impl NestedOptions {
 #[derive(Args)]
 #[command(next_help_heading = "The benefit policy")]
 struct BenefitOptions {
-    /// A call must be hot, and have this share of all counts
+    /// Inline only hot calls that have at least this share of all counts
     #[arg(long, value_name = "X", default_value_t = Benefit::default().min_share, value_parser = share)]
     benefit_min_share: f64,
-    /// The least calls for each entry of the function and each byte of the callee
+    /// The lowest score to inline: calls per entry of the function, divided by the callee's size
     #[arg(long, value_name = "X", default_value_t = Benefit::default().min_score, value_parser = amount)]
     benefit_min_score: f64,
-    /// The largest callee
+    /// The largest callee to inline, in bytes
     #[arg(long, value_name = "N", default_value_t = Benefit::default().max_size, value_parser = unsigned)]
     benefit_max_size: u32,
     /// A callee below this size is tiny, and needs neither hotness nor a score
@@ -176,28 +176,28 @@ struct BenefitOptions {
     /// The bytes of a call, which inlining saves
     #[arg(long, value_name = "N", default_value_t = Benefit::default().call_size, value_parser = unsigned)]
     benefit_call_size: u32,
-    /// The least budget of a function
+    /// The size in bytes to which any function may grow
     #[arg(long, value_name = "N", default_value_t = Benefit::default().min_budget, value_parser = unsigned)]
     benefit_min_budget: u32,
-    /// The growth that a function may have in spite of the cap
+    /// The factor by which a function may grow, even beyond the cap
     #[arg(long, value_name = "X", default_value_t = Benefit::default().assured_growth, value_parser = amount)]
     benefit_assured_growth: f64,
-    /// The budget as a multiple of the function's size, with few small functions
+    /// The factor by which a function may grow, if the binary has few small functions
     #[arg(long, value_name = "X", default_value_t = Benefit::default().growth[0], value_parser = amount)]
     benefit_min_growth: f64,
-    /// The same, with many
+    /// The same, if it has many
     #[arg(long, value_name = "X", default_value_t = Benefit::default().growth[1], value_parser = amount)]
     benefit_max_growth: f64,
-    /// The greatest budget, with few small functions
+    /// The cap on a function's size, if the binary has few small functions
     #[arg(long, value_name = "X", default_value_t = Benefit::default().cap[0], value_parser = amount)]
     benefit_min_cap: f64,
-    /// The same, with many
+    /// The same, if it has many
     #[arg(long, value_name = "X", default_value_t = Benefit::default().cap[1], value_parser = amount)]
     benefit_max_cap: f64,
-    /// The share of the binary's functions up to which the small ones are few
+    /// Up to this share of the binary's functions, the small ones count as few
     #[arg(long, value_name = "X", default_value_t = Benefit::default().small_share[0], value_parser = share)]
     benefit_few_small: f64,
-    /// The share from which they are many
+    /// From this share on, they count as many
     #[arg(long, value_name = "X", default_value_t = Benefit::default().small_share[1], value_parser = share)]
     benefit_many_small: f64,
     /// A function below this size is small
@@ -248,7 +248,7 @@ struct LlvmOptions {
     #[arg(long, value_name = "N", default_value_t = Llvm::default().previous_inlining_multiplier)]
     #[arg(value_parser = unsigned)]
     csspgo_preinliner_multiplier_for_previous_inlining: u32,
-    /// A hundredth of the size up to which the hottest calls are inlined
+    /// The hottest calls are inlined up to 100 times this size
     #[arg(long, value_name = "N", default_value_t = Llvm::default().hot_threshold, value_parser = signed)]
     sample_profile_hot_inline_threshold: i32,
     /// The size below which cold calls are inlined

@@ -33,7 +33,7 @@ pub struct Arguments {
     /// The same as --profile
     #[arg(value_name = "PROFILE", conflicts_with = "profile")]
     bare_profile: Option<PathBuf>,
-    /// The functions, branches and pieces of cold code to list; -1 for all
+    /// How many functions, branches and pieces of cold code to list; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().top)]
     #[arg(value_parser = limit, allow_negative_numbers = true)]
     top: usize,

@@ -13,7 +13,7 @@ use crate::cli::units::{counted, kept_share, share, times_as_many};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A profile in any of LLVM's formats, or -
+    /// A profile in any of LLVM's formats, or - for standard input
     profile: PathBuf,
     /// Measure how stale the profile is against this build; can be repeated
     #[arg(long, value_name = "FILE")]
@@ -26,7 +26,7 @@ pub struct Arguments {
     /// Fail if the mean count of a record in a hot function is below this; up to 50, more samples would help
     #[arg(long, value_name = "N", default_value_t = Options::default().min_density as u64, value_parser = numbers::count)]
     min_density: u64,
-    /// The functions to name; -1 for all
+    /// How many functions to list; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().top)]
     #[arg(value_parser = numbers::limit, allow_negative_numbers = true)]
     top: usize,

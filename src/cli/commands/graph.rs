@@ -21,7 +21,7 @@ pub struct Arguments {
     /// Draw the blocks of this function: a symbol, a readable name or an address
     #[arg(long, value_name = "NAME", requires = "binary")]
     function: Option<String>,
-    /// The hottest functions or blocks to keep; -1 for all
+    /// How many of the hottest functions or blocks to draw; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().top)]
     #[arg(value_parser = limit, allow_negative_numbers = true)]
     top: usize,

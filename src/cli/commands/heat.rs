@@ -9,11 +9,11 @@ use crate::cli::numbers::unsigned;
 
 pub const SAMPLES: [&str; 3] = ["perf", "perfscript", "counts"];
 
-/// A profile, or recordings in its place.
+// A profile, or recordings in its place. A doc comment here would replace the description of the subcommand.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct HeatArguments {
-    /// An LLVM sample profile, in any format, or -; or give recordings in its place
+    /// A profile in any of LLVM's formats, or - for standard input; not needed with recordings
     #[arg(required_unless_present_any = SAMPLES, conflicts_with_all = SAMPLES, conflicts_with_all = ["event", "pid"])]
     profile: Option<PathBuf>,
     #[command(flatten)]

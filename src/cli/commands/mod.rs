@@ -30,7 +30,7 @@ pub enum Command {
     Report(report::Arguments),
     /// Check that a profile is well-formed, dense enough and not stale
     Check(check::Arguments),
-    /// Show what the compiler made of a profile, by a recording of the rebuilt program
+    /// Compare what the compiler believed with a recording of the rebuilt program
     Audit(audit::Arguments),
     /// Show what changed between two profiles
     Diff(diff::Arguments),
@@ -38,9 +38,9 @@ pub enum Command {
     Merge(merge::Arguments),
     /// Draw a profile's call graph, or one function's control-flow graph, in Graphviz's DOT
     Graph(graph::Arguments),
-    /// List the instruction sequences that recur in cold code, by the bytes that outlining them would save
+    /// List repeated instruction sequences in cold code, and what outlining them would save
     Outline(outline::Arguments),
-    /// Print the script that completes this command line in a shell
+    /// Print a shell completion script
     Completions(completions::Arguments),
     /// Write the manual pages
     Man(man::Arguments),

@@ -20,11 +20,11 @@ pub struct Arguments {
     /// A block is cold if its count is at most this
     #[arg(long, value_name = "N", default_value_t = Options::default().cold_count)]
     cold_count: u64,
-    /// The sequences to list; -1 for all
+    /// How many sequences to list; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().top)]
     #[arg(value_parser = limit, allow_negative_numbers = true)]
     top: usize,
-    /// The places to list for each; -1 for all
+    /// How many places to list for each sequence; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().places)]
     #[arg(value_parser = limit, allow_negative_numbers = true)]
     places: usize,
