@@ -106,10 +106,4 @@ impl AddressMap {
         let (segment, start) = self.executable[self.executable.partition_point(|&(_, start)| start <= address) - 1];
         segment.address.wrapping_add(u64::from(address.0 - start.0))
     }
-
-    /// The link-time address at which a byte of the file is loaded.
-    pub fn address_of_file_offset(&self, offset: u64) -> Option<u64> {
-        let segment = self.loaded.iter().find(|segment| offset.wrapping_sub(segment.file_offset) < segment.size)?;
-        Some(segment.address.wrapping_add(offset - segment.file_offset))
-    }
 }

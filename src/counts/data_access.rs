@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::placement::{FileMatch, Identity};
-use crate::binary::{Binary, CodeAddress, Kind};
-use crate::recording::{self, Place};
+use super::placement::Identity;
+use crate::binary::{Binary, CodeAddress};
+use crate::recording;
 
 #[derive(Clone, Copy, Debug)]
 pub struct VtableLoad<'a> {
@@ -18,22 +18,12 @@ pub struct VtableLoad<'a> {
 /// Reads the text of `perf report -D`, and keeps the binary's loads from its own vtables.
 pub fn vtable_loads<'a>(binary: &Binary<'a>, trace: &Path, pid: Option<u32>) -> Result<Vec<VtableLoad<'a>>> {
     let (identity, vtables, address_map) = (Identity::of(binary), binary.vtables(), &binary.code.address_map);
-    let link_address = |place: &Place| match place {
-        Place::Unmapped(address) => Some(*address),
-        Place::Mapped { object, file_offset, address } => {
-            let is_ours = matches!(identity.match_file(object), FileMatch::SameBuild | FileMatch::Plausible);
-            // The recorded copy may have its segments elsewhere in the file.
-            let linked = if binary.kind == Kind::Fixed {
-                Some(*address)
-            } else {
-                address_map.address_of_file_offset(*file_offset)
-            };
-            linked.filter(|_| is_ours)
-        }
-    };
     let accesses = recording::read_data_accesses(trace, pid)?;
     let loads = accesses.iter().filter_map(|access| {
-        let (instruction, data) = (address_map.code_address(link_address(&access.ip)?), link_address(&access.data)?);
+        // The loader moves all segments by one distance, so the mapping of the code places the data too.
+        let bias = access.mapping.as_ref().map_or(Some(0), |mapping| identity.bias_of(mapping))?;
+        let (instruction, data) =
+            (address_map.code_address(access.ip.wrapping_sub(bias)), access.data.wrapping_sub(bias));
         let (range, vtable) = &vtables[vtables.partition_point(|(range, _)| range.start <= data).checked_sub(1)?];
         let is_load = range.contains(&data) && instruction != CodeAddress::OUTSIDE;
         is_load.then_some(VtableLoad { instruction, vtable, count: access.count })

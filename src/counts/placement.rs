@@ -195,6 +195,12 @@ impl<'b, 'a> Identity<'b, 'a> {
         loads
     }
 
+    /// The runtime address minus the link-time address, if `mapping` holds the binary's code.
+    pub fn bias_of(&self, mapping: &Mapping) -> Option<u64> {
+        let is_ours = matches!(self.match_file(&mapping.object), FileMatch::SameBuild | FileMatch::Plausible);
+        is_ours.then(|| self.biases(mapping))?.into_iter().max_by_key(|&(_, bytes)| bytes).map(|(bias, _)| bias)
+    }
+
     /// The biases that a mapping may mean, each with the bytes of code that it would cover.
     fn biases(&self, mapping: &Mapping) -> Vec<(u64, u64)> {
         let segments = self.binary.code.address_map.executable_segments();

@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
@@ -10,7 +9,7 @@ use foldhash::HashMap;
 
 use super::script::{self, MAX_SAMPLE_LENGTH, numbers, task_records};
 use super::timeline::{Fallback, TimelineBuilder, Viewer};
-use super::{AddressSpace, Object, RuntimeAddress, input};
+use super::{Mapping, RuntimeAddress, input};
 use crate::storage;
 
 /// Counts the samples of each pair of instruction and data address. The result is sorted by both.
@@ -18,32 +17,14 @@ pub fn read_data_accesses(path: &Path, pid: Option<u32>) -> Result<Vec<DataAcces
     read(path, pid).with_context(|| input::cannot_read(path))
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug)]
 pub struct DataAccess {
-    pub ip: Place,
-    pub data: Place,
+    /// The runtime addresses of the instruction, and of the data that it read.
+    pub ip: u64,
+    pub data: u64,
+    /// The mapping that holds the instruction, if the text has its record.
+    pub mapping: Option<Mapping>,
     pub count: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Place {
-    Mapped {
-        object: Arc<Object>,
-        file_offset: u64,
-        address: u64,
-    },
-    /// A runtime address that no mapping record covers.
-    Unmapped(u64),
-}
-
-impl Place {
-    fn of(address: u64, space: &AddressSpace, time: u64) -> Self {
-        space.mapping_at(RuntimeAddress::new(address), time).map_or(Self::Unmapped(address), |mapping| Self::Mapped {
-            object: mapping.object.clone(),
-            file_offset: mapping.file_offset_of(address),
-            address,
-        })
-    }
 }
 
 fn read(path: &Path, wanted_pid: Option<u32>) -> Result<Vec<DataAccess>> {
@@ -56,7 +37,7 @@ fn read(path: &Path, wanted_pid: Option<u32>) -> Result<Vec<DataAccess>> {
     let before = reader.get_ref().metadata()?;
 
     let mut builder = TimelineBuilder::new(Fallback::to(wanted_pid));
-    let mut counts = HashMap::<(Place, Place), u64>::default();
+    let mut counts = HashMap::<(u64, u64, Option<Mapping>), u64>::default();
     let mut has_samples = false;
     let mut line = Vec::new();
     let finder = memchr::memmem::Finder::new(task_records::PREFIX);
@@ -71,7 +52,8 @@ fn read(path: &Path, wanted_pid: Option<u32>) -> Result<Vec<DataAccess>> {
             if wanted_pid.is_none_or(|wanted| wanted == pid) {
                 let mut viewer = Viewer::new(&builder.timeline);
                 let space = &viewer.view(Some(pid), time).space;
-                *counts.entry((Place::of(ip, space, time), Place::of(data, space, time))).or_default() += 1;
+                let mapping = space.mapping_at(RuntimeAddress::new(ip), time).cloned();
+                *counts.entry((ip, data, mapping)).or_default() += 1;
             }
         } else if let Some(record) = task_records::parse(record) {
             builder.apply(time, &record.change);
@@ -83,8 +65,9 @@ fn read(path: &Path, wanted_pid: Option<u32>) -> Result<Vec<DataAccess>> {
             "it has no PERF_RECORD_SAMPLE lines; record with `perf record -d` and pass the output of `perf report -D`"
         );
     }
-    let mut accesses: Vec<_> = counts.into_iter().map(|((ip, data), count)| DataAccess { ip, data, count }).collect();
-    accesses.sort_unstable();
+    let mut accesses: Vec<_> =
+        counts.into_iter().map(|((ip, data, mapping), count)| DataAccess { ip, data, mapping, count }).collect();
+    accesses.sort_unstable_by_key(|access| (access.ip, access.data, access.mapping.as_ref().map(|it| it.since)));
     Ok(accesses)
 }
 

@@ -23,7 +23,7 @@ use serde::Serialize;
 
 pub use address_space::{AddressSpace, Mapping};
 use collector::Request;
-pub use data_access::{Place, read_data_accesses};
+pub use data_access::read_data_accesses;
 pub use event::{EventInfo, EventKind};
 pub use input::name_of;
 pub use inspection::{Inspection, ObjectSamples, inspect};

@@ -137,6 +137,29 @@ fn vtable_counts() {
     case.run(&format!("profgen {arguments} -o ours; llvm-profgen-22 {arguments} -o llvms; cmp ours llvms"));
 }
 
+#[test]
+fn vtable_counts_of_a_copy_whose_segments_moved_in_the_file() {
+    let case = Case::new("$CC $LINE shapes.cpp -fno-rtti -o app");
+    let (code, mapping, pid) = (case.code(), case.recording.mapping("app"), case.recording.pid());
+    let is_call = |text: &str| text.starts_with("call");
+    let ip = code.instructions.iter().find(|it| it.function.contains("measure") && is_call(&it.text)).unwrap().address;
+    let slot = code.bias + u64::from_str_radix(&case.run("nm app | grep _ZTV")[..16], 16).unwrap() + 16;
+    case.save("flat.data", &case.recording.without_stacks());
+    let [as_linked, moved] = [0, 0x20_0000].map(|distance| {
+        let (start, length, offset) = (mapping.start, mapping.length, mapping.offset + distance);
+        case.write(
+            "trace",
+            format!(
+                "PERF_RECORD_MMAP2 {pid}/{pid}: [{start:#x}({length:#x}) @ {offset:#x} fe:00 12 0]: r-xp /opt/app
+                 PERF_RECORD_SAMPLE(IP, 0x4002): {pid}/{pid}: {ip:#x} period: 1 addr: {slot:#x}"
+            ),
+        );
+        case.profile("--binary app --perfdata flat.data --data-access-perftrace trace").text
+    });
+    assert!(as_linked.contains("vtables _ZTV"), "{as_linked}");
+    assert_eq!(moved, as_linked);
+}
+
 cases! { disassembly:
     disassembly_of_everything(BY_LINE, "");
     disassembly_of_named_functions(BY_LINE, "--disassemble-functions=shared,main");

@@ -1,7 +1,7 @@
 //! The text of `perf script` and of `perf report -D`.
 
 use crate::recording::Source::PerfScript;
-use crate::recording::{BuildId, EventKind, Place, ReadOptions, read_data_accesses};
+use crate::recording::{BuildId, EventKind, ReadOptions, read_data_accesses};
 
 use super::{Reading, damaged, error_of, on_threads, read, read_from_pipe, try_read, with_file};
 
@@ -235,16 +235,10 @@ fn data_accesses_are_counted_by_place() {
     let data = "1 0x98 [0x78]: PERF_RECORD_MMAP2 71/71: [0x60000(0x1000) @ 0x5000 fe:00 12 0]: r--p /opt/my app\n";
     let text = [MAP_APP, data, &sample(71, "0x60008"), &sample(71, "0"), &sample(71, "0x60008"), &sample(9, "0x60008")]
         .concat();
-    let describe = |place: &Place| match place {
-        Place::Mapped { object, file_offset, .. } => format!("{}+{file_offset:x}", object.path.escape_ascii()),
-        Place::Unmapped(address) => format!("{address:x}"),
-    };
     let accesses = with_file(text.as_bytes(), |path| read_data_accesses(&path, Some(71))).unwrap();
-    let lines: Vec<_> = accesses
-        .iter()
-        .map(|access| format!("{} {} {}", describe(&access.ip), describe(&access.data), access.count))
-        .collect();
-    assert_eq!(lines, ["/opt/my app+1010 /opt/my app+5008 2", "/opt/my app+1010 0 1"]);
+    assert!(accesses.iter().all(|access| access.mapping.as_ref().unwrap().object.path == b"/opt/my app"));
+    let counts: Vec<_> = accesses.iter().map(|access| (access.ip, access.data, access.count)).collect();
+    assert_eq!(counts, [(0x55010, 0, 1), (0x55010, 0x60008, 2)]);
 
     let error = with_file(MAP_APP.as_bytes(), |path| read_data_accesses(&path, None)).unwrap_err();
     assert!(format!("{error:#}").contains("perf report -D"));
