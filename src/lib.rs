@@ -44,4 +44,8 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
+#[cfg(test)]
+#[macro_use]
+extern crate support;
+
 pub use error::Error;

@@ -1,9 +1,6 @@
 //! Tests that reach into several stages, or into one with the fixtures of `tests/support`.
 
-#[macro_use]
-#[expect(dead_code, unused_imports, reason = "the tests of the command use the rest")]
-#[path = "../../tests/support/mod.rs"]
-mod support;
+use crate::support;
 
 mod block_map;
 mod control_flow;

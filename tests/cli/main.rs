@@ -2,9 +2,7 @@
 //! `profgen` on the recording or on an edited copy. `scripts/test` installs the tools that they need.
 
 #[macro_use]
-#[expect(dead_code, reason = "the tests within the crate use the rest")]
-#[path = "../support/mod.rs"]
-mod support;
+extern crate support;
 
 mod against_llvm;
 mod audit;

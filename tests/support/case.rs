@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::{Code, FLAT, Profile, RAW, Recording};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// What the tests' shell commands can use.
 const VARIABLES: [(&str, &str); 6] = [

@@ -22,6 +22,7 @@ pub const FLAT: &str = "--ignore-stack-samples";
 pub const RAW: &str = "--csspgo-preinliner=0 --csprof-merge-cold-context=0 --gen-cs-nested-profile=0";
 
 /// A table of tests: each row is a test's name and the arguments of `$check`.
+#[macro_export]
 macro_rules! cases {
     ($check:ident: $($name:ident($($argument:expr),* $(,)?);)+) => {
         $(#[test] fn $name() { $check($($argument),*) })+
