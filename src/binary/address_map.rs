@@ -8,7 +8,7 @@ use super::elf::{Elf, module};
 
 const PAGE: u64 = 4096;
 
-/// Leaves the values above it free for markers.
+/// The values above this limit are free to serve as markers.
 const MAX_CODE_BYTES: u64 = 0xffff_0000;
 
 /// A byte of the binary's executable segments, which are numbered one after another from 0.

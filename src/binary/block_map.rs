@@ -21,7 +21,7 @@ use crate::error::BinaryError;
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 const SHT_LLVM_BB_ADDR_MAP: u32 = 0x6fff_4c0a;
-/// That of LLVM 22.
+/// The newest version of the format that we read, which LLVM 22 writes.
 const NEWEST_VERSION: u8 = 5;
 
 const ENTRY_COUNT: u16 = 0x01;
@@ -38,7 +38,7 @@ const CLUSTER_COUNTS: u16 = 0x80;
 pub struct MappedFunction {
     /// The link-time address of the entry.
     pub address: u64,
-    /// How often the compiler took it to be entered. It is 0 too if it had no profile.
+    /// The compiler's count of its entries. It is also 0 if the compiler had no profile.
     pub entry_count: Option<u64>,
     pub has_frequencies: bool,
     pub has_probabilities: bool,
@@ -48,12 +48,12 @@ pub struct MappedFunction {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MappedBlock {
-    /// The compiler's name for it, which is no position. A clone has that of its original.
+    /// The compiler's id for the block, which says nothing of its position. A cloned block has the id of its original.
     pub id: u32,
-    /// At link time. It may be empty.
+    /// Its link-time addresses. The range may be empty.
     pub addresses: Range<u64>,
     pub flags: BlockFlags,
-    /// Relative to those of the function's other blocks.
+    /// How often the compiler expected it to run, relative to the function's other blocks.
     pub frequency: u64,
     pub successors: Vec<Successor>,
 }

@@ -86,7 +86,8 @@ fn belongs<'a>(debug: &Elf<'a>, binary: &Elf<'a>) -> bool {
     }
     match binary.file.gnu_debuglink().ok().flatten() {
         Some((_, checksum)) if crc32fast::hash(debug.file.data()) == checksum => true,
-        // The unstripped original has another checksum, but its code speaks for it.
+        // The unstripped original does not match the checksum of the debug link, but equal code shows that it is the
+        // same build.
         Some(_) => debug.holds_code() && has_same_code(debug, binary),
         None => has_same_code(debug, binary),
     }

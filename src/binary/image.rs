@@ -8,7 +8,7 @@ use object::{LittleEndian, Object, ObjectKind, ObjectSection, SymbolIndex, elf};
 use super::elf::Elf;
 use super::{Architecture, Binary};
 
-/// Constant memory by link-time address. That of a kernel module is empty.
+/// Constant memory by link-time address. For a kernel module it is empty.
 pub struct Image<'b, 'a> {
     binary: &'b Binary<'a>,
     /// In address order.

@@ -51,7 +51,8 @@ fn read(image: &Image<'_, '_>, function: Range<u64>, table: u64, mut add: impl F
         let end = start.checked_add(number(reader, encoding)?)?;
         let pad = number(reader, encoding)?;
         reader.skip_leb128().ok()?;
-        // In a function that clang has split, the length of each part's table takes in those of the later parts.
+        // In a function that clang has split, the stated length of each part's table includes the tables of the later
+        // parts.
         if start < covered || end > function.end {
             break;
         }

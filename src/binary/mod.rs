@@ -119,7 +119,7 @@ impl<'a> Binary<'a> {
             options: options.clone(),
             call_frames: OnceLock::new(),
         };
-        // The kernel keeps its local symbols; the code that has none is the replacements for its patches.
+        // The kernel keeps its local symbols. Its only code without symbols is what it patches into other functions.
         if !kind.is_patched() && binary.code.lacks_symbols() {
             let entries = binary.call_frames().function_starts();
             binary.code.add_functions(&entries);

@@ -50,7 +50,8 @@ pub struct RecordId {
 pub enum Anchor {
     /// The symbol whose name has this hash.
     Symbol(Guid),
-    /// Before LLVM 16: the link-time addresses where the running value stands, and of the first probe.
+    /// Before LLVM 16, each address is a distance from the previous probe's, even across records. These are the
+    /// link-time addresses of the probe before the record and of the record's first probe.
     Absolute { before: u64, first: u64 },
 }
 
@@ -87,7 +88,7 @@ pub struct ProbeRecord {
     pub probes: Vec<Probe>,
 }
 
-/// What a walk over a record meets.
+/// The items that are visited in decoding a record.
 trait Visitor {
     fn instance(&mut self, _: ProbeInstance) {}
     fn sentinel(&mut self, _symbol: Guid) {}
@@ -144,7 +145,8 @@ impl<'a> ProbeSection<'a> {
         let mut address = if let Anchor::Absolute { before, .. } = record.anchor { before } else { symbol_address };
         let mut collect = Collect(ProbeRecord::default(), address_map);
         let mut bytes = Bytes::new(&self.records[record.offset..], LittleEndian);
-        // It was walked when it was listed, so this fails only if the file has changed, which the job then reports.
+        // The record was parsed once when it was listed, so this fails only if the file has changed, which the job then
+        // reports.
         _ = walk(&mut bytes, &mut address, &mut Vec::new(), &mut collect);
         collect.0
     }

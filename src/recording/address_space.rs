@@ -11,13 +11,13 @@ use super::{Object, ObjectKind, RuntimeAddress};
 pub struct AddressSpace {
     pub(super) process: Mappings,
     pub(super) kernel: Mappings,
-    /// `process` is that of all processes, since the sample does not say which one it is from.
+    /// Whether `process` combines the mappings of all processes, because the sample does not say which one it is from.
     pub(super) is_overlay: bool,
 }
 
 impl AddressSpace {
-    /// Whether it holds so many mappings that going through them all would be slow. An overlay is so sooner, since
-    /// it holds the binary many times over.
+    /// Whether it holds so many mappings that going through them all would be slow. The limit is lower for an overlay,
+    /// which holds the binary once for each process.
     #[inline]
     pub fn is_crowded(&self) -> bool {
         self.process.by_start.size() > if self.is_overlay { 256 } else { 1024 }
@@ -47,7 +47,8 @@ impl AddressSpace {
 pub struct Mapping {
     pub start: u64,
     pub end: u64,
-    /// Of `start`. For the kernel itself it is instead the runtime address of the anchor symbol.
+    /// The offset in the file of the byte at `start`. For the kernel itself it is the runtime address of the anchor
+    /// symbol.
     pub file_offset: u64,
     /// The [`Sample::time`](super::Sample::time) from which the mapping holds.
     pub since: u64,
@@ -102,7 +103,8 @@ impl Mappings {
         if !mapping.is_anonymous() {
             return self.overwrite(mapping);
         }
-        // Text that is moved onto huge pages is still its file's text, so only the gaps between files are taken.
+        // Code that a program moves onto huge pages is still the file's code, so an anonymous mapping replaces no
+        // file's mapping.
         let mut gaps = Vec::new();
         let mut end = mapping.end;
         for file in self.overlapping(mapping.start, mapping.end).filter(|old| old.object.kind == ObjectKind::File) {

@@ -91,7 +91,7 @@ impl<'a, S: SampleSink> Collector<'a, S> {
         }
     }
 
-    /// Now that `event` is known to have samples, no work need go into worse ones.
+    /// Once `event` is known to have samples, the samples of lower-ranked events need not be processed.
     #[cold]
     fn compete(&mut self, event: usize) {
         let wanted = self.request.options.event;

@@ -24,11 +24,11 @@ pub enum EventKind {
     Branches,
     /// Arm SPE: each instruction that runs is as likely to be sampled as any other, with no skid.
     Operations,
-    /// Likewise, but only branch instructions are kept, whether taken or not.
+    /// Arm SPE that keeps only branch instructions, whether taken or not.
     BranchOperations,
-    /// Only loads, stores or both are kept.
+    /// Arm SPE that keeps only loads, stores or both.
     MemoryOperations,
-    /// Only operations that were slow, or had some event such as a cache miss, are kept.
+    /// Arm SPE that keeps only operations that were slow, or had some event such as a cache miss.
     FilteredOperations,
     /// Anything else, such as cache misses.
     Other,
@@ -41,22 +41,22 @@ pub struct EventInfo {
     pub name: String,
     /// What it counts.
     pub kind: EventKind,
-    /// In all processes.
+    /// The number of its samples, in all processes.
     pub samples: u64,
     /// Whether samples have a full history of taken branches.
     pub has_branch_stacks: bool,
     /// If they have branch records that are no such history: the filter, as `perf record -j` spells it.
     pub branch_filter: Option<String>,
-    /// By frame pointers, or as copies of the stack.
+    /// Whether samples have call stacks, either walked by frame pointers or as copies of the stack's memory.
     pub has_call_stacks: bool,
-    /// Its samples are the ones that are read.
+    /// Whether this event's samples are the ones that are read.
     pub chosen: bool,
-    /// It asks for samples without skid.
+    /// Whether it asks the hardware for samples without skid.
     #[serde(skip)]
     pub(crate) is_precise: bool,
 }
 
-/// The greatest is read. Events that are equal in this are twins, and add up.
+/// How well an event suits a profile. The event that ranks highest is read, and events of equal rank are added up.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Suitability {
     has_branch_stacks: bool,

@@ -16,7 +16,7 @@ pub fn inspect(source: &Source, options: ReadOptions<'_>) -> Result<Inspection> 
         source.read(Request { options, every_event: true, new_sink: &ObjectCounter::default })?;
     let mut totals = BTreeMap::<Option<Object>, u64>::new();
     for (object, samples) in counters.into_iter().flat_map(ObjectCounter::into_counts) {
-        // Copies of a file in different containers are the same to the reader.
+        // Copies of one file in different containers have different inodes, but are listed as one object.
         let total = totals.entry(object.map(|object| Object { inode: 0, ..Object::clone(&object) })).or_default();
         *total = total.saturating_add(samples);
     }
@@ -52,7 +52,8 @@ pub struct ObjectSamples {
 #[derive(Default)]
 struct ObjectCounter {
     counts: HashMap<Option<Arc<Object>>, u64>,
-    /// The latest run of samples in one mapping: the space's revision, the mapping and their count.
+    /// Consecutive samples mostly fall in one mapping. This caches the address space's revision, that mapping, and the
+    /// number of samples in it so far.
     run: Option<(u64, Mapping, u64)>,
 }
 

@@ -10,10 +10,10 @@ pub(super) const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
 /// Something that a process had mapped as code.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Object {
-    /// Without the kernel's " (deleted)".
+    /// Its path, without the " (deleted)" that the kernel appends.
     #[serde(serialize_with = "serialize_as_text")]
     pub path: Vec<u8>,
-    /// If the recording has it.
+    /// Its build id, if the recording has it.
     pub build_id: Option<BuildId>,
     /// 0 if unknown.
     pub inode: u64,
@@ -64,7 +64,8 @@ impl Object {
     }
 }
 
-/// Ranks the objects that a user may have meant to profile. A library must far outweigh a program.
+/// Ranks the objects that a user may have meant to profile. A library ranks above a program only if it has far more
+/// samples.
 pub fn prominence(path: &[u8], samples: u64) -> u64 {
     let is_program = path.starts_with(b"/") && !is_anonymous(path) && !is_library(path);
     samples.saturating_mul(if is_program { 10 } else { 1 })

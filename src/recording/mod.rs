@@ -92,20 +92,20 @@ pub struct Overview {
     pub events: Vec<EventInfo>,
     /// All sample records and sampled operations; in script text, the sum of their weights.
     pub samples: u64,
-    /// Of events that were not chosen.
+    /// Samples of events that were not chosen.
     pub other_event_samples: u64,
     /// Left out by [`Job::pid`](crate::job::Job::pid), or taken inside a virtual machine's guest.
     pub other_process_samples: u64,
-    /// Those that could not be parsed.
+    /// Samples that could not be parsed.
     pub malformed_samples: u64,
-    /// Reported by the kernel as never written.
+    /// Samples that the kernel reported as lost.
     pub lost_samples: u64,
     /// Arm SPE records that are not among `samples`: those of operations that never retired, and the loads and
     /// stores of a recording that is read for its branches.
     pub skipped_operations: u64,
-    /// Of the chosen events; `None` if the recording does not name them.
+    /// The kind of the chosen events, or `None` if the recording does not name them.
     pub kind: Option<EventKind>,
-    /// As `uname -m` spells it.
+    /// The machine's architecture, as `uname -m` spells it.
     pub architecture: Option<String>,
     /// The file ends early, as when `perf record` is killed.
     pub cut_short: bool,

@@ -20,7 +20,7 @@ const CHUNKS_PER_WORKER: usize = 4;
 pub(super) trait Framer: Send {
     type Chunk: Send;
 
-    /// Takes the next block, or `None` at the end. Called only when `next_chunk` has run dry.
+    /// Takes the next block, or `None` at the end. It is called only after `next_chunk` has returned `None`.
     fn feed(&mut self, block: Option<Block>) -> Result<()>;
 
     fn next_chunk(&mut self) -> Option<Self::Chunk>;
@@ -93,7 +93,7 @@ struct State<'a, F: Framer> {
 }
 
 enum Job<'a, F: Framer> {
-    /// With what to feed the framer first, if it has run dry.
+    /// Holds the block to give the framer first, if the framer has used up its input.
     Frame(&'a mut F, Option<Option<Block>>),
     Decode(F::Chunk),
     Read(u64),
@@ -114,7 +114,7 @@ impl<'a, F: Framer> Pipeline<'a, F> {
                 state.sleepers -= 1;
                 continue;
             };
-            // Each worker that finds a job passes the word on, so that sleepers wake only while there is work.
+            // Each worker that finds a job wakes one more, so that sleeping workers wake only while there is work.
             if state.sleepers > 0 {
                 self.changed.notify_one();
             }
@@ -157,7 +157,7 @@ impl<'a, F: Framer> Pipeline<'a, F> {
         state.chunks.pop_front().map(Job::Decode)
     }
 
-    /// Works without the lock, and returns with it.
+    /// Releases the lock while it does the job, and takes it again before it returns.
     fn do_job(
         &self,
         job: Job<'a, F>,

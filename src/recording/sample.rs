@@ -53,7 +53,8 @@ impl StackCopy<'_> {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sample<'a> {
-    /// On the clock of the mappings. Without timestamps, any value that grows along the recording.
+    /// When it was taken, on the same clock as the mappings. Without timestamps, any value that grows along the
+    /// recording.
     pub time: u64,
     /// The sampled instruction; 0 if not recorded.
     pub ip: RuntimeAddress,
@@ -67,7 +68,7 @@ pub struct Sample<'a> {
     pub has_call_stack: bool,
     /// The kernel's frames, leaf first, then return addresses. Context markers are left out.
     pub kernel_stack: &'a [RuntimeAddress],
-    /// Likewise the process's frames.
+    /// The process's frames, in the same order.
     pub user_stack: &'a [RuntimeAddress],
     /// What `--call-graph dwarf` records in place of `user_stack`.
     pub stack_copy: Option<StackCopy<'a>>,
@@ -75,7 +76,7 @@ pub struct Sample<'a> {
     pub branches: &'a [BranchEntry],
     /// Where single operations are sampled (Arm SPE): the instruction at `ip`, if it was a taken branch.
     pub sampled_branch: Option<BranchEntry>,
-    /// Likewise: the target of the taken branch before `ip`, from which the code ran straight on.
+    /// Also for Arm SPE: the target of the last taken branch before `ip`, from which the code ran straight on.
     pub run_start: Option<RuntimeAddress>,
 }
 

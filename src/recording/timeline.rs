@@ -49,7 +49,7 @@ pub(super) struct MapRecord {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Owner {
     Kernel,
-    /// All processes laid over each other, for samples that do not say which one they are from.
+    /// The mappings of all processes combined, for samples that do not say which process they are from.
     AnyProcess,
     Task(u32),
     Cpu(u32),
@@ -62,7 +62,8 @@ enum Version {
     ThreadOf(u32),
 }
 
-/// Versions by owner and first time. A clone is a snapshot that costs nothing, so each chunk takes one along.
+/// Every version of each address space, keyed by its owner and the time from which it holds. A clone is a cheap
+/// snapshot, so each chunk gets one.
 #[derive(Clone, Default)]
 pub(super) struct Timeline {
     versions: RedBlackTreeMapSync<(Owner, u64), Version>,
@@ -196,7 +197,7 @@ impl TimelineBuilder {
         Self { fallback, ..Self::default() }
     }
 
-    /// Gives an id to the mappings of `name` that are applied from now on. Returns whether that was news.
+    /// Gives a build id to the mappings of `name` that are applied from now on. Returns whether that changed anything.
     pub fn add_build_id(&mut self, name: &[u8], in_kernel: bool, id: BuildId) -> bool {
         let name = mapped_name(name, in_kernel);
         let known = self.build_ids.get(name).copied();
@@ -264,7 +265,8 @@ impl TimelineBuilder {
             return;
         }
         if let Some(pid) = record.pid.filter(|&pid| self.fallback.includes(pid)) {
-            // `exec` maps a program first. A process that begins otherwise was forked, and keeps what stood in for it.
+            // After `exec`, the first mapping is a program. A process whose first mapping is something else was forked,
+            // so it inherits the combined mappings that its samples have used so far.
             let is_new = self.timeline.version_at(Owner::Task(pid), u64::MAX).is_none();
             if is_new
                 && !mapping.object.is_program()

@@ -110,7 +110,7 @@ impl<'a> Binary<'a> {
         read: impl FnOnce(&Units<'a>, (&Elf<'a>, Option<&Elf<'a>>), SplitFiles<'_, 'a>) -> Result<T>,
     ) -> Result<T> {
         let elf = self.debug_elf.as_ref().unwrap_or(&self.elf);
-        // Lines can do without a dwz file, and reading functions asks for it by name.
+        // A missing dwz file is no error here: lines do not need it, and reading functions reports it.
         let supplement = debug_file::find_supplement(elf, &self.options).ok().flatten();
         let open = || {
             read(&Units::of_file(elf, supplement.as_ref())?, (elf, supplement.as_ref()), SplitFiles::open(self, elf)?)
@@ -162,7 +162,7 @@ impl<'a> Units<'a> {
         let mut sorted = addresses.to_vec();
         sorted.sort_unstable();
         let mut units = HashMap::default();
-        // A unit of DWARF 2 may state no ranges. Nothing is then known of its folder, and any unit will do.
+        // A unit of DWARF 2 may state no ranges. The right unit and its folder are then unknown, so any unit is taken.
         let covering = self.covering(Wanted { code, addresses: &sorted })?;
         let unstated = covering.iter().find(|(_, ranges)| ranges.is_empty()).map(|&(unit, _)| unit);
         for (unit, ranges) in &covering {

@@ -39,7 +39,7 @@ pub(super) struct Cursor<'s, 'a> {
 pub(super) struct Stop {
     pub offset: UnitOffset,
     pub role: Role,
-    /// Below the entry where the cursor started.
+    /// How many levels it lies below the entry where the cursor started.
     pub depth: isize,
     /// The least depth since the last stop. Entries that deep or deeper have ended.
     pub shallowest: isize,
@@ -58,7 +58,7 @@ impl<'u, 'a> Skimmer<'u, 'a> {
 }
 
 impl Cursor<'_, '_> {
-    /// The next entry in this role or a subprogram's.
+    /// The next entry that has this role or is a subprogram.
     #[inline]
     pub fn next(&mut self, role: Role) -> gimli::Result<Option<Stop>> {
         let Skimmer { unit, shapes } = self.skimmer;

@@ -30,14 +30,14 @@ pub struct SourceCall<'a> {
 pub struct Descriptions<'a> {
     /// The functions asked for by name, at the code that they share, each with its calls.
     pub twins: Vec<(Function<'a>, Vec<SourceCall<'a>>)>,
-    /// Those of the functions asked for by address.
+    /// The calls in the functions that were asked for by address.
     pub calls: Vec<SourceCall<'a>>,
 }
 
 /// By size and name, the code of each function to look for.
 pub type Sought<'a> = HashMap<u64, HashMap<&'a [u8], Range<CodeAddress>>>;
 
-/// Looks through all units, since nothing leads from a folded function to its own.
+/// Looks through all units, since no address leads to the unit of a folded function.
 pub fn describe<'a>(
     binary: &Binary<'a>,
     elf: &Elf<'a>,
@@ -125,7 +125,7 @@ fn read_call<'a>(
     code: &Code<'_>,
 ) -> Result<SourceCall<'a>> {
     let mut address = None;
-    // All but the first give the address after the call.
+    // The first attribute is the address of the call, and the others are the address after it.
     for (name, back) in [(gimli::DW_AT_call_pc, 0), (gimli::DW_AT_call_return_pc, 1), (gimli::DW_AT_low_pc, 1)] {
         let stated = entry.attr_value(name).map(|value| unit.file.dwarf.attr_address(unit.unit, value)).transpose()?;
         address = address.or(stated.flatten().map(|stated| code.address_map.code_address(stated.wrapping_sub(back))));

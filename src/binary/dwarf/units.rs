@@ -103,7 +103,7 @@ impl<'a> Units<'a> {
         headers.map(check).collect::<Vec<_>>().into_iter().filter_map(Result::transpose).collect()
     }
 
-    /// Those of them that `.debug_aranges` lists.
+    /// The units that `.debug_aranges` lists as covering a wanted address.
     pub fn indexed(&self, wanted: Wanted<'_, 'a>) -> Result<Vec<(usize, Vec<Range<CodeAddress>>)>> {
         let mut index = self.address_index(wanted)?;
         let listed = self

@@ -20,7 +20,8 @@ use crate::storage::{self, FileId, Storage};
 
 /// Zlib packs at most 1032 to 1; real debug sections are nearer 5 to 1.
 const MAX_COMPRESSION_RATIO: u64 = 2000;
-/// A section that claims more gets its memory only as it unpacks, since a refused allocation ends the program.
+/// A section that claims a higher ratio gets its memory bit by bit as it is unpacked, since a refused allocation ends
+/// the program.
 const TRUSTED_COMPRESSION_RATIO: u64 = 16;
 
 pub(super) type Section<'a, 'file> = ElfSection64<'a, 'file, LittleEndian>;
@@ -93,7 +94,7 @@ impl<'a> Elf<'a> {
     pub fn symbol_address(&self, name: &[u8]) -> Option<u64> {
         let table = self.file.elf_symbol_table();
         let strings = self.file.section_by_index(table.string_section()).ok()?.data().ok()?;
-        // Comparing in place spares finding the end of every name.
+        // Names are compared in the string table itself, which saves finding the end of each one.
         let is_named = |at: usize| strings.get(at..).and_then(|text| text.strip_prefix(name)?.first()) == Some(&0);
         let symbol = table.symbols().par_iter().with_min_len(1 << 14).find_first(|symbol| {
             !symbol.is_undefined(LittleEndian) && is_named(symbol.st_name(LittleEndian) as usize)
@@ -116,7 +117,7 @@ impl<'a> Elf<'a> {
             .filter(|&(address, _)| address != 0 || self.placed_at.is_empty())
     }
 
-    /// In address order. A linked file has none left.
+    /// The relocations of a module's code, in address order. A linked file has none.
     pub fn code_relocations(&self) -> Vec<CodeRelocation> {
         let target_of = |relocation: Relocation| {
             let RelocationTarget::Symbol(index) = relocation.target() else { return None };

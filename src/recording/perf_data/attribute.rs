@@ -66,7 +66,7 @@ pub(super) struct Event {
     pub user_registers: u64,
     /// The number of its PMU.
     event_type: u32,
-    /// Only a record among the others tells whether the PMU is Arm SPE.
+    /// The event's kind if its PMU turns out to be Arm SPE, which only a later `AUXTRACE_INFO` record tells.
     kind_if_spe: EventKind,
     /// The index of the timestamp among a sample's words.
     time_word: usize,
@@ -247,7 +247,7 @@ impl Events {
         self.index_of(word(body, if first.has(field::IDENTIFIER) { 0 } else { first.count(before_id) })?)
     }
 
-    /// One of the fields that end any record but a sample.
+    /// Reads the field `wanted` from the trailer that the kernel appends to every record other than a sample.
     pub fn trailing(&self, body: &[u8], wanted: u64) -> Option<u64> {
         const ORDER: [u64; 6] = [field::TID, field::TIME, field::ID, field::STREAM_ID, field::CPU, field::IDENTIFIER];
         let from_end = |words: usize| word(body.get(body.len().checked_sub(8 * (words + 1))?..)?, 0);

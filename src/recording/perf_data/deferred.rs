@@ -19,7 +19,7 @@ const WINDOW: usize = 16 << 20;
 
 #[derive(Default)]
 pub(super) struct Joiner {
-    /// By cookie. Several samples can fall into one stay in the kernel.
+    /// The waiting samples, by cookie. Several samples share a cookie if the thread stayed in the kernel between them.
     waiting: HashMap<u64, Vec<(SampleEntry, Vec<u8>)>>,
     waiting_bytes: usize,
     /// The newer and the older half of the recent frame records.

@@ -39,7 +39,7 @@ pub(super) struct Findings {
     pub is_damaged: bool,
     /// The damage is a compressed record that is too long for its 16-bit size.
     pub size_overflowed: bool,
-    /// Those that `perf record -z` wrote only the start of.
+    /// The number of records of which `perf record -z` wrote only the start.
     pub unflushed_records: u64,
     has_trace: bool,
     trace_losses: spe::Losses,
@@ -56,7 +56,7 @@ pub(super) enum Next {
     },
     /// A payload follows that the record's size does not include.
     Skip(u64),
-    /// Likewise, and the payload holds samples.
+    /// A payload with samples follows, which the record's size does not include.
     Trace(spe::Origin, u64),
     /// This part of the record is compressed records.
     Expand(Range<usize>),
@@ -120,7 +120,7 @@ impl Dispatcher {
 
     /// Unknown and malformed records are passed over.
     fn dispatch_other(&mut self, record: &Record<'_>) -> Option<Next> {
-        /// On samples that a filter dropped on purpose.
+        /// This flag marks samples that a filter dropped on purpose.
         const MISC_LOST_TO_FILTER: u16 = 1 << 15;
         let mut fields = Fields(record.body);
         if matches!(record.kind, kind::FORK | kind::EXIT) {
@@ -157,7 +157,7 @@ impl Dispatcher {
                 }
                 self.choose_fallback();
             }
-            // Once workers may have seen an event, its name stays.
+            // An event cannot be renamed once workers may have seen it.
             kind::EVENT_UPDATE if !self.has_samples => self.metadata.update_event(fields)?,
             kind::FEATURE if !self.has_samples => self.metadata.add_feature(fields.u64()?, fields.0),
             kind::BUILD_ID => self.schedule.add_build_id(&ListedBuildId::parse(record)?),
@@ -205,7 +205,7 @@ impl Dispatcher {
         self.schedule.hold(samples);
     }
 
-    /// At the end of the input, nothing need wait any longer.
+    /// At the end of the input, all samples that were held back are released.
     pub fn finish(&mut self) {
         self.deferred.flush(&mut self.schedule);
         self.schedule.settle(u64::MAX);

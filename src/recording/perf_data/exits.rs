@@ -35,12 +35,12 @@ impl Exits {
         None
     }
 
-    /// The processes that ended before `limit` and have no thread left, each with its time. Each is told once.
+    /// The processes that ended before `limit` and have no thread left, each with its time. Each is returned only once.
     pub fn take_before(&mut self, limit: u64) -> HashMap<u32, u64> {
         let has_threads = |pid| self.threads.contains_key(&pid);
         let mut ended: Vec<_> =
             self.ended.extract_if(.., |&mut (pid, time)| time < limit && !has_threads(pid)).collect();
-        // Of a reused pid, the latest end counts.
+        // If a pid was reused, its latest exit counts.
         ended.sort_unstable();
         ended.into_iter().collect()
     }

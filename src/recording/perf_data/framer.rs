@@ -1,4 +1,4 @@
-//! The serial part of reading: hops from record to record, and expands compressed ones.
+//! The serial part of reading perf.data: finds where each record starts, and decompresses compressed records.
 
 use std::mem;
 use std::ops::Range;

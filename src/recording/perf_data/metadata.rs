@@ -54,7 +54,7 @@ impl Metadata {
         Some(())
     }
 
-    /// A group's members follow its leader, and count it among them.
+    /// A group's members follow its leader in the list of events, and the number of members includes the leader.
     fn group_events(&mut self, mut fields: Fields<'_>) -> Option<()> {
         let events = Arc::make_mut(&mut self.events);
         for _ in 0..events.all().len().min(fields.u32()? as usize) {

@@ -40,7 +40,8 @@ pub(super) fn read<S: SampleSink>(path: &Path, request: &Request<'_, S>) -> Resu
 
     let first_pass = match recording.input.block_count() {
         None => Pass::Only,
-        // Each thread's file spans the whole time, so no mapping is certain before all have been seen.
+        // Each file of the directory covers the whole recording, so the mappings are known only when all files have
+        // been read.
         Some(_) if recording.is_directory => Pass::MappingsOnly,
         Some(_) => Pass::Hopeful,
     };

@@ -38,7 +38,7 @@ pub(super) const HEADER_SIZE: usize = 8;
 
 const MISC_MMAP_DATA: u16 = 1 << 13;
 const MISC_COMM_EXEC: u16 = 1 << 13;
-/// On the forks that perf makes up for processes that were already running.
+/// Marks the fork records that perf makes up for processes that were already running.
 const MISC_FORK_EXEC: u16 = 1 << 13;
 const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
 const PROT_EXEC: u32 = 4;

@@ -17,13 +17,16 @@ use crate::recording::timeline::{Change, Fallback, Timeline, TimelineBuilder};
 const FILE_WINDOW: usize = 8 << 20;
 const PIPE_WINDOW: usize = 64 << 20;
 
-/// The past is forgotten after at least so many changes, and as many are always remembered.
+/// Old mappings are dropped once in each epoch, which is at least this many changes long. The latest epoch is always
+/// kept.
 const CHANGES_PER_EPOCH: usize = 1 << 15;
 
 pub(super) enum Pass {
-    /// Through a pipe: a change that comes late holds from then on.
+    /// The one pass through a pipe. A mapping record that comes after its samples were decoded applies only to later
+    /// ones.
     Only,
-    /// Through a file: a change that comes late turns this pass into `MappingsOnly`.
+    /// The first pass through a file. If a mapping record comes after its samples were decoded, the pass goes on as
+    /// `MappingsOnly`, and a second pass decodes the samples again.
     Hopeful,
     MappingsOnly,
     Second(Timeline),
@@ -36,7 +39,7 @@ pub(super) enum Samples {
 }
 
 impl Samples {
-    /// The memory that they keep in use.
+    /// The bytes of memory that these samples keep in use.
     fn size(&self) -> usize {
         match self {
             Self::Records(..) => BLOCK_SIZE,
@@ -67,13 +70,15 @@ pub(super) struct Schedule {
     /// The changes not yet applied, by time and number in the file.
     queue: BTreeMap<(u64, u64), Change>,
     change_count: u64,
-    /// Those applied in this epoch. Until the first ends, a hopeful pass that gives up can go on from them.
+    /// The changes applied in this epoch. During the first epoch these are all of them, so a pass that switches to
+    /// `MappingsOnly` can go on without starting over.
     applied: Vec<((u64, u64), Change)>,
     /// The time at which this epoch began, unless it is the first.
     epoch_start: Option<u64>,
     /// The timeline does not cover samples that are older.
     horizon: u64,
-    /// Not where samples can come any time later: in traces, and with deferred frames.
+    /// Whether old mappings may be dropped. It is false if samples can come arbitrarily late, as in traces and with
+    /// deferred frames.
     pub may_forget: bool,
     pub exits: Exits,
     held: VecDeque<(Samples, RangeInclusive<u64>)>,
@@ -81,7 +86,7 @@ pub(super) struct Schedule {
     latest_of_last_round: u64,
     /// No record still to come should be older than this.
     settled: u64,
-    /// The time of the newest sample that was let go.
+    /// The time of the newest sample that was released for decoding.
     released: Option<u64>,
     pub late_changes: u64,
 }
@@ -195,7 +200,8 @@ impl Schedule {
             self.applied.push(next.remove_entry());
         }
         let timeline = self.builder.timeline.clone();
-        // Forgetting visits the whole timeline, so it waits for as many changes.
+        // Dropping old mappings visits the whole timeline, so it is done only after as many changes as the timeline has
+        // entries.
         if self.applied.len() > CHANGES_PER_EPOCH.max(timeline.size()) {
             self.end_epoch(time);
         }

@@ -18,7 +18,8 @@ pub(super) fn find(line: &[u8]) -> Option<usize> {
 /// Returns that word and all after it.
 pub(super) fn parse<'a>(mut text: &'a [u8], branches: &mut Vec<BranchEntry>) -> &'a [u8] {
     while let Some((from, to, rest)) = addresses(text) {
-        // Found apart from the addresses, the end of an entry is known early, and the CPU can go on to the next.
+        // The end of an entry is found separately from its addresses, so that the CPU can start on the next entry
+        // early.
         let flags_start = text.len() - rest.len();
         let mut end = word_length(text);
         if end < flags_start {

@@ -44,7 +44,7 @@ pub(super) fn select(lines: &mut [u8], wanted: &str) {
                 }
             }
         }
-        // Nothing has grown.
+        // The rewritten text is never longer than the original.
         plain.resize(line.len(), b' ');
         line.copy_from_slice(&plain);
     }

@@ -225,7 +225,8 @@ impl Findings {
     }
 
     pub fn report(self, overview: &mut Overview) {
-        // Without branches to wait for, a missing empty line at the end is an editor's doing.
+        // Editors drop the empty line at the end of a file. If no branches are expected, the last sample is complete
+        // without it.
         let has_branches = overview.events.iter().any(|event| event.has_branch_stacks);
         overview.cut_short = self.cut_short || (self.ends_in_stack && has_branches);
         if self.damaged_histories > 0 {

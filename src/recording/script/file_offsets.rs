@@ -46,7 +46,8 @@ impl OffsetRepair {
         };
         stack[0] = RuntimeAddress::new(leaf_address);
 
-        // An offset may fit several files. A recorded call just before it decides; failing that, the executable.
+        // An offset may lie in several files. The one with a recorded call just before it is chosen, or else the
+        // executable.
         let follows_call = |address: u64| {
             branches.iter().any(|branch| (1..=MAX_CALL_LENGTH).contains(&address.wrapping_sub(branch.from.get())))
         };

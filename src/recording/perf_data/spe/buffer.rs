@@ -17,7 +17,8 @@ pub(in super::super) struct Origin {
     pub event: usize,
     /// `None` if the buffer follows a thread from one CPU to the next.
     pub cpu: Option<u32>,
-    /// That thread, or else the first of the recorded program. `None` if all programs are recorded.
+    /// The thread that the buffer follows, or else the recorded program's first thread. `None` if all programs are
+    /// recorded.
     pub thread: Option<u32>,
     /// `None` if timestamps cannot be compared with the times of mappings.
     pub clock: Option<Clock>,

@@ -14,7 +14,7 @@ const PREVIOUS_TARGET_ADDRESS: u8 = 0xb4;
 const CONTEXT_EL1: u8 = 0x64;
 const CONTEXT_EL2: u8 = 0x65;
 const BRANCH_OPERATION: u8 = 0x4a;
-/// The first of two header bytes, where it adds nothing to the index in the second.
+/// The first byte of a two-byte header, in the form that leaves the second byte's meaning unchanged.
 const EXTENDED: u8 = 0x20;
 const UNUSED: u8 = 0xff;
 
