@@ -79,3 +79,27 @@ fn a_call_that_is_nested_for_some_callers_alone_gets_the_counts_of_all() {
     let [calls, entries] = [Aspect::Target, Aspect::Head].map(|aspect| of_visit(aspect).map(|it| it.1).sum::<u64>());
     assert!(entries > 1000 && calls.abs_diff(entries) < entries / 10, "{}", profile.text);
 }
+
+/// The hot copy of `step` has no test for null left, and the copy that has one never ran.
+#[test]
+fn the_script_tells_a_folded_branch_from_a_lost_context() {
+    let case = Case::new(
+        r#"echo 'volatile unsigned sink;
+            INLINE void step(unsigned *x) {
+              if (!x) return;
+              if (*x % 5 == 0) __asm__ volatile("nop; nop");
+              sink = *x;
+            }
+            int main(int argc, char **argv) {
+              for (unsigned i = 0; i < 200000u * argc; i++) { unsigned x = sink + 1; step(&x); }
+            }' > step.c
+        $CC $PROBE -DINLINE= step.c -o app"#,
+    );
+    let script = format!("profgen --binary app --perf perf.data; {}/scripts/lost-counts", env!("CARGO_MANIFEST_DIR"));
+    let compile = "$CC $PROBE -fprofile-sample-use=$PROFILE -S -emit-llvm step.c -o -";
+    case.run(&format!("{script} app.prof '{compile} -DINLINE='"));
+    // The recorded build inlined it, so nothing tells of this.
+    let declined = "-DINLINE=__attribute__\\(\\(noinline\\)\\) -mllvm -sample-profile-merge-inlinee=false";
+    let report = case.run(&format!("{script} app.prof '{compile} {declined}' || echo failed"));
+    assert!(report.contains("step, line 4: has a weight of 0") && report.ends_with("failed\n"), "{report}");
+}
