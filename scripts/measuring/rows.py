@@ -57,6 +57,8 @@ def all_rows() -> list[Row]:
     explosive = "rustparse-line.cs"
     rows = [Row(name, "corpus", partial(from_recording, name), 15) for name in CASES if name != explosive]
     rows.append(Row(explosive, "recursive", partial(from_recording, explosive), 3, memory_limit=1024))
+    for name in ("sqlite-probe.late", "lua-line.late"):
+        rows.append(Row(name, "late", partial(from_recording, name), 15))
     for name in ("sqlite-probe.cs", "lua-probe.cs", "sqlite-probe.lbr", "lua-probe.lbr"):
         usual = partial(from_recording, name)
         rows.append(Row(f"{name}.x10", "tenfold", partial(usual, times=10), 60, tenth=usual))
