@@ -170,6 +170,7 @@ fn job(error: &JobError) -> String {
         StandardInputTwice => "give the other inputs as files".into(),
         FileForSeveralBinaries => "give --binary once, or use --debug-dir in place of --debug-binary and --dwp".into(),
         NeedsOneBinary { .. } => "give --binary once".into(),
+        ProfileHasNoAddresses => "give recordings in place of the profile".into(),
         CannotSaveCounts => "give --save-counts only recordings and other saved counts".into(),
         RepeatedBinary { .. } => "give it once".into(),
         OtherBuildId { .. } | OtherCode { .. } => "give the binary that was recorded, or record this one".into(),

@@ -69,24 +69,38 @@ pub struct Options {
 impl Options {
     /// Of the profile that `counts` give.
     pub(crate) fn tree_kind(&self, counts: &Counts) -> TreeKind {
-        let wants_contexts = !self.ignore_stacks && self.compiler_family == CompilerFamily::Llvm;
+        let wants_contexts = !self.ignore_stacks && !self.compiler_family.is_gcc();
         if counts.has_call_stacks() && wants_contexts { TreeKind::Contexts } else { TreeKind::Nested }
     }
 }
 
 /// The compiler that will read the profile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum CompilerFamily {
+    /// GCC if it built most of the sampled code, and otherwise LLVM. A job settles this before it symbolizes.
+    #[default]
+    Automatic,
     /// clang or rustc.
     Llvm,
     /// The GCC that built the code, or one that reads this version. The profile is flat and by line.
     Gcc(Option<GcovVersion>),
 }
 
+impl CompilerFamily {
+    pub(crate) fn is_gcc(self) -> bool {
+        matches!(self, Self::Gcc(_))
+    }
+
+    /// Settles an automatic choice on LLVM, for results that do not depend on who built the code.
+    pub(crate) fn or_llvm(self) -> Self {
+        if self == Self::Automatic { Self::Llvm } else { self }
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
-            compiler_family: CompilerFamily::Llvm,
+            compiler_family: CompilerFamily::Automatic,
             ignore_stacks: false,
             ignore_probes: false,
             functions_from_symbols: true,
@@ -167,7 +181,7 @@ pub fn build(binary: &Binary<'_>, mut map: CodeMap, input: Input<'_>, options: &
         probes: map.by_probe,
         flow_sensitive: map.flow_sensitive,
         preinlined: false,
-        for_gcc: options.compiler_family != CompilerFamily::Llvm,
+        for_gcc: options.compiler_family.is_gcc(),
     };
     let zero_sets = std::mem::take(&mut map.zero_sets);
     Profile { tree_kind, traits, names: map.names, shape, bodies, zero_sets }

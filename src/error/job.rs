@@ -31,6 +31,8 @@ pub enum JobError {
     NeedsOneBinary { result: &'static str },
     #[error("saved counts cannot hold a profile or vtable counts")]
     CannotSaveCounts,
+    #[error("a sample profile has no counts by address")]
+    ProfileHasNoAddresses,
     #[error("{first} and {second} are the same binary")]
     RepeatedBinary { first: PathBuf, second: PathBuf },
     #[error("the samples in {inputs} are of another build of {binary}: the recorded build id is {}, and this file's \

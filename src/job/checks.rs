@@ -1,4 +1,4 @@
-//! The conditions under which a profile would be empty or misleading.
+//! Refuses a job whose profile would be empty or misleading.
 
 use std::cmp::Reverse;
 use std::path::Path;
@@ -6,9 +6,10 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use foldhash::HashSet;
 
+use super::inputs::Addresses;
 use super::{BinaryReport, Job, Report};
 use crate::binary::{Binary, DebugOptions, Detail};
-use crate::context::{CompilerFamily, Coverage, Gap, Instance};
+use crate::context::{Coverage, Gap, Instance};
 use crate::counts::{self, RawCounts, SampleStats, SkipReason};
 use crate::error::{CountsError, JobError, Whereabouts};
 use crate::guid::Guid;
@@ -16,40 +17,14 @@ use crate::profile::{Losses, Profile};
 use crate::recording::{self, ObjectOrigin};
 use crate::storage::Storage;
 
-/// A binary that has the functions behind less of a profile's counts is another program.
+/// If the functions that a binary has account for less than this share of a profile's counts, it is another program.
 const MIN_SIZED_SHARE: f64 = 0.05;
-/// Of the recorded programs, in a message.
+/// How many of the recorded programs an error names.
 const MAX_LISTED: usize = 3;
-/// Of a binary that is only looked at.
+/// How many functions [`Job::can_profile`] looks at.
 const TRIED_FUNCTIONS: usize = 16;
 /// A missing debug file that covers this share of the executed code is an error; a smaller gap is only reported.
 const HOT_SHARE: f64 = 0.01;
-
-pub(super) fn require_consistent_inputs(job: &Job) -> Result<()> {
-    ensure!(!job.binaries.is_empty(), JobError::NoBinary);
-    let has_samples = !job.recordings.is_empty() || !job.partial_counts.is_empty();
-    let profiles = usize::from(job.unsymbolized_profile.is_some()) + usize::from(job.sample_profile.is_some());
-    ensure!(has_samples || profiles > 0, JobError::NoInput);
-    ensure!(usize::from(has_samples) + profiles == 1, JobError::ProfileAmongInputs);
-    ensure!(
-        job.context.compiler_family == CompilerFamily::Llvm
-            || (job.sample_profile.is_none() && job.data_access_trace.is_none()),
-        JobError::InputNotForGcc
-    );
-    ensure!(!job.recordings.is_empty() || job.event.is_none(), JobError::EventWithoutRecordings);
-    ensure!(
-        !job.recordings.is_empty()
-            || job.partial_counts.is_empty()
-            || job.data_access_trace.is_some()
-            || job.pid.is_none(),
-        JobError::ProcessOfSavedCounts
-    );
-    ensure!(job.script_build_id.is_none() || job.binaries.len() == 1, JobError::BuildIdForSeveralBinaries);
-    ensure!(job.input_paths().filter(|&path| path == "-").count() <= 1, JobError::StandardInputTwice);
-    let is_for_one = profiles > 0 || job.debug.debug_binary.is_some() || job.debug.dwp.is_some();
-    ensure!(job.binaries.len() == 1 || !is_for_one, JobError::FileForSeveralBinaries);
-    Ok(())
-}
 
 pub(super) fn require_distinct(binaries: &[Binary<'_>]) -> Result<()> {
     for (index, binary) in binaries.iter().enumerate() {
@@ -65,10 +40,10 @@ pub(super) fn require_distinct(binaries: &[Binary<'_>]) -> Result<()> {
 }
 
 /// Fails if no binary has samples, or if one was given in place of the build that was recorded.
-pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
+pub(super) fn require_samples(addresses: Addresses<'_>, pid: Option<u32>, report: &Report) -> Result<()> {
     let binaries = &report.binaries;
     let is_wrong_build = |binary: &&BinaryReport| {
-        // In a file that was found to be the binary, a misfit is noise.
+        // If a recorded file was identified as this binary, samples that do not match its code are only noise.
         let has_other_code = binary.samples.unused(SkipReason::CodeMismatch) > 0 && binary.samples.loads.is_empty();
         !report.missing_builds(binary).is_empty() || (has_other_code && !report.has_other_build(binary))
     };
@@ -78,15 +53,7 @@ pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
         None => return Ok(()),
     };
     let (path, stats) = (binary.path.clone(), &binary.samples);
-    let mut paths = job
-        .recordings
-        .iter()
-        .map(|source| source.path())
-        .chain(job.partial_counts.iter().chain(&job.unsymbolized_profile).map(AsRef::as_ref));
-    let inputs = match (paths.next(), paths.count()) {
-        (Some(first), 0) => recording::name_of(first).into_owned(),
-        (_, others) => format!("the {} inputs", others + 1),
-    };
+    let inputs = addresses.name();
     let recorded_ids: Vec<_> = report.missing_builds(binary).into_iter().map(String::from).collect();
     bail!(if !recorded_ids.is_empty() {
         let build_id = binary.build_id.clone().unwrap_or_default();
@@ -94,20 +61,20 @@ pub(super) fn require_samples(job: &Job, report: &Report) -> Result<()> {
     } else if stats.unused(SkipReason::CodeMismatch) > 0 {
         JobError::OtherCode { inputs, binary: path }
     } else {
-        let instead = whereabouts(job, stats);
+        let instead = whereabouts(addresses, pid, stats);
         JobError::NoSamples { inputs, binary: path, has_other_binaries: binaries.len() > 1, instead }
     })
 }
 
 /// Tells where the samples went, for a binary that got none.
-fn whereabouts(job: &Job, stats: &SampleStats) -> Whereabouts {
+fn whereabouts(addresses: Addresses<'_>, pid: Option<u32>, stats: &SampleStats) -> Whereabouts {
     let mut objects: Vec<_> = stats.other_objects.iter().collect();
     objects.sort_by_key(|&(path, &samples)| Reverse(recording::prominence(path.as_bytes(), samples)));
     let objects = objects.into_iter().map(|(path, _)| path.as_str());
     let is_program =
         |path: &&str| matches!(ObjectOrigin::of(path), ObjectOrigin::File | ObjectOrigin::CompressedModule);
-    match (objects.clone().next(), job.pid) {
-        _ if job.unsymbolized_profile.is_some() => Whereabouts::OutsideUnsymbolizedProfile,
+    match (objects.clone().next(), pid) {
+        _ if matches!(addresses, Addresses::Unsymbolized(_)) => Whereabouts::OutsideUnsymbolizedProfile,
         _ if stats.read == 0 => Whereabouts::NoneRecorded,
         (None, Some(pid)) => Whereabouts::OtherProcesses { pid },
         (None, None) => Whereabouts::Unknown,
@@ -123,7 +90,7 @@ fn whereabouts(job: &Job, stats: &SampleStats) -> Whereabouts {
     }
 }
 
-/// For the counts of the unsymbolized profile at `path`, which does not say what binary it is of.
+/// An unsymbolized profile does not name its binary, so its addresses are checked against the code.
 pub(super) fn require_fit(binary: &Binary<'_>, path: &Path, part: &RawCounts) -> Result<()> {
     ensure!(
         counts::counts_match_code(binary, std::slice::from_ref(part)),
@@ -132,13 +99,13 @@ pub(super) fn require_fit(binary: &Binary<'_>, path: &Path, part: &RawCounts) ->
     Ok(())
 }
 
-/// Calls and frames are told by where functions start, so stacks counted without symbols would come out differently.
+/// Calls and frames are recognized by where functions start, so stacks counted without symbols would come out differently.
 pub(super) fn require_symbols(binary: &Binary<'_>) -> Result<()> {
     ensure!(binary.has_symbol_table(), JobError::NoSymbolsForStacks { binary: binary.path().into() });
     Ok(())
 }
 
-/// For the profile at `path`, whose functions are to be measured in `binary`.
+/// Fails if `binary` gives the sizes of too few of the functions in the profile at `path`.
 pub(super) fn require_sizes(binary: &Binary<'_>, path: &Path, profile: &Profile, sizes: &[Instance]) -> Result<()> {
     let sized: HashSet<_> = sizes.iter().map(|instance| instance.function).collect();
     let (guids, main) = (profile.names.guids(), Guid::of(b"main"));

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{CompilerFamily, ContextOptions, Run};
+use super::{CompilerFamily, Run};
 use crate::binary::Binary;
 use crate::compiler::gcc::GcovVersion;
 use crate::compiler::{Compiler, Compilers};
@@ -10,44 +10,40 @@ use crate::counts::{Counts, Edge};
 use crate::error::JobError;
 
 impl Run<'_> {
-    /// The job's options, with the reader of the binary at `index`.
-    pub(super) fn context_options(&self, index: usize) -> ContextOptions {
-        ContextOptions { compiler_family: self.compiler_families[index], ..self.job.context }
-    }
-
-    /// `counts` are by binary. Binaries that share a file share its reader.
-    pub(super) fn choose_compiler_families(&mut self, counts: &[Counts]) -> Result<()> {
+    /// Returns the family for each binary, whose counts are in `counts`. Binaries that share a profile share a family.
+    pub(super) fn choose_compiler_families(
+        &mut self,
+        wanted: CompilerFamily,
+        counts: &[Counts],
+    ) -> Result<Vec<CompilerFamily>> {
         let job = self.job;
-        if !job.chooses_compiler_family || job.data_access_trace.is_some() {
-            return Ok(());
+        // Only LLVM's formats hold vtable counts.
+        if wanted != CompilerFamily::Automatic || job.data_access_trace.is_some() {
+            return Ok(vec![wanted.or_llvm(); counts.len()]);
         }
         let weigh = || self.binaries.iter().zip(counts).map(|(binary, counts)| compilers(binary, counts)).collect();
         let weights: Vec<_> = self.phases.time("symbolize", weigh);
-        let reader_of = |weights: &[Vec<_>]| match Compilers::weighed(weights.iter().flatten().copied()).main_gcc() {
+        let family_of = |weights: &[Vec<_>]| match Compilers::weighed(weights.iter().flatten().copied()).main_gcc() {
             Some(release) => CompilerFamily::Gcc(Some(GcovVersion::of_release(release))),
             None => CompilerFamily::Llvm,
         };
-        self.compiler_families = match job.merge {
-            true => vec![reader_of(&weights); weights.len()],
-            false => weights.chunks(1).map(reader_of).collect(),
+        let families = match job.merge {
+            true => vec![family_of(&weights); weights.len()],
+            false => weights.chunks(1).map(family_of).collect(),
         };
-        ensure!(
-            job.measure_stages.is_none()
-                || self.compiler_families.iter().all(|&compiler_family| compiler_family == CompilerFamily::Llvm),
-            JobError::StagesForGcc
-        );
-        Ok(())
+        ensure!(job.measure_stages.is_none() || !families.iter().any(|family| family.is_gcc()), JobError::StagesForGcc);
+        Ok(families)
     }
 }
 
-/// Those that built the sampled code, each with some of the executed bytes.
+/// Returns the compilers that built the sampled code, each weighted by the bytes of its code that were executed.
 fn compilers(binary: &Binary<'_>, counts: &Counts) -> Vec<(Compiler, f64)> {
     let ranges = counts.edges.iter().zip(counts.flat()).map_while(|(&edge, &count)| match edge {
         Edge::Range { first, last } => Some((first, count as f64 * f64::from(last.0 - first.0 + 1))),
         Edge::Branch { .. } => None,
     });
     let (addresses, weights): (Vec<_>, Vec<_>) = ranges.unzip();
-    // Debug info that cannot be read is reported when it is needed in earnest.
+    // Debug info that cannot be read is reported later, by the stage that needs it.
     let found = binary.compilers_if_gcc(&addresses, &weights).ok().flatten();
     found.unwrap_or_else(|| vec![(Compiler::Unknown, weights.iter().sum())])
 }

@@ -2,25 +2,35 @@
 //!
 //! Describe the work as a [`Job`], and give it to [`generate`].
 
+// The stages are `reading`, `counting`, `symbolizing`, `refining` and `merging`, in that order. Each takes the value that
+// the one before it returned. What a stage has to tell goes into the report, which no later stage reads.
+
 mod checks;
 mod compiler_families;
 mod counting;
+mod inputs;
+mod merging;
 mod options;
 mod phases;
-mod profiling;
+mod reading;
+mod refining;
 mod report;
 mod rust;
 mod stages;
+mod symbolizing;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
+use self::counting::Counted;
+use self::inputs::{Addresses, Inputs};
 pub use self::options::{Job, SymbolList};
 use self::phases::Phases;
 pub use self::phases::{Observer, Phase};
 pub use self::report::{BinaryReport, Mode, RecordingReport, Report};
 pub use self::stages::Stage;
+use self::symbolizing::Raw;
 use crate::binary::Binary;
 pub use crate::binary::DebugOptions;
 pub use crate::compiler::{Compiler, Compilers, Rebuild};
@@ -29,100 +39,149 @@ pub use crate::context::{CompilerFamily, Coverage, Gap, Options as ContextOption
 use crate::context::{Input, unsymbolized};
 use crate::counts::partial;
 pub use crate::counts::{Method, SampleStats, SkipReason};
-use crate::error::JobError;
-use crate::profile::{Profile, WriteOptions};
+use crate::error::{self, JobError};
+use crate::profile::{self, Profile, WriteOptions};
 pub use crate::recording::{ObjectOrigin, Source};
 use crate::storage::Storage;
 
 /// Makes a profile for each binary that has samples, or one for all. Work is done on the current rayon pool.
-pub fn generate(job: &Job, observer: Observer<'_>) -> Result<(Vec<Generated>, Report)> {
-    let storage = Storage::default();
+pub fn generate(job: &Job, observer: Observer<'_>) -> error::Result<(Vec<Generated>, Report)> {
+    let (inputs, storage) = (Inputs::of(job)?, Storage::default());
     let mut run = Run::start(job, &job.debug, &storage, observer)?;
-    let mut profiles = Vec::new();
-    if let Some(path) = &job.sample_profile {
-        profiles.push(run.refine_existing(path)?);
-    } else {
-        for (index, input) in run.count()?.into_iter().enumerate() {
-            if run.report.binaries[index].is_skipped {
-                continue;
+    let mut parts = Vec::new();
+    let mut report;
+    match inputs {
+        Inputs::Addresses(addresses) => {
+            let tallies;
+            (tallies, report) = run.read(addresses)?;
+            for counted in run.count(tallies, job.context.compiler_family)? {
+                let binary = &mut report.binaries[counted.index];
+                binary.shortfall = counted.shortfall;
+                let raw = run.symbolize(counted)?;
+                parts.push(run.complete(raw, binary)?);
             }
-            profiles.push(run.profile(index, input)?);
+        }
+        Inputs::SampleProfile(path) => {
+            report = Report { binaries: vec![BinaryReport::new(&run.binaries[0])], ..Report::default() };
+            let raw = run.read_profile(path)?;
+            parts.push(run.complete(raw, &mut report.binaries[0])?);
         }
     }
-    if job.merge && profiles.len() > 1 {
-        profiles = vec![run.merge(profiles)?];
-    }
-    Ok((profiles, run.finish()?))
+    let profiles = if job.merge && parts.len() > 1 {
+        let (merged, losses) = run.merge(parts)?;
+        report.binaries[merged.binaries[0]].losses += losses;
+        vec![merged]
+    } else {
+        parts.into_iter().map(|(generated, _)| generated).collect()
+    };
+    Ok((profiles, run.finish(report)?))
 }
 
 /// A profile that a job made.
 pub struct Generated {
-    /// For [`encode`](crate::profile::encode) or [`fit`](crate::profile::fit).
+    /// The profile, to be written with [`encode`](crate::profile::encode) or [`fit`](crate::profile::fit).
     pub profile: Profile,
-    /// Start from these. They have a format that its compiler reads, and keep the symbol list and all else.
+    /// The options to write it with. They choose a format that its compiler reads, and hold the symbol list.
     pub write_options: WriteOptions,
-    /// The positions in [`Job::binaries`] of those that it covers.
+    /// The positions in [`Job::binaries`] of the binaries that it covers.
     pub binaries: Vec<usize>,
 }
 
 /// Counts the recordings, and returns the contents of a file for [`Job::partial_counts`].
-pub fn save_counts(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report)> {
-    ensure!(
-        job.unsymbolized_profile.is_none() && job.sample_profile.is_none() && job.data_access_trace.is_none(),
-        JobError::CannotSaveCounts
-    );
+pub fn save_counts(job: &Job, observer: Observer<'_>) -> error::Result<(Vec<u8>, Report)> {
+    let addresses = match Inputs::of(job)? {
+        Inputs::Addresses(samples @ Addresses::Samples { .. }) if job.data_access_trace.is_none() => samples,
+        _ => return Err(JobError::CannotSaveCounts.into()),
+    };
     let storage = Storage::default();
     let mut run = Run::start(job, &DebugOptions { symbols_suffice: true, ..job.debug.clone() }, &storage, observer)?;
-    let (totals, _) = run.read()?;
-    run.require_symbols()?;
-    let bytes = run.phases.time("encode", || partial::encode(&run.binaries, totals))?;
-    Ok((bytes, run.finish()?))
+    let (tallies, report) = run.read(addresses)?;
+    run.require_symbols(&tallies)?;
+    let bytes = run.phases.time("encode", || partial::encode(&run.binaries, tallies.totals))?;
+    Ok((bytes, run.finish(report)?))
 }
 
 /// Counts the recordings, and returns the text of an unsymbolized profile.
-pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> Result<(Vec<u8>, Report)> {
-    ensure!(job.binaries.len() == 1, JobError::NeedsOneBinary { result: "an unsymbolized profile" });
-    let storage = Storage::default();
+pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> error::Result<(Vec<u8>, Report)> {
+    if job.binaries.len() != 1 {
+        return Err(JobError::NeedsOneBinary { result: "an unsymbolized profile" }.into());
+    }
+    let (addresses, storage) = (Inputs::of(job)?.addresses()?, Storage::default());
     let mut run = Run::start(job, &job.debug, &storage, observer)?;
-    let input = run.count()?.remove(0);
-    run.require_symbols()?;
+    let (tallies, mut report) = run.read(addresses)?;
+    run.require_symbols(&tallies)?;
+    let Counted { input, options, shortfall, .. } =
+        run.count(tallies, job.context.compiler_family.or_llvm())?.remove(0);
+    report.binaries[0].shortfall = shortfall;
     let text =
-        run.phases.time("encode", || unsymbolized::encode(&run.binaries[0], &input, &job.context, job.address_base))?;
-    Ok((text, run.finish()?))
+        run.phases.time("encode", || unsymbolized::encode(&run.binaries[0], &input, &options, job.address_base))?;
+    Ok((text, run.finish(report)?))
 }
 
-/// Opens the job's first binary, and counts how often its code ran.
+/// Opens the job's only binary, and counts how often its code ran.
 pub(crate) fn execution_counts<'a>(job: &'a Job, storage: &'a Storage) -> Result<(Binary<'a>, Input<'a>)> {
+    let addresses = Inputs::of(job)?.addresses()?;
     let mut run = Run::start(job, &job.debug, storage, Observer::default())?;
-    let input = run.count()?.remove(0);
-    Ok((run.binaries.remove(0), input))
+    let (tallies, _) = run.read(addresses)?;
+    let counted = run.count(tallies, job.context.compiler_family.or_llvm())?.remove(0);
+    Ok((run.binaries.remove(0), counted.input))
 }
 
-/// A job under way.
+/// What all stages of a job share.
 struct Run<'a> {
     job: &'a Job,
     storage: &'a Storage,
     binaries: Vec<Binary<'a>>,
-    /// By binary.
-    compiler_families: Vec<CompilerFamily>,
     phases: Phases<'a>,
-    report: Report,
 }
 
 impl<'a> Run<'a> {
     fn start(job: &'a Job, debug: &DebugOptions, storage: &'a Storage, observer: Observer<'a>) -> Result<Self> {
-        checks::require_consistent_inputs(job)?;
         let mut phases = Phases::new(observer);
         let open = |path: &PathBuf| Binary::open(storage, path, debug, job.is_kernel);
         let binaries: Vec<_> = phases.time("open binary", || job.binaries.iter().map(open).collect::<Result<_>>())?;
         checks::require_distinct(&binaries)?;
-        let report = Report { binaries: binaries.iter().map(BinaryReport::new).collect(), ..Report::default() };
-        let compiler_families = vec![job.context.compiler_family; binaries.len()];
-        Ok(Self { job, storage, binaries, compiler_families, phases, report })
+        Ok(Self { job, storage, binaries, phases })
     }
 
-    fn finish(self) -> Result<Report> {
+    /// Refines a raw profile, and writes the diagnostics of both stages to `report`. Also returns whether the
+    /// pre-inliner ran.
+    fn complete(
+        &mut self,
+        (raw, symbolized): (Raw, symbolizing::Diagnostics),
+        report: &mut BinaryReport,
+    ) -> Result<(Generated, bool)> {
+        let compilers = raw.compilers.clone();
+        let (generated, mut refined) = self.refine(raw)?;
+        let (profile, was_preinlined) = (&generated.profile, refined.preinliner.is_some());
+        refined.losses += symbolized.losses;
+        *report = self.phases.time("trim and nest", || {
+            let figures = profile.figures();
+            BinaryReport {
+                compilers,
+                coverage: symbolized.coverage,
+                lacks_call_probes: symbolized.lacks_call_probes,
+                cut_calls: symbolized.cut_calls,
+                mode: Some(refined.mode),
+                gcov_version: refined.gcov_version,
+                contexts_before: refined.contexts_before,
+                preinliner: refined.preinliner,
+                decisions: refined.decisions,
+                losses: refined.losses,
+                stages: refined.stages,
+                contexts_after: refined.contexts_before.map(|_| figures.contexts),
+                functions: figures.top_level_profiles,
+                figures,
+                has_legacy_rust_names: rust::has_legacy_names(profile),
+                density: profile::density(profile, self.job.density_cutoff),
+                ..std::mem::take(report)
+            }
+        });
+        Ok((generated, was_preinlined))
+    }
+
+    fn finish(self, report: Report) -> Result<Report> {
         self.storage.require_unchanged()?;
-        Ok(Report { phases: self.phases.into_list(), ..self.report })
+        Ok(Report { phases: self.phases.into_list(), ..report })
     }
 }

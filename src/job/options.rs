@@ -6,12 +6,12 @@ use super::{AddressBase, ContextOptions, DebugOptions, Source};
 use crate::preinline;
 use crate::profile::{DENSITY_CUTOFF, FinishOptions, ThresholdOptions, WriteOptions};
 
-/// Inputs and options. The defaults are those of the command line with `--format=extbinary`.
+/// Inputs and options. The defaults are those of the command line, except for [`merge`](Self::merge).
 #[derive(Clone, Debug)]
 pub struct Job {
     /// The recorded executables, libraries, kernels or modules.
     pub binaries: Vec<PathBuf>,
-    /// These and `partial_counts` add up.
+    /// The recordings to read. Their counts are added to those of `partial_counts`.
     pub recordings: Vec<Source>,
     /// Files written by [`save_counts`](super::save_counts).
     pub partial_counts: Vec<PathBuf>,
@@ -19,13 +19,13 @@ pub struct Job {
     pub unsymbolized_profile: Option<PathBuf>,
     /// A sample profile to pre-inline and trim, in place of recordings.
     pub sample_profile: Option<PathBuf>,
-    /// The text of `perf report -D`, for vtable counts.
+    /// The text of `perf report -D`, from which the loads of each vtable are counted.
     pub data_access_trace: Option<PathBuf>,
     /// The event to read, instead of the most suitable one.
     pub event: Option<String>,
     /// The only process to read.
     pub pid: Option<u32>,
-    /// In script text whose addresses have build ids before them, the one to read. Empty for those without.
+    /// If script text has build ids before its addresses, the id to read. An empty one selects addresses without an id.
     pub script_build_id: Option<String>,
     /// The binary is a Linux kernel, whatever its addresses suggest.
     pub is_kernel: bool,
@@ -35,15 +35,13 @@ pub struct Job {
     pub debug: DebugOptions,
     /// What the addresses of unsymbolized profiles count from.
     pub address_base: AddressBase,
-    /// How counts become contexts.
+    /// How counts become a profile, and which family of compilers it is for.
     pub context: ContextOptions,
-    /// Replace the reader in `context`: it is GCC if that built most of a profile's sampled code, and else LLVM.
-    pub chooses_compiler_family: bool,
     /// What is hot and what is cold.
     pub thresholds: ThresholdOptions,
-    /// `None` turns the pre-inliner off.
+    /// The pre-inliner's policy and options. `None` turns the pre-inliner off.
     pub preinliner: Option<preinline::Options>,
-    /// Trimming and nesting.
+    /// How the profile is trimmed and nested after pre-inlining.
     pub finish: FinishOptions,
     /// The share of counts, in millionths, that the reported density covers.
     pub density_cutoff: u32,
@@ -60,12 +58,12 @@ pub struct Job {
 /// The functions that the compiler is to take for cold, unless they have a profile.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SymbolList {
-    /// None, for a format that has no room for them.
+    /// No function is listed. This suits a format that has no symbol list.
     Nothing,
-    /// In a profile that rustc will read, the destructors. Without them rustc can take very long.
+    /// In a profile for rustc, the destructors that never ran are listed. Without them rustc can take very long.
     #[default]
     RustDestructors,
-    /// All those of the binary.
+    /// All functions of the binary are listed.
     AllFunctions,
 }
 
@@ -86,7 +84,6 @@ impl Default for Job {
             debug: DebugOptions::default(),
             address_base: AddressBase::default(),
             context: ContextOptions::default(),
-            chooses_compiler_family: false,
             thresholds: ThresholdOptions::default(),
             preinliner: Some(preinline::Options::default()),
             finish: FinishOptions::default(),

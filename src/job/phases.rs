@@ -17,11 +17,11 @@ pub struct Observer<'a> {
 /// The time that one part of a job took.
 #[derive(Clone, Debug, Serialize)]
 pub struct Phase {
-    /// Such as `symbolize`.
+    /// The name of the phase, such as `symbolize`.
     pub name: &'static str,
-    /// On the wall clock.
+    /// The time on the wall clock.
     pub seconds: f64,
-    /// Of all threads of the process.
+    /// The CPU time of all threads of the process.
     pub cpu_seconds: f64,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Phases<'a> {
         Self { observer, list: Vec::new() }
     }
 
-    /// Phases of one name add up.
+    /// Runs `work` and times it. The times of phases that share a name are added up.
     pub fn time<T>(&mut self, name: &'static str, work: impl FnOnce() -> T) -> T {
         self.observer.on_phase.inspect(|on_phase| on_phase(name));
         let (result, phase) = Phase::time(name, work);

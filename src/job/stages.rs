@@ -8,16 +8,16 @@ use crate::profile::{self, FinishOptions, Profile, Thresholds, WriteOptions};
 /// The size that the profile had at some point of a job.
 #[derive(Clone, Debug, Serialize)]
 pub struct Stage {
-    /// Such as `after pre-inlining`.
+    /// The name of the stage, such as `after pre-inlining`.
     pub name: &'static str,
-    /// Those with counts of their own.
+    /// The number of contexts that have counts of their own.
     pub contexts: usize,
-    /// If it had been written then.
+    /// The size of the file, had it been written then.
     pub bytes: usize,
 }
 
 impl Stage {
-    /// Of a profile that is nested as `finish` says, but neither merged nor trimmed.
+    /// Measures a profile that is nested as `finish` says, but neither merged nor trimmed.
     pub(super) fn unfinished(
         name: &'static str,
         profile: &Profile,

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -11,6 +11,7 @@ use super::budget::uncut::Parts;
 use super::transform::merge::{Conflict, kind_conflict, merge_weighted};
 use super::transform::nest::nest;
 use super::{Caveat, Figures, Format, Losses, Profile, ProfileFile, TreeKind, WriteOptions};
+use crate::error::{self, ProfileError};
 
 /// One of the profiles to add up.
 #[derive(Clone, Debug)]
@@ -58,14 +59,12 @@ pub struct MergeReport {
 }
 
 /// Reads and adds up `inputs`. Of a function with several checksums, the version with the most counts is kept.
-pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Merged> {
+pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> error::Result<Merged> {
     let read = |input: &WeightedInput| {
         let mut file = ProfileFile::read_legal(&input.path)?;
-        ensure!(
-            file.profile.function_count() > 0,
-            "the profile {} is empty; copy it or make it again, or leave it out",
-            input.path.display()
-        );
+        if file.profile.function_count() == 0 {
+            return Err(ProfileError::EmptyInput { path: input.path.clone() }.into());
+        }
         let uncut = file.uncut_summary();
         if options.nest && file.profile.tree_kind == TreeKind::Contexts {
             file.profile = nest(file.profile, &super::FinishOptions::default(), &mut file.losses);
@@ -75,10 +74,9 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> Result<Me
     let files: Vec<Result<_>> = inputs.par_iter().map(read).collect();
     let (files, uncut): (Vec<_>, Vec<_>) = files.into_iter().collect::<Result<_>>()?;
     let files: Vec<_> = files.into_iter().zip(inputs).map(|(file, input)| (file, input.weight)).collect();
-    ensure!(
-        files.iter().any(|(file, _)| file.profile.has_counts()),
-        "no input has any counts; make the profiles again from recordings"
-    );
+    if !files.iter().any(|(file, _)| file.profile.has_counts()) {
+        return Err(ProfileError::NoInputHasCounts.into());
+    }
     require_one_kind(&files)?;
 
     let some_but_not_all = |test: fn(&Profile) -> bool| {
@@ -135,8 +133,12 @@ fn require_one_kind(files: &[(ProfileFile, NonZeroU64)]) -> Result<()> {
         if let Some(conflict) = kind_conflict(&first.profile, &file.profile) {
             let only_layouts_differ = first.profile.traits.probes == file.profile.traits.probes
                 && first.profile.tree_kind != file.profile.tree_kind;
-            let remedy = if only_layouts_differ { "add --nest" } else { "merge the profiles of each kind separately" };
-            bail!("{} and {} are of different kinds: {conflict}; {remedy}", first.path.display(), file.path.display());
+            bail!(ProfileError::InputsOfMixedKinds {
+                first: first.path.clone(),
+                second: file.path.clone(),
+                conflict: conflict.to_string(),
+                only_layouts_differ
+            });
         }
     }
     Ok(())

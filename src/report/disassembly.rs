@@ -11,6 +11,7 @@ use crate::binary::{
     Anchor, Binary, CodeAddress, Detail, Function, ProbeKind, ProbeSection, SourceInstruction, SpanId, suffix,
 };
 use crate::context::discriminator::{line_offset, probe_index};
+use crate::error;
 use crate::guid::Guid;
 use crate::job::Job;
 use crate::storage::Storage;
@@ -28,12 +29,12 @@ pub struct Options {
 }
 
 /// Lists each binary of `job`.
-pub fn write(job: &Job, options: &Options, out: &mut impl Write) -> Result<()> {
+pub fn write(job: &Job, options: &Options, out: &mut impl Write) -> error::Result<()> {
     let storage = Storage::default();
     for path in &job.binaries {
         list(&Binary::open(&storage, path, &job.debug, job.is_kernel)?, options, out)?;
     }
-    storage.require_unchanged()
+    Ok(storage.require_unchanged()?)
 }
 
 fn list(binary: &Binary<'_>, options: &Options, out: &mut impl Write) -> Result<()> {

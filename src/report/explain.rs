@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::Result;
 use bstr::ByteSlice;
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
@@ -14,6 +14,7 @@ use crate::binary::Binary;
 use crate::collections::Groups;
 use crate::context;
 use crate::demangle::demangle;
+use crate::error::{self, JobError, ReportError};
 use crate::guid::Guid;
 use crate::job::{self, Job, Observer};
 use crate::preinline::{Candidate, Decision, Decisions, Host, Reason, Turn, Verdict};
@@ -101,10 +102,16 @@ pub struct Call {
 /// Runs `job`, and explains at most `top` functions.
 ///
 /// `pattern` is a symbol, or a readable name with or without its path and parameters; failing that, any part of one.
-pub fn explain(job: &Job, pattern: &str, top: usize, observer: Observer<'_>) -> Result<Explanation> {
-    ensure!(job.binaries.len() == 1, "a function is explained within one binary; give --binary once");
-    ensure!(job.preinliner.is_some(), "without the pre-inliner nothing is decided; leave out --csspgo-preinliner=0");
-    let (profiles, mut report) = job::generate(&Job { explain: true, ..job.clone() }, observer)?;
+pub fn explain(job: &Job, pattern: &str, top: usize, observer: Observer<'_>) -> error::Result<Explanation> {
+    if job.binaries.len() != 1 {
+        return Err(JobError::NeedsOneBinary { result: "the explanation of a function" }.into());
+    }
+    if job.preinliner.is_none() {
+        return Err(ReportError::NoPreinliner.into());
+    }
+    // The pre-inliner decides nothing for GCC.
+    let context = job::ContextOptions { compiler_family: job.context.compiler_family.or_llvm(), ..job.context };
+    let (profiles, mut report) = job::generate(&Job { explain: true, context, ..job.clone() }, observer)?;
     let (finished, report) = (&profiles[0], report.binaries.remove(0));
     let Thresholds { hot: hot_threshold, cold: cold_threshold, .. } = match &finished.write_options.uncut_summary {
         Some(summary) => Thresholds::from_summary(summary, &ThresholdOptions::default()),
@@ -112,20 +119,13 @@ pub fn explain(job: &Job, pattern: &str, top: usize, observer: Observer<'_>) -> 
     };
     drop(profiles);
     let (Some(decisions), Some(statistics)) = (report.decisions, report.preinliner) else {
-        bail!(
-            "the profile of {} has no calling contexts, so the pre-inliner decides nothing; record with call stacks \
-             (perf record -g), and for timer samples give --timer-contexts. An existing profile must have its \
-             contexts un-nested, as from --csspgo-preinliner=0 --gen-cs-nested-profile=0",
-            report.path.display()
-        )
+        return Err(ReportError::NoContexts { binary: report.path.clone() }.into());
     };
     let calls = call_counts(&decisions);
     let mut matches = find(&decisions, &calls, pattern);
-    ensure!(
-        !matches.is_empty(),
-        "no sampled function of {} has {pattern:?} in its name; check that it ran, or try a shorter part of the name",
-        report.path.display()
-    );
+    if matches.is_empty() {
+        return Err(ReportError::NoSampledFunction { binary: report.path.clone(), pattern: pattern.into() }.into());
+    }
     let by_calls = |name: &NameId| (Reverse(calls[name.index()]), *name);
     matches.sort_unstable_by_key(by_calls);
     let omitted = matches.drain(top.min(matches.len())..).count();

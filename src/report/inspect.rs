@@ -5,14 +5,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::Result;
-
+use crate::error;
 use crate::recording::{self, ReadOptions, Source};
 pub use crate::recording::{BuildId, EventInfo, EventKind, Inspection, Object, ObjectKind, ObjectSamples, Overview};
 
 /// Reads the samples of all events in `source`. It needs no binary.
-pub fn inspect(source: &Source) -> Result<Inspection> {
-    recording::inspect(source, ReadOptions::default())
+pub fn inspect(source: &Source) -> error::Result<Inspection> {
+    Ok(recording::inspect(source, ReadOptions::default())?)
 }
 
 impl Inspection {

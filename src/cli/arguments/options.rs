@@ -39,17 +39,16 @@ impl Arguments {
                 (true, true) => AddressBase::FirstLoaded,
             },
             context: ContextOptions {
-                compiler_family: if self.format() == Some(FormatName::Gcc) {
-                    CompilerFamily::Gcc(self.gcov_version)
-                } else {
-                    CompilerFamily::Llvm
+                compiler_family: match self.format() {
+                    None => CompilerFamily::Automatic,
+                    Some(FormatName::Gcc) => CompilerFamily::Gcc(self.gcov_version),
+                    Some(FormatName::Extbinary | FormatName::Text | FormatName::Binary) => CompilerFamily::Llvm,
                 },
                 duplication_factors: !output.enable_fs_discriminator,
                 zero_all_functions: output.fill_zero_for_all_funcs,
                 totals_from_records: output.update_total_samples,
                 ..job.context
             },
-            chooses_compiler_family: self.format().is_none() && !output.skip_symbolization,
             finish: FinishOptions { mark_all_preinlined: output.mark_all_context_preinlined, ..job.finish },
             explain: self.report.iter().any(|path| shows_decisions(path)),
             measure_stages: (!self.report.is_empty()).then(|| self.write_options(WriteOptions::default())),

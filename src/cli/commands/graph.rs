@@ -44,12 +44,14 @@ fn lines(text: &str) -> Vec<String> {
 }
 
 fn call_graph(arguments: &Arguments, options: Options) -> Result<CallGraph> {
-    let job = arguments.heat.job(arguments.binary.as_deref());
+    let mut job = arguments.heat.job(arguments.binary.as_deref());
+    // A profile for GCC names functions differently.
+    job.context.compiler_family = job::CompilerFamily::Llvm;
     let draw = |profile: &Profile| graph::call_graph(profile, &job.binaries, &job.debug, options);
     match &job.sample_profile {
         Some(path) => {
             draw(&ProfileFile::read(path)?.profile).with_context(|| format!("cannot draw {}", path.display()))
         }
-        None => draw(&job::generate(&job, Observer::default())?.0[0].profile),
+        None => Ok(draw(&job::generate(&job, Observer::default())?.0[0].profile)?),
     }
 }

@@ -14,6 +14,7 @@ use super::binary::section;
 use super::draft::{Draft, Extent, Parsed, Place};
 use super::tally::Tally;
 use crate::collections::{add_saturating, coalesce};
+use crate::error::ProfileError;
 use crate::profile::{
     Census, CensusNode, Entry, Figures, Frame, Item, Names, ThresholdOptions, Thresholds, Traits, TreeKind,
 };
@@ -68,7 +69,7 @@ impl Footprint {
     pub(super) fn of(parsed: Parsed<Tally>, file_bytes: usize) -> Result<Self> {
         let Parsed { drafts, tree_kind, traits, names, format, extents, extras, .. } = parsed;
         let unused = file_bytes.checked_sub(extents.iter().map(|extent| extent.stored).sum());
-        let unused = unused.context("the profile is damaged (its sections overlap); make it again")? as u64;
+        let unused = unused.context(ProfileError::OverlappingSections)? as u64;
         let mut sections: Vec<_> = extents.iter().map(Section::of).collect();
         sections.extend((unused > 0).then_some(Section { name: "unused", bytes: unused, uncompressed_bytes: None }));
 

@@ -4,7 +4,6 @@ mod staleness;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
 use serde::Serialize;
 
 pub use self::staleness::{Cause, StaleFunction, Staleness};
@@ -12,6 +11,7 @@ use super::Listing;
 use crate::binary::DebugOptions;
 use crate::collections::NodeId;
 use crate::demangle::demangle;
+use crate::error::{self, ReportError};
 use crate::profile::{self, DENSITY_CUTOFF, Figures, MIN_DENSITY, NodeCounts, ProfileFile};
 use crate::report::common::build::Build;
 use crate::report::common::kind::kind;
@@ -75,7 +75,12 @@ pub struct SparseFunction {
 }
 
 /// Checks `file`, and if there are `binaries` its functions against theirs.
-pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, options: &Options) -> Result<Check> {
+pub fn check(
+    file: &ProfileFile,
+    binaries: &[PathBuf],
+    debug: &DebugOptions,
+    options: &Options,
+) -> error::Result<Check> {
     let storage = Storage::default();
     let (profile, counts) = (&file.profile, NodeCounts::of(&file.profile));
     let build = Build::read(&storage, binaries, debug, profile)?;
@@ -96,13 +101,12 @@ pub fn check(file: &ProfileFile, binaries: &[PathBuf], debug: &DebugOptions, opt
     let fresh = staleness.as_ref().map(|staleness| staleness.share <= options.max_stale && !staleness.lacks_probes);
     if let Some([binary, dwo]) = build.missing.first().filter(|_| fresh == Some(false) && !profile.traits.probes) {
         // The functions that seem gone may be in it.
-        bail!(
-            "cannot tell whether {} is stale: the split debug info {} of {} is missing or from another build; \
-             restore the .dwo files, or give the package with --dwp",
-            file.path.display(),
-            dwo.display(),
-            binary.display()
-        );
+        return Err(ReportError::StalenessUnknown {
+            profile: file.path.clone(),
+            binary: binary.into(),
+            split_file: dwo.into(),
+        }
+        .into());
     }
     Ok(Check {
         path: file.path.to_string_lossy().into_owned(),

@@ -5,7 +5,6 @@
 mod overlap;
 mod rehashed;
 
-use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
@@ -15,6 +14,7 @@ use self::rehashed::rehashed;
 use super::Listing;
 use crate::collections::{NodeId, add_saturating};
 use crate::demangle::demangle;
+use crate::error::{self, ProfileError, ReportError};
 use crate::profile::{self, Attributes, Figures, NameId, Names, NodeCounts, ProfileFile, Section, TreeKind};
 use crate::report::common::kind::kind;
 
@@ -73,19 +73,20 @@ pub struct InliningChange {
 }
 
 /// Compares two profiles, and lists the `top` largest changes of each sort.
-pub fn diff(mut files: [ProfileFile; 2], top: usize) -> Result<Diff> {
+pub fn diff(mut files: [ProfileFile; 2], top: usize) -> error::Result<Diff> {
     let kinds = files.each_ref().map(|file| kind(file.profile.tree_kind, file.profile.traits));
     for file in &files {
-        ensure!(file.profile.has_counts(), "the profile {} has no counts; make it again", file.path.display());
+        if !file.profile.has_counts() {
+            return Err(ProfileError::NoCounts { path: file.path.clone() }.into());
+        }
     }
-    ensure!(
-        files[0].profile.traits.probes == files[1].profile.traits.probes,
-        "the locations of {} ({}) and {} ({}) cannot be compared; give two profiles of one kind",
-        files[0].path.display(),
-        kinds[0],
-        files[1].path.display(),
-        kinds[1]
-    );
+    if files[0].profile.traits.probes != files[1].profile.traits.probes {
+        return Err(ReportError::Incomparable {
+            paths: files.each_ref().map(|file| file.path.clone()),
+            kinds: kinds.each_ref().map(ToString::to_string),
+        }
+        .into());
+    }
     let figures = files.each_ref().map(|file| file.profile.figures());
     if files[0].profile.tree_kind != files[1].profile.tree_kind {
         files = files.map(|file| ProfileFile { profile: profile::nested(file.profile), ..file });

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::Options;
@@ -10,6 +9,7 @@ use super::cut::{Edge, cut};
 use crate::binary::DebugOptions;
 use crate::collections::{NodeId, add_saturating};
 use crate::demangle::demangle;
+use crate::error::{self, ReportError};
 use crate::preinline::calls_of;
 use crate::profile::{Census, NodeCounts, Profile, TreeKind};
 use crate::report::common::build::Build;
@@ -59,8 +59,10 @@ pub fn call_graph(
     binaries: &[PathBuf],
     debug: &DebugOptions,
     options: Options,
-) -> Result<CallGraph> {
-    ensure!(profile.has_counts(), "it has no counts; make it again from a recording");
+) -> error::Result<CallGraph> {
+    if !profile.has_counts() {
+        return Err(ReportError::NoCounts.into());
+    }
     let (names, Totals { counts, own_counts }, mut whole) = (&profile.names, Totals::of(profile), calls_of(profile));
     let storage = Storage::default();
     let build = Build::read(&storage, if names.hashed().is_some() { binaries } else { &[] }, debug, profile)?;

@@ -5,7 +5,6 @@
 
 mod decisions;
 
-use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -14,6 +13,7 @@ use super::size::SizeReport;
 use super::size::stacks::{NAME_WIDTH, stacks};
 use super::size::sums::{Hotness, NameSums, Sums};
 use crate::demangle::demangle;
+use crate::error;
 use crate::job::Report;
 use crate::profile::Footprint;
 use crate::report::common::names::{label, shorten};
@@ -33,7 +33,7 @@ const SCRIPTS: [&str; 8] = [
 ///
 /// With [`SizeReport::what_if`] it has the curve of size against counts kept. With the report of a `job` that had
 /// [`Job::explain`](crate::job::Job::explain) set, it has the pre-inliner's decisions.
-pub fn html(title: &str, report: &SizeReport, job: Option<&Report>) -> Result<String> {
+pub fn html(title: &str, report: &SizeReport, job: Option<&Report>) -> error::Result<String> {
     let (footprint, binaries) = (&report.footprint, job.iter().flat_map(|job| &job.binaries));
     let decisions: Vec<_> = binaries.filter_map(|binary| binary.decisions.as_ref()).collect();
     let mut symbols: Vec<_> = footprint.names.ids().map(|name| footprint.names.text(name)).collect();
@@ -49,7 +49,7 @@ pub fn html(title: &str, report: &SizeReport, job: Option<&Report>) -> Result<St
         functions: FunctionColumns::of(&Sums::of(footprint).names),
     };
     // In a script element only `<` can begin markup, and in JSON it occurs only within strings.
-    let data = serde_json::to_string(&data)?.replace('<', "\\u003c");
+    let data = serde_json::to_string(&data).map_err(std::io::Error::from)?.replace('<', "\\u003c");
     Ok(format!(include_str!("page.html"), style = include_str!("style.css"), script = SCRIPTS.join("\n"), data = data))
 }
 

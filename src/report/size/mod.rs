@@ -20,6 +20,7 @@ pub use self::sums::Cost;
 use self::sums::{NameSums, Sum, Sums};
 pub use self::what_if::Alternative;
 use crate::demangle::demangle;
+use crate::error::{self, ReportError};
 use crate::job::Report;
 use crate::profile::{self, Figures, Footprint, Format, NameId, Names, Section, TreeKind};
 use crate::report::common::kind::kind;
@@ -107,16 +108,16 @@ pub struct Function {
 }
 
 /// The report on the profile at `path`, which may have any of LLVM's formats.
-pub fn report(path: &Path, options: &Options) -> Result<SizeReport> {
+pub fn report(path: &Path, options: &Options) -> error::Result<SizeReport> {
     let storage = Storage::default();
     let read = || SizeReport::of(storage.read_argument(path)?, options);
     let report = read();
     storage.require_unchanged()?;
-    report.with_context(|| format!("cannot read the profile {}", path.display()))
+    Ok(report.with_context(|| format!("cannot read the profile {}", path.display()))?)
 }
 
 /// The report on a profile that `job` made and that was encoded as `bytes`, with how it came about.
-pub fn report_on_job(bytes: &[u8], job: &Report, options: &Options) -> Result<SizeReport> {
+pub fn report_on_job(bytes: &[u8], job: &Report, options: &Options) -> error::Result<SizeReport> {
     let report = SizeReport::of(bytes, options)?;
     Ok(SizeReport { binaries: Some(Origin::all(job, &report)), ..report })
 }
@@ -124,7 +125,7 @@ pub fn report_on_job(bytes: &[u8], job: &Report, options: &Options) -> Result<Si
 impl SizeReport {
     fn of(bytes: &[u8], options: &Options) -> Result<Self> {
         let footprint = profile::measure(bytes)?;
-        ensure!(footprint.parts.len() > 1, "it has no functions; make it again from a recording");
+        ensure!(footprint.parts.len() > 1, ReportError::NoFunctions);
         let sums = Sums::of(&footprint);
         let [hot, warm, mut cold, never_ran] = sums.hotness;
         let hotness = [("hot", hot), ("warm", warm), ("cold", cold), ("never ran", never_ran)];
