@@ -105,8 +105,6 @@ impl Storage {
     }
 }
 
-pub(crate) const CHANGED: &str = "it changed while it was being read; run again once it is complete";
-
 /// A file that was renamed, deleted or replaced by another still has its contents for whoever had it open.
 pub(crate) fn was_rewritten(before: &Metadata, now: &Metadata) -> bool {
     let is_same_file = before.is_file() && (before.dev(), before.ino()) == (now.dev(), now.ino());

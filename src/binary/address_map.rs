@@ -5,6 +5,7 @@ use object::read::elf::ProgramHeader;
 use object::{LittleEndian, Object, ObjectKind, ObjectSection};
 
 use super::elf::{Elf, module};
+use crate::error::BinaryError;
 
 const PAGE: u64 = 4096;
 
@@ -58,19 +59,15 @@ impl AddressMap {
         code.retain(|segment| segment.size > 0 && segment.address.checked_add(segment.size).is_some());
         code.sort_by_key(|segment| segment.address);
 
-        let name = elf.path.display();
         let has_bytes = !elf.has_sections() || elf.holds_code();
-        ensure!(
-            has_bytes && !code.is_empty(),
-            "{name} holds no code; give the executable that ran with --binary, and its debug file with --debug-binary"
-        );
+        ensure!(has_bytes && !code.is_empty(), BinaryError::NoCode { path: elf.path.to_path_buf() });
         let mut executable = Vec::new();
         let mut next = 0;
         for segment in code {
             executable.push((segment, CodeAddress(next as u32)));
             // The gap keeps a range from running on into the next segment.
             next = segment.size.saturating_add(next + 1);
-            ensure!(next < MAX_CODE_BYTES, "{name} has 4 GiB of code or more, which is over the limit");
+            ensure!(next < MAX_CODE_BYTES, BinaryError::TooMuchCode { path: elf.path.to_path_buf() });
         }
         Ok(Self { executable, loaded })
     }

@@ -31,13 +31,30 @@ pub fn of_job(paths: &[PathBuf], profile: &Written<'_>, job: &Report) -> Result<
     let render = |path: &PathBuf| {
         let form = Form::of(path);
         let options = Options { top: Some(form.listed()), what_if: form == Form::Html };
-        form.render(&size::report_on_job(&profile.bytes, job, &options)?, profile.path, Some(job), form.listed())
+        let report = with_flags(size::report_on_job(&profile.bytes, job, &options)?);
+        form.render(&report, profile.path, Some(job), form.listed())
     };
     paths.iter().map(render).collect()
 }
 
+/// Describes each alternative encoding by the options that ask for it.
+pub fn with_flags(mut report: SizeReport) -> SizeReport {
+    for alternative in report.what_if.iter_mut().flatten() {
+        alternative.options = match (alternative.max_bytes, alternative.compress, alternative.md5_names) {
+            // Budgets are rounded to two digits, so this loses nothing.
+            (Some(bytes @ 10_000..), ..) => format!("--max-size={}K", bytes / 1000),
+            (Some(bytes), ..) => format!("--max-size={bytes}"),
+            (None, false, false) => "--format=extbinary".into(),
+            (None, true, false) => "--compress-all-sections".into(),
+            (None, false, true) => "--use-md5".into(),
+            (None, true, true) => "--compress-all-sections --use-md5".into(),
+        };
+    }
+    report
+}
+
 impl Form {
-    /// By the extension.
+    /// Chooses the form by the file's extension.
     fn of(path: &Path) -> Self {
         match path.extension().unwrap_or_default().to_ascii_lowercase().as_encoded_bytes() {
             b"html" | b"htm" => Self::Html,

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use super::script::{self, MAX_SAMPLE_LENGTH, numbers, task_records};
 use super::timeline::{Fallback, TimelineBuilder, Viewer};
 use super::{Mapping, RuntimeAddress, input};
+use crate::error::{FileError, RecordingError};
 use crate::storage;
 
 /// Counts the samples of each pair of instruction and data address. The result is sorted by both.
@@ -29,10 +30,7 @@ pub struct DataAccess {
 
 fn read(path: &Path, wanted_pid: Option<u32>) -> Result<Vec<DataAccess>> {
     let mut reader = BufReader::with_capacity(input::BLOCK_SIZE, input::open(path)?);
-    ensure!(
-        !reader.fill_buf()?.starts_with(b"PERFILE2"),
-        "it is a perf.data file; pass the output of `perf report -D`"
-    );
+    ensure!(!reader.fill_buf()?.starts_with(b"PERFILE2"), RecordingError::PerfDataAsTrace);
     script::check_is_text(reader.fill_buf()?)?;
     let before = reader.get_ref().metadata()?;
 
@@ -59,11 +57,9 @@ fn read(path: &Path, wanted_pid: Option<u32>) -> Result<Vec<DataAccess>> {
             builder.apply(time, &record.change);
         }
     }
-    ensure!(!storage::was_rewritten(&before, &reader.get_ref().metadata()?), storage::CHANGED);
+    ensure!(!storage::was_rewritten(&before, &reader.get_ref().metadata()?), FileError::Changed);
     if !has_samples {
-        bail!(
-            "it has no PERF_RECORD_SAMPLE lines; record with `perf record -d` and pass the output of `perf report -D`"
-        );
+        bail!(RecordingError::NoDataAccesses);
     }
     let mut accesses: Vec<_> =
         counts.into_iter().map(|((ip, data, mapping), count)| DataAccess { ip, data, mapping, count }).collect();

@@ -1,6 +1,6 @@
 //! What people want to know of profiles, binaries and recordings.
 //!
-//! Each module is one subcommand's work. Its result serializes to that subcommand's `--json`.
+//! Each module is one subcommand's work. Its result serializes to the JSON that the subcommand prints.
 
 pub mod audit;
 pub mod check;

@@ -8,13 +8,13 @@ use profgen::job::DebugOptions;
 #[derive(Args)]
 #[group(requires = "binary")]
 pub struct DebugArguments {
-    /// The file with the debug info of a stripped binary
+    /// Read the debug info of a stripped binary from this file
     #[arg(long, value_name = "FILE")]
     debug_binary: Option<PathBuf>,
-    /// The split-DWARF package [default: BINARY.dwp]
+    /// Read split DWARF from this package [default: BINARY.dwp]
     #[arg(long, value_name = "FILE", help_heading = "Debug files")]
     dwp: Option<PathBuf>,
-    /// Look for debug files here too, by build id and by name; can be repeated
+    /// Also look for debug files in this directory, by build id and by name. Can be repeated
     #[arg(long, value_name = "DIRECTORY", help_heading = "Debug files")]
     debug_dir: Vec<PathBuf>,
 }

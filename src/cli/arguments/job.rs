@@ -13,25 +13,25 @@ use crate::cli::numbers::{count, limit, positive, unsigned};
 
 #[derive(Args)]
 pub struct Sources {
-    /// The recorded executable, shared library, kernel or module; can be repeated
+    /// The executable, shared library, kernel or module that was recorded. Can be repeated
     #[arg(long, value_name = "FILE", required = true)]
     binary: Vec<PathBuf>,
-    /// A recording from `perf record`, or - for standard input; can be repeated
+    /// Read this recording from `perf record`, or standard input for -. Can be repeated
     #[arg(long, visible_aliases = ["perfdata", "pd"], value_name = "FILE")]
     perf: Vec<PathBuf>,
-    /// Text from `perf script --show-mmap-events --show-task-events -F pid,ip,brstack`; can be repeated
+    /// Read the text that `perf script --show-mmap-events --show-task-events -F pid,ip,brstack` prints. Can be repeated
     #[arg(long, visible_alias = "ps", value_name = "FILE")]
     perfscript: Vec<PathBuf>,
     #[command(flatten)]
     debug: DebugArguments,
-    /// Use this event instead of the most suitable one
+    /// Use the samples of this event [default: the most suitable one that was recorded]
     #[arg(long, value_name = "NAME", alias = "perf-event")]
     event: Option<String>,
 }
 
 #[derive(Args)]
 pub struct Stages {
-    /// Add partial counts from --save-counts; can be repeated
+    /// Add the counts that --save-counts wrote to this file. Can be repeated
     #[arg(long, value_name = "FILE", help_heading = "Fleets")]
     counts: Vec<PathBuf>,
     #[command(flatten)]
@@ -99,31 +99,34 @@ struct InputOptions {
     /// Read what --skip-symbolization wrote, instead of recordings
     #[arg(long, visible_alias = "up", value_name = "FILE")]
     unsymbolized_profile: Option<PathBuf>,
-    /// Pre-inline and trim an existing profile, instead of reading recordings
+    /// Run the pre-inliner and trimming on an existing profile, instead of reading recordings
     #[arg(long, value_name = "FILE")]
     llvm_sample_profile: Option<PathBuf>,
-    /// Add vtable counts from the text of `perf report -D`; flat line profiles only
+    /// Count which vtables each virtual call used, from the text of `perf report -D`. The profile must be flat and by
+    /// line
     #[arg(long, value_name = "FILE")]
     data_access_perftrace: Option<PathBuf>,
-    /// Use only this process
+    /// Use only the samples of this process
     #[arg(long, value_parser = unsigned)]
     pid: Option<u32>,
-    /// In script text with addresses such as BUILDID:0x1234, read those with this id; if empty, those without one
+    /// If script text has addresses such as BUILDID:0x1234, read those with this build id. An empty id selects those
+    /// without one
     #[arg(long, value_name = "ID", value_parser = build_id)]
     filter_build_id: Option<String>,
-    /// The binary is a Linux kernel, even if its addresses do not say so
+    /// Treat the binary as a Linux kernel, even if its addresses do not suggest that
     #[arg(long)]
     kernel: bool,
-    /// Make a flat profile even from call stacks
+    /// Ignore call stacks, and make a flat profile, which has no calling contexts
     #[arg(long)]
     ignore_stack_samples: bool,
-    /// Make a context-sensitive profile from the call stacks of timer samples [default: if most samples have one, and not for Rust]
+    /// Make a context-sensitive profile from the call stacks of timer samples [default: 1 if most samples have a stack
+    /// and the code is not Rust]
     #[arg(long)]
     timer_contexts: Option<bool>,
-    /// Use lines even if the binary has pseudo probes
+    /// Attribute counts to source lines even if the binary has pseudo probes
     #[arg(long)]
     use_dwarf_correlation: bool,
-    /// With probes, take functions without debug info from the symbol table
+    /// In a binary with pseudo probes, use the symbol table to find the functions that have no debug info
     #[arg(long, default_value = "1")]
     load_function_from_symbol: bool,
 }
@@ -138,19 +141,19 @@ fn build_id(text: &str) -> Result<String, &'static str> {
 #[derive(Args)]
 #[command(next_help_heading = "Accepted for llvm-profgen's sake")]
 struct NeedlessOptions {
-    /// No effect: profgen reads perf.data itself
+    /// Has no effect, because profgen reads perf.data itself
     #[arg(long, value_name = "FILE")]
     perf_binary: Option<PathBuf>,
-    /// No effect: the ELF header tells the target
+    /// Has no effect, because the target is read from the ELF header
     #[arg(long, value_name = "TRIPLE")]
     target_triple: Option<String>,
-    /// No effect: the mappings tell the page size
+    /// Has no effect, because the page size follows from the recorded mappings
     #[arg(long, value_name = "BYTES", value_parser = count)]
     page_size: Option<u64>,
-    /// No effect: Arm SPE samples are recognized
+    /// Has no effect, because Arm SPE samples are recognized automatically
     #[arg(long)]
     spe_branch_profile: bool,
-    /// No effect: samples without branches are recognized
+    /// Has no effect, because samples without branch records are recognized automatically
     #[arg(long)]
     basic_events: bool,
     #[arg(long, alias = "etm-trace-id", hide = true, value_parser = refuse_raw_trace)]
@@ -165,25 +168,26 @@ fn refuse_raw_trace(_: &str) -> Result<String, &'static str> {
 #[derive(Args)]
 #[command(next_help_heading = "Contexts")]
 struct Contexts {
-    /// The longest repeated sequence of frames to fold; -1 for any
+    /// In a recursive context, fold repeated sequences of up to this many frames into one; -1 for no limit
     #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
     compress_recursion: usize,
-    /// How many callers to keep in a context; -1 for all
+    /// Keep at most this many callers in a context; -1 for all
     #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
     csprof_max_context_depth: usize,
-    /// With probes, how many callers to keep from the call stack, before inlined ones are added; -1 for all
+    /// With pseudo probes, keep at most this many callers from the call stack, not counting inlined ones; -1 for all
     #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
     csprof_max_unsymbolized_context_depth: usize,
-    /// Restore the frames that tail calls removed [default: 1, but 0 for line contexts that are not pre-inlined]
+    /// Restore the frames that tail calls removed from call stacks [default: 1, but 0 for a profile by line without the
+    /// pre-inliner]
     #[arg(long)]
     infer_missing_frames: Option<bool>,
-    /// The longest chain of tail calls to restore; -1 for any
+    /// Restore chains of at most this many tail calls; -1 for no limit
     #[arg(long, value_name = "N", default_value = "-1", value_parser = limit)]
     max_search_depth: usize,
-    /// Write contexts as nested inlinees; with =0, as [a:1 @ b]
+    /// Write each context as an inlinee nested in its caller. With =0, write each separately, such as [a:1 @ b]
     #[arg(long, default_value = "1")]
     gen_cs_nested_profile: bool,
-    /// Also add each nested context to its function's top-level profile
+    /// Also add the counts of each nested context to its function's top-level profile
     #[arg(long)]
     generate_merged_base_profiles: bool,
 }
@@ -191,25 +195,25 @@ struct Contexts {
 #[derive(Args)]
 #[command(next_help_heading = "Trimming")]
 struct TrimmingOptions {
-    /// Drop cold functions and contexts
+    /// Leave cold functions and contexts out of the profile
     #[arg(long)]
     trim_cold_profile: bool,
-    /// Merge contexts that are not hot [default: only without the pre-inliner]
+    /// Merge the contexts that are not hot into shorter ones [default: 1 only if the pre-inliner is off]
     #[arg(long)]
     csprof_merge_cold_context: Option<bool>,
-    /// The frames that a merged cold context keeps
+    /// When cold contexts are merged, keep this many of their innermost frames
     #[arg(long, value_name = "N", default_value = "1", value_parser = positive)]
     csprof_max_cold_context_depth: NonZeroUsize,
-    /// Hot records make up this share of all counts, in millionths
+    /// Treat as hot the highest counts that together make up this share of all counts, in millionths
     #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().hot_cutoff, value_parser = unsigned)]
     profile_summary_cutoff_hot: u32,
-    /// Records that are not cold make up this share of all counts, in millionths
+    /// Treat as cold what lies beyond the highest counts that make up this share of all counts, in millionths
     #[arg(long, value_name = "N", default_value_t = ThresholdOptions::default().cold_cutoff, value_parser = unsigned)]
     profile_summary_cutoff_cold: u32,
-    /// The count from which a record is hot, instead of a share
+    /// Treat a count as hot from this value up, instead of going by a share
     #[arg(long, value_name = "N", value_parser = count)]
     profile_summary_hot_count: Option<u64>,
-    /// The count up to which a record is cold, instead of a share
+    /// Treat a count as cold up to this value, instead of going by a share
     #[arg(long, value_name = "N", value_parser = count)]
     profile_summary_cold_count: Option<u64>,
 }

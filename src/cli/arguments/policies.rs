@@ -105,7 +105,8 @@ impl Args for Preinliner {
 #[derive(Args)]
 #[group(skip)]
 struct Options {
-    /// How to decide what the compiler should inline [default: nested; llvm with llvm-profgen's pre-inliner options]
+    /// Choose how the pre-inliner decides which calls the compiler should inline [default: nested, or llvm if one of
+    /// llvm-profgen's pre-inliner options is given]
     #[arg(long, value_name = "POLICY", help_heading = None::<&str>)]
     #[arg(default_value_if("llvm_sample_profile", ArgPredicate::IsPresent, "llvm"))]
     inline_policy: Option<PolicyName>,
@@ -138,13 +139,13 @@ impl Options {
 #[derive(Args)]
 #[command(next_help_heading = "The nested policy")]
 struct NestedOptions {
-    /// Inline only hot calls that have at least this share of all counts
+    /// Inline a call only if it is hot and has at least this share of all counts
     #[arg(long, value_name = "X", default_value_t = Nested::default().min_share, value_parser = share)]
     nested_min_share: f64,
-    /// The most executed bytes in a chain of inlined calls
+    /// Allow at most this many bytes of executed code in a chain of inlined calls
     #[arg(long, value_name = "N", default_value_t = Nested::default().max_cost, value_parser = unsigned)]
     nested_max_cost: u32,
-    /// The most calls in a chain of inlined calls
+    /// Allow at most this many calls in a chain of inlined calls
     #[arg(long, value_name = "N", default_value_t = Nested::default().max_depth, value_parser = unsigned)]
     nested_max_depth: u32,
 }
@@ -158,55 +159,56 @@ impl NestedOptions {
 #[derive(Args)]
 #[command(next_help_heading = "The benefit policy")]
 struct BenefitOptions {
-    /// Inline only hot calls that have at least this share of all counts
+    /// Inline a call only if it is hot and has at least this share of all counts
     #[arg(long, value_name = "X", default_value_t = Benefit::default().min_share, value_parser = share)]
     benefit_min_share: f64,
-    /// The lowest score to inline: calls per entry of the function, divided by the callee's size
+    /// Inline a call only if its score is at least this. The score is the calls per entry of the caller, divided by the
+    /// callee's bytes
     #[arg(long, value_name = "X", default_value_t = Benefit::default().min_score, value_parser = amount)]
     benefit_min_score: f64,
-    /// The largest callee to inline, in bytes
+    /// Inline no callee that is larger than this
     #[arg(long, value_name = "N", default_value_t = Benefit::default().max_size, value_parser = unsigned)]
     benefit_max_size: u32,
-    /// A callee below this size is tiny, and needs neither hotness nor a score
+    /// Treat a callee below this size as tiny. A tiny callee need not be hot or reach the score
     #[arg(long, value_name = "N", default_value_t = Benefit::default().tiny_size, value_parser = unsigned)]
     benefit_tiny_size: u32,
-    /// A tiny callee is judged as though this many fewer bytes had been inlined
+    /// Judge a tiny callee as though this many fewer bytes had been inlined so far
     #[arg(long, value_name = "N", default_value_t = Benefit::default().tiny_allowance, value_parser = unsigned)]
     benefit_tiny_allowance: u32,
-    /// The bytes of a call, which inlining saves
+    /// Assume that inlining a call saves this many bytes
     #[arg(long, value_name = "N", default_value_t = Benefit::default().call_size, value_parser = unsigned)]
     benefit_call_size: u32,
-    /// The size in bytes to which any function may grow
+    /// Give every function a size budget of at least this
     #[arg(long, value_name = "N", default_value_t = Benefit::default().min_budget, value_parser = unsigned)]
     benefit_min_budget: u32,
-    /// The factor by which a function may grow, even beyond the cap
+    /// Let every function grow by this factor, even beyond the cap on its budget
     #[arg(long, value_name = "X", default_value_t = Benefit::default().assured_growth, value_parser = amount)]
     benefit_assured_growth: f64,
-    /// The factor by which a function may grow, if the binary has few small functions
+    /// Make a function's budget this multiple of its size, if the binary has few small functions
     #[arg(long, value_name = "X", default_value_t = Benefit::default().growth[0], value_parser = amount)]
     benefit_min_growth: f64,
-    /// The same, if it has many
+    /// Make a function's budget this multiple of its size, if the binary has many small functions
     #[arg(long, value_name = "X", default_value_t = Benefit::default().growth[1], value_parser = amount)]
     benefit_max_growth: f64,
-    /// The cap on a function's size, if the binary has few small functions
+    /// Cap a function's budget at this size, if the binary has few small functions
     #[arg(long, value_name = "X", default_value_t = Benefit::default().cap[0], value_parser = amount)]
     benefit_min_cap: f64,
-    /// The same, if it has many
+    /// Cap a function's budget at this size, if the binary has many small functions
     #[arg(long, value_name = "X", default_value_t = Benefit::default().cap[1], value_parser = amount)]
     benefit_max_cap: f64,
-    /// Up to this share of the binary's functions, the small ones count as few
+    /// A binary has few small functions if they are at most this share of its functions
     #[arg(long, value_name = "X", default_value_t = Benefit::default().small_share[0], value_parser = share)]
     benefit_few_small: f64,
-    /// From this share on, they count as many
+    /// A binary has many small functions if they are at least this share of its functions
     #[arg(long, value_name = "X", default_value_t = Benefit::default().small_share[1], value_parser = share)]
     benefit_many_small: f64,
-    /// A function below this size is small
+    /// Treat a function below this size as small
     #[arg(long, value_name = "N", default_value_t = Benefit::default().small_size, value_parser = unsigned)]
     benefit_small_size: u32,
-    /// The longest chain of inlined calls
+    /// Allow at most this many calls in a chain of inlined calls
     #[arg(long, value_name = "N", default_value_t = Benefit::default().max_depth, value_parser = unsigned)]
     benefit_max_depth: u32,
-    /// The most calls inlined into one function
+    /// Inline at most this many calls into one function
     #[arg(long, value_name = "N", default_value_t = Benefit::default().max_inlinings, value_parser = unsigned)]
     benefit_max_inlinings: u32,
 }
@@ -235,37 +237,38 @@ impl BenefitOptions {
 #[derive(Args)]
 #[command(next_help_heading = "The pre-inliner, as in llvm-profgen")]
 struct LlvmOptions {
-    /// Run the pre-inliner
+    /// Run the pre-inliner, which decides from the calling contexts which calls the compiler should inline
     #[arg(long, default_value = "1")]
     csspgo_preinliner: bool,
-    /// Measure functions in bytes of code per context; with =0, in records
+    /// Measure a function by its bytes of machine code in each context. With =0, measure it by the lines or probes in
+    /// its profile
     #[arg(long, default_value = "1")]
     use_context_cost_for_preinliner: bool,
     /// Inline what the recorded binary had inlined
     #[arg(long)]
     csspgo_replay_preinline: bool,
-    /// Scales the threshold of a call that the recorded binary had inlined
+    /// Scale the size threshold by this for a call that the recorded binary had inlined
     #[arg(long, value_name = "N", default_value_t = Llvm::default().previous_inlining_multiplier)]
     #[arg(value_parser = unsigned)]
     csspgo_preinliner_multiplier_for_previous_inlining: u32,
-    /// The hottest calls are inlined up to 100 times this size
+    /// Inline the hottest calls if the callee's size is up to 100 times this
     #[arg(long, value_name = "N", default_value_t = Llvm::default().hot_threshold, value_parser = signed)]
     sample_profile_hot_inline_threshold: i32,
-    /// The size below which cold calls are inlined
+    /// Inline a cold call if the callee's size is below this
     #[arg(long, value_name = "N", default_value_t = Llvm::default().cold_threshold)]
     #[arg(value_parser = signed)]
     sample_profile_cold_inline_threshold: i32,
-    /// A function stops inlining at this multiple of its size
+    /// Stop inlining into a function when it reaches this multiple of its size
     #[arg(long, value_name = "N", default_value_t = Growth::default().factor)]
     #[arg(value_parser = size_limit)]
     sample_profile_inline_growth_limit: u32,
-    /// The lowest size at which a function stops inlining
+    /// Let any function grow to this size, whatever the growth limit says
     #[arg(long, value_name = "N", default_value_t = Growth::default().min, value_parser = size_limit)]
     sample_profile_inline_limit_min: u32,
-    /// The highest size at which a function stops inlining
+    /// Let no function grow beyond this size, whatever the growth limit says
     #[arg(long, value_name = "N", default_value_t = Growth::default().max, value_parser = size_limit)]
     sample_profile_inline_limit_max: u32,
-    /// Order mutually recursive functions by the weights of their calls
+    /// Visit mutually recursive functions in the order of the weights of their calls
     #[arg(long, default_value = "1")]
     sort_profiled_scc_member: bool,
 }

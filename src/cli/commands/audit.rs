@@ -22,22 +22,23 @@ const END_FRAMES: usize = 2;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("samples").args(SAMPLES).multiple(true).required(true))]
 pub struct Arguments {
-    /// The binary that was rebuilt with the profile, and with a block address map
+    /// The binary that was rebuilt with the profile. It must have a block address map
     #[arg(long, value_name = "FILE")]
     binary: PathBuf,
     #[command(flatten)]
     recordings: RecordingArguments,
-    /// The sample profile that it was built with, or -; gives the likely cause of each error
+    /// The sample profile that the binary was built with, or - for standard input. With it, the audit names the likely
+    /// cause of each error
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
     /// The same as --profile
     #[arg(value_name = "PROFILE", conflicts_with = "profile")]
     bare_profile: Option<PathBuf>,
-    /// How many functions, branches and pieces of cold code to list; -1 for all
+    /// List this many functions, branches and pieces of cold code; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().top)]
     #[arg(value_parser = limit, allow_negative_numbers = true)]
     top: usize,
-    /// Print JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

@@ -13,9 +13,9 @@ use crate::cli::units::{counted, kept_share, share, times_as_many};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A profile in any of LLVM's formats, or - for standard input
+    /// The profile to check, in any of LLVM's formats, or - for standard input
     profile: PathBuf,
-    /// Measure how stale the profile is against this build; can be repeated
+    /// Measure how much of the profile is stale, which means that it no longer matches this build. Can be repeated
     #[arg(long, value_name = "FILE")]
     binary: Vec<PathBuf>,
     #[command(flatten)]
@@ -23,14 +23,14 @@ pub struct Arguments {
     /// Fail if more than this share of the counts is stale
     #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = numbers::percentage, requires = "binary")]
     max_stale: f64,
-    /// Fail if the mean count of a record in a hot function is below this; up to 50, more samples would help
+    /// Fail if the mean count per line or probe in a hot function is below this. Up to 50, more samples would help
     #[arg(long, value_name = "N", default_value_t = Options::default().min_density as u64, value_parser = numbers::count)]
     min_density: u64,
-    /// How many functions to list; -1 for all
+    /// List this many functions; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().top)]
     #[arg(value_parser = numbers::limit, allow_negative_numbers = true)]
     top: usize,
-    /// Print JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
@@ -39,7 +39,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let debug = arguments.debug.options();
     let options =
         Options { min_density: arguments.min_density as f64, max_stale: arguments.max_stale, top: arguments.top };
-    let check = check::check(&ProfileFile::read(&arguments.profile)?, &arguments.binary, &debug, &options)?;
+    let mut check = check::check(&ProfileFile::read(&arguments.profile)?, &arguments.binary, &debug, &options)?;
+    if let Some(fault) = check.faults.iter_mut().find(|fault| *fault == check::BYTE_ORDER_MARK) {
+        fault.push_str("; rewrite it with `profgen merge FILE --format=text -o FILE`");
+    }
 
     // The verdict stands even if nobody reads the listing.
     let printed = print(arguments.json, &check, describe);

@@ -16,17 +16,17 @@ const MAX_INDENT: usize = 24;
 #[derive(clap::Args)]
 #[command(args_override_self = true, allow_negative_numbers = true, mut_args(with_llvm_habits))]
 pub struct Arguments {
-    /// A symbol or a readable name, or a part of one
+    /// The function to explain: its symbol, its demangled name, or a part of either
     function: String,
     #[command(flatten)]
     sources: Sources,
-    /// The most functions to explain, and to name at each limit; -1 for all
+    /// Explain at most this many functions, and name at most this many for each limit that was reached; -1 for all
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = limit)]
     top: usize,
-    /// Print JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
-    /// Print all options, those of the policies included
+    /// Print all options, including those of the inlining policies
     #[arg(long, action = clap::ArgAction::HelpLong)]
     help_all: (),
     #[command(flatten)]

@@ -15,17 +15,18 @@ use crate::cli::text::print;
 pub struct Arguments {
     #[command(flatten)]
     heat: HeatArguments,
-    /// The profiled binary, for --function, for recordings and for the names of an MD5 profile
+    /// The binary that was profiled. It is needed with --function, with recordings, and to name the functions of an MD5
+    /// profile
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
-    /// Draw the blocks of this function: a symbol, a readable name or an address
+    /// Draw the control-flow graph of the function with this symbol, demangled name or address
     #[arg(long, value_name = "NAME", requires = "binary")]
     function: Option<String>,
-    /// How many of the hottest functions or blocks to draw; -1 for all
+    /// Draw this many of the hottest functions or blocks; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().top)]
     #[arg(value_parser = limit, allow_negative_numbers = true)]
     top: usize,
-    /// Print JSON
+    /// Print the graph as JSON
     #[arg(long)]
     json: bool,
 }

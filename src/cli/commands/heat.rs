@@ -13,7 +13,7 @@ pub const SAMPLES: [&str; 3] = ["perf", "perfscript", "counts"];
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct HeatArguments {
-    /// A profile in any of LLVM's formats, or - for standard input; not needed with recordings
+    /// A profile in any of LLVM's formats, or - for standard input. Recordings can be given instead
     #[arg(required_unless_present_any = SAMPLES, conflicts_with_all = SAMPLES, conflicts_with_all = ["event", "pid"])]
     profile: Option<PathBuf>,
     #[command(flatten)]
@@ -29,19 +29,19 @@ impl HeatArguments {
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct RecordingArguments {
-    /// A recording from `perf record`; can be repeated
+    /// Read this recording from `perf record`. Can be repeated
     #[arg(long, value_name = "FILE", requires = "binary")]
     perf: Vec<PathBuf>,
-    /// Text from `perf script`; can be repeated
+    /// Read the text that `perf script` prints. Can be repeated
     #[arg(long, value_name = "FILE", requires = "binary")]
     perfscript: Vec<PathBuf>,
-    /// Use this event instead of the most suitable one
+    /// Use the samples of this event [default: the most suitable one that was recorded]
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
-    /// Use only this process
+    /// Use only the samples of this process
     #[arg(long, value_parser = unsigned)]
     pid: Option<u32>,
-    /// Partial counts from --save-counts; can be repeated
+    /// Add the counts that --save-counts wrote to this file. Can be repeated
     #[arg(long, value_name = "FILE", requires = "binary")]
     counts: Vec<PathBuf>,
     #[command(flatten)]

@@ -17,10 +17,10 @@ const MAX_OBJECTS: usize = 20;
 pub struct Arguments {
     /// A recording from `perf record`, or - for standard input
     perf: PathBuf,
-    /// The recording is text from `perf script`
+    /// Read the recording as the text that `perf script` prints
     #[arg(long)]
     perfscript: bool,
-    /// Print JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

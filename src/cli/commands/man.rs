@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Where to write profgen.1 and a page for each command, such as ~/.local/share/man/man1
+    /// Write profgen.1 and a page for each command to this directory, such as ~/.local/share/man/man1
     directory: PathBuf,
 }
 

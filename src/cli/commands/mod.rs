@@ -26,15 +26,15 @@ pub enum Command {
     Inspect(inspect::Arguments),
     /// Show what the pre-inliner decides for a function, and why
     Explain(Box<explain::Arguments>),
-    /// Show what the bytes of a profile are spent on, as text, JSON or a web page
+    /// Show what takes up the bytes of a profile, as text, JSON or a web page
     Report(report::Arguments),
-    /// Check that a profile is well-formed, dense enough and not stale
+    /// Check that a profile is well-formed, has enough samples and still matches a build
     Check(check::Arguments),
     /// Compare what the compiler believed with a recording of the rebuilt program
     Audit(audit::Arguments),
     /// Show what changed between two profiles
     Diff(diff::Arguments),
-    /// Add up profiles, convert them, or fit them into a size
+    /// Add up profiles, convert them to another format, or cut them down to a size
     Merge(merge::Arguments),
     /// Draw a profile's call graph, or one function's control-flow graph, in Graphviz's DOT
     Graph(graph::Arguments),

@@ -14,21 +14,21 @@ use crate::cli::units::{Count, counted, percent};
 pub struct Arguments {
     #[command(flatten)]
     heat: HeatArguments,
-    /// The profiled binary
+    /// The binary that was profiled
     #[arg(long, value_name = "FILE")]
     binary: PathBuf,
-    /// A block is cold if its count is at most this
+    /// Treat a block as cold if its count is at most this
     #[arg(long, value_name = "N", default_value_t = Options::default().cold_count)]
     cold_count: u64,
-    /// How many sequences to list; -1 for all
+    /// List this many instruction sequences; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().top)]
     #[arg(value_parser = limit, allow_negative_numbers = true)]
     top: usize,
-    /// How many places to list for each sequence; -1 for all
+    /// List this many of the places where each sequence occurs; -1 for all
     #[arg(long, value_name = "N", default_value_t = Options::default().places)]
     #[arg(value_parser = limit, allow_negative_numbers = true)]
     places: usize,
-    /// Print JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

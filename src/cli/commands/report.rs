@@ -9,20 +9,20 @@ use profgen::report::size::{self, Options, Weight};
 
 use crate::cli::numbers::limit;
 use crate::cli::output::{self, Destination, Output};
-use crate::cli::size_report::Form;
+use crate::cli::size_report::{Form, with_flags};
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// A sample profile in any of LLVM's formats, or -
+    /// A profile in any of LLVM's formats, or - for standard input
     profile: PathBuf,
-    /// Add what compression, MD5 names and size budgets would save and lose
+    /// Also show how many bytes compression, MD5 names and --max-size would save, and what they would lose
     #[arg(long)]
     what_if: bool,
     /// List this many functions; -1 for all [default: 10, or 100 in JSON]
     #[arg(long, value_name = "N", value_parser = limit, allow_negative_numbers = true)]
     top: Option<usize>,
-    /// Print JSON
+    /// Print the report as JSON
     #[arg(long)]
     json: bool,
     /// Write a web page with a flame graph, instead of text
@@ -31,7 +31,7 @@ pub struct Arguments {
     /// Write folded stacks for other flame graph viewers, instead of text
     #[arg(long, value_name = "FILE")]
     folded: Option<PathBuf>,
-    /// What the folded stacks weigh
+    /// Choose what the width of a folded stack stands for
     #[arg(long, value_enum, default_value_t = WeightName::Counts, requires = "folded")]
     weight: WeightName,
 }
@@ -53,7 +53,8 @@ pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
     output::check(&destinations, &[profile], argument_files)?;
 
     let (listed, what_if) = (arguments.top.or(printed.map(Form::listed)).unwrap_or(0), arguments.what_if);
-    let mut report = size::report(profile, &Options { top: Some(listed), what_if: what_if || html.is_some() })?;
+    let mut report =
+        with_flags(size::report(profile, &Options { top: Some(listed), what_if: what_if || html.is_some() })?);
     let mut files = Vec::new();
     if let Some(path) = html {
         files.push((path, Form::Html.render(&report, profile, None, listed)?));

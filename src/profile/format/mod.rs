@@ -29,7 +29,7 @@ pub(super) use sections::Sections;
 use self::draft::{Contents, Parsed, assemble};
 use super::summary::Summary;
 use super::{Losses, Profile, TreeKind};
-use crate::error::ProfileError;
+use crate::error::{self, ProfileError};
 
 /// The format of a profile file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,8 +70,8 @@ pub struct WriteOptions {
 const MAX_TEXT_DEPTH: usize = 10_000;
 
 /// The contents of a profile file.
-pub fn encode(profile: &Profile, options: &WriteOptions) -> Result<Vec<u8>> {
-    encode_with_summary(profile, options, options.uncut_summary.as_ref())
+pub fn encode(profile: &Profile, options: &WriteOptions) -> error::Result<Vec<u8>> {
+    Ok(encode_with_summary(profile, options, options.uncut_summary.as_ref())?)
 }
 
 /// A `summary` is written in place of the profile's own.
@@ -109,8 +109,8 @@ pub(super) fn encode_with_summary(
 }
 
 /// Reads a profile in any format. Repeated functions and records add up. A symbol list is not kept.
-pub fn decode(bytes: &[u8]) -> Result<(Profile, Losses)> {
-    parse(bytes, |_| {}).map(assemble)
+pub fn decode(bytes: &[u8]) -> error::Result<(Profile, Losses)> {
+    Ok(parse(bytes, |_| {}).map(assemble)?)
 }
 
 /// Tells what each byte of a profile file is spent on.

@@ -17,6 +17,9 @@ use crate::report::common::build::Build;
 use crate::report::common::kind::kind;
 use crate::storage::Storage;
 
+/// The entry of [`Check::faults`] for a text profile that starts with a byte order mark.
+pub const BYTE_ORDER_MARK: &str = "it starts with a byte order mark, which clang takes for part of the first line";
+
 /// Far below [`MIN_DENSITY`], since profiles that thin were measured to give their speed-ups.
 const LEAST_USEFUL_DENSITY: f64 = 5.0;
 
@@ -131,11 +134,7 @@ pub fn check(
 /// What the reader lets pass, and the compiler would refuse or misread.
 fn faults(file: &ProfileFile, name_of: impl Fn(NodeId) -> String) -> Vec<String> {
     let (ProfileFile { profile, losses, .. }, mut faults) = (file, Vec::new());
-    faults.extend(file.has_byte_order_mark.then(|| {
-        "it starts with a byte order mark, which clang takes for part of the first line; \
-         rewrite it with `profgen merge FILE --format=text -o FILE`"
-            .to_owned()
-    }));
+    faults.extend(file.has_byte_order_mark.then(|| BYTE_ORDER_MARK.to_owned()));
     faults.extend((!profile.has_counts()).then(|| "it has no counts".to_owned()));
     faults.extend(
         (losses.checksum_conflicts > 0).then(|| "it lists a function twice, with different checksums".to_owned()),

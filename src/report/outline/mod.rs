@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::heat::Heat;
 use crate::binary::CodeAddress;
-use crate::error::ReportError;
+use crate::error::{self, ReportError};
 use crate::job::Job;
 use crate::report::common::code::{address, disassemble, function_name, source_places};
 use repeats::{Costs, Repeat};
@@ -65,8 +65,8 @@ pub struct Place {
 }
 
 /// The repeats in the one binary of `job`. Its recordings or its sample profile tell which code is cold.
-pub fn outline(job: &Job, options: Options) -> Result<Outlining> {
-    Heat::with(job, |heat| find_repeats(heat, options))
+pub fn outline(job: &Job, options: Options) -> error::Result<Outlining> {
+    Ok(Heat::with(job, |heat| find_repeats(heat, options))?)
 }
 
 fn find_repeats(heat: &Heat<'_, '_>, options: Options) -> Result<Outlining> {

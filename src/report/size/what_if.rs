@@ -12,8 +12,11 @@ const SHARES: [f64; 7] = [0.75, 0.5, 0.35, 0.2, 0.1, 0.04, 0.015];
 /// One way to write the profile in the extensible binary format.
 #[derive(Clone, Debug, Serialize)]
 pub struct Alternative {
-    /// The options of the main job, or of `profgen merge`, that give it.
+    /// How it is written, in words. A caller may replace this with the options of its own interface.
     pub options: String,
+    /// Whether compression was asked for. A size budget decides that by itself.
+    #[serde(skip)]
+    pub compress: bool,
     pub max_bytes: Option<u64>,
     pub bytes: u64,
     pub md5_names: bool,
@@ -31,26 +34,27 @@ pub fn alternatives(bytes: &[u8]) -> Result<Vec<Alternative>> {
 
     let is_hashed = profile.names.hashed().is_some();
     let encodings = [
-        ("--format=extbinary", false, false),
-        ("--compress-all-sections", true, false),
-        ("--use-md5", false, true),
-        ("--compress-all-sections --use-md5", true, true),
+        ("uncompressed", false, false),
+        ("compressed", true, false),
+        ("MD5 names", false, true),
+        ("compressed, MD5 names", true, true),
     ];
     let encode = |(options, compress, md5_names): (&str, bool, bool)| {
         let bytes = profile::encode(&profile, &WriteOptions { compress, md5_names, ..plain.clone() })?.len() as u64;
         let options = options.to_owned();
-        Ok(Alternative { options, max_bytes: None, bytes, md5_names, counts_kept: 1.0, counts_merged: 0.0 })
+        Ok(Alternative { options, compress, max_bytes: None, bytes, md5_names, counts_kept: 1.0, counts_merged: 0.0 })
     };
     let possible = encodings.into_par_iter().filter(|&(.., md5_names)| md5_names || !is_hashed);
     let mut alternatives = possible.map(encode).collect::<Result<Vec<_>>>()?;
 
     let smallest = alternatives.iter().map(|alternative| alternative.bytes).min().unwrap_or(0);
     let fit = |share: f64| {
-        let (max_bytes, text) = round((smallest as f64 * share) as u64);
+        let max_bytes = round((smallest as f64 * share) as u64);
         // It fails only for a budget that no profile meets.
         let (_, fit) = profile::fit(&profile, Budget::of(max_bytes), &plain).ok()?;
         Some(Alternative {
-            options: format!("--max-size={text}"),
+            options: format!("at most {max_bytes} bytes"),
+            compress: false,
             max_bytes: Some(max_bytes),
             bytes: fit.bytes,
             md5_names: fit.md5_names,
@@ -65,7 +69,6 @@ pub fn alternatives(bytes: &[u8]) -> Result<Vec<Alternative>> {
 }
 
 /// Rounds down to two digits, as someone would type them.
-fn round(bytes: u64) -> (u64, String) {
-    let bytes = bytes - bytes % 10u64.pow(bytes.max(10).ilog10() - 1);
-    (bytes, if bytes >= 10_000 { format!("{}K", bytes / 1000) } else { bytes.to_string() })
+fn round(bytes: u64) -> u64 {
+    bytes - bytes % 10u64.pow(bytes.max(10).ilog10() - 1)
 }
