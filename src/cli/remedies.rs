@@ -128,7 +128,7 @@ fn profile(error: &ProfileError) -> Option<String> {
     const AS_TEXT: &str = "convert it with `llvm-profdata merge --sample --text`, of the LLVM that wrote it";
     Some(match error {
         UnknownFormat => "give what profgen or llvm-profgen wrote".into(),
-        GccFormat => "give a profile made without --format=gcc".into(),
+        GccFormat => "make another of the same recordings with --format=extbinary, and give that".into(),
         Damaged { .. } | OverlappingSections | NulInName { .. } => "make it again".into(),
         UnpacksTooLarge { .. } => "if it is a real profile, make it again without compression".into(),
         Composite | UnknownVersion { .. } | UnknownSection { .. } | UnknownSectionFlags { .. } => AS_TEXT.into(),

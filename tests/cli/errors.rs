@@ -197,5 +197,5 @@ fn subcommands_name_the_file_and_the_remedy() {
         case.assert_error(&format!("echo a > words; profgen {command}"), &["words is an input"]);
     }
     case.run("profgen --binary app --perf perf.data --format=gcc --gcov-version 2 -o afdo");
-    case.assert_error("profgen check afdo", &["afdo", "GCC's format"]);
+    case.assert_error("profgen check afdo", &["afdo", "GCC's format", "with --format=extbinary"]);
 }
