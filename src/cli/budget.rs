@@ -5,7 +5,7 @@ use profgen::profile::{self, Budget, Caveat, Fit, Profile, WriteOptions};
 
 use super::units::{Count, counted, kept_share, share};
 
-/// A budget that keeps less of the counts gets a warning.
+/// A budget that keeps less than this share of the counts gets a warning.
 const MIN_KEPT_SHARE: f64 = 0.5;
 
 const SLOW_RUSTC: &str = "note: without a symbol list, rustc can inline recursive destructors for over ten minutes; \
@@ -24,7 +24,7 @@ pub fn encode(
     Ok((bytes, Some(fit)))
 }
 
-/// The summary's lines.
+/// Returns the lines of the summary that say how the budget was met.
 pub fn describe(fit: &Fit) -> Vec<String> {
     let steps = [(fit.compressed, "compressed"), (fit.md5_names, "MD5 names"), (fit.is_cut, "cut")];
     let steps: Vec<_> = steps.into_iter().filter_map(|(is_taken, step)| is_taken.then_some(step)).collect();

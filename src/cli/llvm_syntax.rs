@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
 
-/// Ends a file that includes itself.
+/// The limit that stops an argument file from including itself without end.
 const MAX_RESPONSE_FILES: usize = 1000;
 
 /// llvm-profgen accepts the compiler's options too, without effect. Scripts that share flags pass these.
@@ -21,7 +21,7 @@ pub struct Normalized {
     pub words: Vec<OsString>,
     /// The options that were taken out.
     pub ignored: Vec<String>,
-    /// Those that were named with `@`.
+    /// The argument files that were named with `@`.
     pub argument_files: Vec<PathBuf>,
 }
 
@@ -60,7 +60,7 @@ pub fn normalize(words: impl Iterator<Item = OsString>, command: &clap::Command)
     if let (Some(subcommand), Some(option)) =
         (kept.get(1).and_then(|word| command.find_subcommand(word)), ignored.first())
     {
-        // Ignoring it might take an input along.
+        // If this option were ignored, an input that follows it might be dropped too.
         bail!("{option} is not an option of `profgen {}`; check its spelling, or leave it out", subcommand.get_name());
     }
     Ok(Normalized { words: kept, ignored, argument_files })

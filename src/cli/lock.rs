@@ -16,7 +16,7 @@ pub struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    /// Waits for its turn. `None` if `output` is not among the `inputs`.
+    /// Waits until no other run is updating `output`. Returns `None` if `output` is not among the `inputs`.
     pub fn start<'p>(output: &'a Path, inputs: impl IntoIterator<Item = &'p PathBuf>) -> Option<Self> {
         // Paths are compared, since the inode changes with each update.
         let target = output.canonicalize().ok().filter(|target| output != "-" && target.is_file())?;
@@ -41,7 +41,7 @@ impl<'a> Update<'a> {
         }
     }
 
-    /// For the moment before the file is replaced. A program that takes no lock may have replaced it first.
+    /// Call this just before replacing the file, because a program that takes no lock may have replaced it meanwhile.
     pub fn require_unchanged(&self) -> Result<()> {
         ensure!(
             self.is_current(),

@@ -96,7 +96,7 @@ fn run() -> Result<()> {
     }
 }
 
-/// One thread for a job so small that starting more would take longer; otherwise 0, for all cores.
+/// Returns 1 for a job so small that starting threads would slow it down, and otherwise 0, which means all cores.
 fn useful_threads(job: &Job) -> usize {
     let size = |path: &Path| path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
     let bytes: Option<u64> = job.input_paths().map(size).sum();

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 
-/// Far more than any machine has cores.
+/// The limit on threads, which is far above any machine's number of cores.
 const MAX_THREADS: i128 = 4096;
 
 pub fn unsigned(text: &str) -> Result<u32, String> {
@@ -45,7 +45,7 @@ pub fn size_limit(text: &str) -> Result<u32, String> {
     limit(text).map(|number| number.try_into().unwrap_or(u32::MAX))
 }
 
-/// Bytes, such as `5000`, `200K`, `1.5M` or `64KiB`. `K` is 1000, which keeps a budget under either reading.
+/// Parses a size such as `5000`, `200K`, `1.5M` or `64KiB`. `K` is 1000, which keeps a budget under either reading.
 pub fn size(text: &str) -> Result<u64, String> {
     let lower = text.trim().to_ascii_lowercase();
     let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
@@ -64,7 +64,7 @@ pub fn size(text: &str) -> Result<u64, String> {
     bytes.ok_or_else(|| "expected a size in bytes, such as 5000, 200K, 1.5M or 64KiB".to_owned())
 }
 
-/// From `0` to `100`, with or without `%`, as a share from 0 to 1.
+/// Parses a number from `0` to `100`, with or without `%`, into a share from 0 to 1.
 pub fn percentage(text: &str) -> Result<f64, String> {
     growth(text).ok().filter(|&share| share <= 1.0).ok_or_else(|| "expected a percentage from 0 to 100".to_owned())
 }

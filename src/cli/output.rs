@@ -14,21 +14,21 @@ use tempfile::TempPath;
 use super::signals;
 use super::units::output_name;
 
-/// Files that are never outputs, by how they start. Debug files are inputs too, but are found only later.
+/// The first bytes of files that must never be overwritten. Debug files are inputs too, but are found only later.
 const PRECIOUS: [(&[u8], &str); 3] =
     [(b"\x7fELF", "an ELF file"), (b"PERFILE2", "a recording"), (b"profgen counts ", COUNTS)];
-/// A fleet keeps these in place of its recordings, so only other counts may replace them.
+/// A fleet keeps saved counts in place of its recordings, so only other counts may replace them.
 const COUNTS: &str = "a file of saved counts";
 /// The kernel's own limit on a chain of symbolic links.
 const MAX_LINKS: usize = 40;
-/// Before the umask.
+/// The permissions of a new file, before the umask is applied.
 const NEW_FILE_MODE: u32 = 0o666;
 
 /// A profile or a file of counts.
 pub struct Written<'a> {
     pub path: &'a Path,
     pub bytes: Vec<u8>,
-    /// The positions among the job's binaries of those that it covers.
+    /// The positions in the job of the binaries that the file covers.
     pub binaries: Vec<usize>,
     /// What its format could not hold.
     pub caveats: Vec<Caveat>,
@@ -188,21 +188,21 @@ impl<'a> Output<'a> {
         File::options().append(true).open(self.path)?.write_all(self.bytes)
     }
 
-    /// The contents under a temporary name in the folder of `target`.
+    /// Puts the contents under a temporary name in the folder of `target`.
     fn put_beside(&self, target: &Path) -> io::Result<TempPath> {
         let mut builder = tempfile::Builder::new();
         builder.prefix(".profgen").permissions(Permissions::from_mode(NEW_FILE_MODE));
         if let Some(file) = &self.unnamed {
             let source = format!("/proc/self/fd/{}", file.as_raw_fd());
             let link = |name: &Path| Ok(rustix::fs::linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
-            // Without `/proc`, it is written again.
+            // The unnamed file can be linked only through `/proc`. If that fails, the contents are written again.
             if let Ok(linked) = builder.make_in(folder_of(target), link) {
                 return Ok(linked.into_temp_path());
             }
         }
         let file = builder.tempfile_in(folder_of(target))?;
         fill(file.as_file(), target, self.bytes)?;
-        // Network file systems come this way, and they tell of a full disk only now.
+        // This path is taken on network file systems, which report a full disk only at this point.
         file.as_file().sync_data()?;
         Ok(file.into_temp_path())
     }

@@ -1,4 +1,4 @@
-//! A word that belongs to no option of the main job. clap takes it for a misplaced subcommand.
+//! Explains a word that belongs to no option of the main job, which clap takes for a misplaced subcommand.
 
 use std::ffi::OsString;
 

@@ -1,4 +1,4 @@
-//! What reports are printed with.
+//! Prints reports as JSON, or as lines and tables.
 
 use std::io::{self, Write};
 use std::iter::once;
@@ -21,16 +21,16 @@ pub fn render<T: Serialize>(json: bool, result: &T, describe: impl FnOnce(&T) ->
     })
 }
 
-/// The side to which a column's cells keep, and its least width.
+/// The alignment of a column, and its minimum width.
 #[derive(Clone, Copy)]
 pub enum Column {
     Left(usize),
     Right(usize),
 }
 
-/// The rows under their `heading`, after a blank line; nothing if there are none.
+/// Returns a blank line, the `heading` and the rows. Without rows it returns nothing.
 ///
-/// Columns widen to fit. The last is not padded if it keeps left, so that is the place for names of any length.
+/// Columns widen to fit. The last is not padded if it is left-aligned, so that is the place for names of any length.
 pub fn table<const N: usize>(
     columns: [Column; N],
     heading: [&str; N],
@@ -47,7 +47,7 @@ pub fn table<const N: usize>(
     if rows.len() > 1 { once(String::new()).chain(lines).collect() } else { Vec::new() }
 }
 
-/// Nothing if the listing is empty.
+/// Returns no lines if the listing is empty.
 pub fn listing<T>(title: &str, noun: &str, listing: &Listing<T>, row: impl Fn(&T) -> String) -> Vec<String> {
     if listing.total == 0 {
         return Vec::new();

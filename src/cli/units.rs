@@ -7,7 +7,7 @@ use std::path::Path;
 pub use indicatif::HumanCount as Count;
 pub use profgen::report::printable;
 
-/// With separators: `2,048`.
+/// Formats a number with separators, as in `2,048`.
 pub fn number(count: u64) -> String {
     Count(count).to_string()
 }
@@ -26,7 +26,7 @@ pub fn share(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-/// Like [`share`], where rounding must not hide a loss.
+/// Like [`share`], but never rounds up to 100%, which would hide a loss.
 pub fn kept_share(kept: f64) -> String {
     share(if kept < 1.0 { kept.min(0.999) } else { 1.0 })
 }
@@ -39,7 +39,7 @@ pub fn times_as_many(factor: f64) -> String {
 /// A path as one word of a shell command, in printable characters.
 pub fn quoted(path: &Path) -> String {
     let bytes = match path.as_os_str().as_bytes() {
-        // It would pass for an option, or for a file of arguments.
+        // Without the prefix, the path would be taken for an option or an argument file.
         bytes @ ([b'-', _, ..] | [b'@', ..]) => [b"./", bytes].concat(),
         bytes => bytes.to_vec(),
     };

@@ -6,7 +6,7 @@ use profgen::report::{demangle, shorten};
 use super::MAX_LISTED;
 use crate::cli::units::Count;
 
-/// Templates make names of thousands of characters.
+/// Names are cut to this width, because templates make names of thousands of characters.
 const NAME_WIDTH: usize = 100;
 
 pub fn warnings(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Vec<String> {

@@ -26,7 +26,7 @@ pub fn note(job: &Job, report: &Report, is_detailed: bool) -> Option<String> {
     })
 }
 
-/// A run of its own always works. In this one, the object might be of another kind or compiler than the binaries.
+/// Advises a separate run, because the object might need another kind of profile than this job's binaries do.
 fn remedy(job: &Job, object: &str) -> String {
     let path = Path::new(object);
     let origin = ObjectOrigin::of(object);
@@ -44,7 +44,7 @@ fn remedy(job: &Job, object: &str) -> String {
     format!("; to profile it too, give the recordings to another run, and {file} with --binary")
 }
 
-/// `None` unless the samples are in a few files that can be read again. Saved counts hold only their own binaries.
+/// Returns the command for that run, if the samples are in a few recordings that can be read again.
 fn command(job: &Job, binary: &Path) -> Option<String> {
     let can_reread = |source: &Source| source.path() != "-" && (source.path().is_file() || source.path().is_dir());
     if !job.partial_counts.is_empty() || job.recordings.len() > MAX_LISTED || !job.recordings.iter().all(can_reread) {

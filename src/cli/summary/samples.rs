@@ -11,9 +11,9 @@ pub fn losses(binary: &BinaryReport, report: &Report, is_detailed: bool) -> Vec<
     let mut lines = Vec::new();
     for (&reason, &samples) in &stats.unused {
         let cause = match reason {
-            // The recording's note covers it.
+            // A note on the recording already reports these.
             SkipReason::OtherEvent => continue,
-            // One note covers all binaries.
+            // These are reported once for all binaries, in `other_objects`.
             SkipReason::OtherObject => continue,
             SkipReason::OtherBuild => match report.missing_builds(binary).join(", ").as_str() {
                 "" => continue,
