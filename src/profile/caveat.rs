@@ -14,9 +14,9 @@ pub enum Caveat {
     NoCounts(String),
     /// The input at this path has a function with probes and no checksum, as text that is cut short does.
     NoChecksum(String),
-    /// Some inputs have only hashes, so the result has too.
+    /// Some inputs have MD5 hashes in place of names, so all names in the result are hashes.
     NamesHashed,
-    /// Only some inputs are pre-inlined, and the result counts as that.
+    /// Only some inputs are pre-inlined, but the whole result is marked as pre-inlined.
     PartlyPreinlined,
     /// A count has reached 2^64 - 1.
     Saturated,

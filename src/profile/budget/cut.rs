@@ -13,9 +13,9 @@ use crate::profile::regroup::{Plan, regroup};
 use crate::profile::transform::unnest::{add_calls, call_to};
 use crate::profile::{Attributes, Body, Entry, Frame, Header, Item, Losses, Profile, TreeKind};
 
-/// A call target must have the counts of this many bytes, because it often brings a name along.
+/// A call target is kept if its count is worth this many bytes. It costs that much because it often adds a name.
 const TARGET_BYTES: f64 = 8.0;
-/// A body keeps every zero if its mean entry has the counts of this many bytes.
+/// A body keeps all its zeros if its mean count is worth this many bytes.
 const HOT_ENTRY_BYTES: f64 = 30.0;
 /// A top-level profile that only merging creates may cost this share of the allowance.
 const MAX_NEW_FUNCTION_SHARE: f64 = 0.05;
@@ -24,7 +24,7 @@ const MIN_BITS: u32 = 3;
 
 pub struct Cut {
     pub profile: Profile,
-    /// Shares of all counts.
+    /// What was kept and what was merged, as shares of all counts.
     pub kept: f64,
     pub merged: f64,
 }
@@ -67,7 +67,7 @@ pub fn cut(profile: &Profile, ranking: &Ranking, selection: &Selection, rounds: 
 /// The bodies of one function that were not selected.
 #[derive(Clone, Copy, Default)]
 struct Pool {
-    /// Other versions of the function cannot join.
+    /// Bodies with another checksum cannot join the pool.
     checksum: Option<u64>,
     has_profile: bool,
     counts: f64,

@@ -26,7 +26,7 @@ use ranking::{Ranking, Selection};
 
 /// The search ends once this share of the budget is used.
 const FULL_ENOUGH: f64 = 0.985;
-/// Less will do once nearly all counts are kept, since more bytes would buy next to nothing.
+/// A smaller share is enough once nearly all counts are kept, since more bytes would add next to nothing.
 const FULL_ENOUGH_FOR_NEARLY_ALL: f64 = 0.92;
 const NEARLY_ALL: f64 = 0.999;
 /// Sizes move in steps, so some budgets cannot be filled.
@@ -35,7 +35,7 @@ const MAX_TRIALS: usize = 12;
 /// A limit on the size of a profile file.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
-    /// It is never exceeded.
+    /// The file is never larger than this.
     pub max_bytes: u64,
     /// Whether names may be replaced by their MD5 hashes.
     pub may_hash_names: bool,
@@ -57,13 +57,13 @@ pub struct Fit {
     pub bytes: u64,
     /// The size with no budget.
     pub full_bytes: u64,
-    /// Whether by the options or for the budget.
+    /// The file is compressed, because the options or the budget required it.
     pub compressed: bool,
-    /// Whether by the options, by the input or for the budget.
+    /// The names are hashes, because of the options, the input or the budget.
     pub md5_names: bool,
     /// The names were readable, and only the budget had them hashed.
     pub lost_names: bool,
-    /// Functions without samples then no longer count as cold.
+    /// The symbol list was left out, so functions without samples no longer count as cold.
     pub dropped_symbol_list: bool,
     /// This budget cut a whole profile, as text, from which the compiler works out higher thresholds.
     pub lost_thresholds: bool,
@@ -128,7 +128,7 @@ impl Fitter<'_> {
             return Ok(Some(sections.into_file()));
         }
         let hashings = if may_hash && !self.has_hashes() { &[false, true][..] } else { &[self.options.md5_names] };
-        // The list never outlasts a function: one that lost its profile would count as cold, and be optimized for size.
+        // The list goes before any function does. A listed function without a profile would be optimized for size.
         let symbol_list = std::mem::take(&mut self.options.symbol_list);
         self.options.compress = true;
         if sections.compress_counts_within(max_bytes)? {

@@ -19,7 +19,8 @@ const OFFSET_COST: f64 = 5.0;
 const HASH_COST: f64 = 8.0;
 const COST_PER_LETTER: f64 = 0.25;
 
-/// What the counts of an inlinee or context are worth in place. Merged, they would still serve their function.
+/// The counts of an inlinee or context are worth only this share, since they still serve their function if it is
+/// merged.
 const CONTEXT_WORTH: f64 = 0.3;
 
 pub struct Ranking<'a> {
@@ -50,7 +51,7 @@ impl Worth {
 /// The nodes that stay where they are.
 pub struct Selection {
     pub kept: Vec<bool>,
-    /// The counts that a byte would buy if there were one more.
+    /// The price of a byte: the counts that one more byte of allowance would keep.
     pub price: f64,
     /// The estimated bytes that it was made for.
     pub allowance: f64,
@@ -102,7 +103,7 @@ impl<'a> Ranking<'a> {
         Selection { kept, price, allowance }
     }
 
-    /// The least that has any counts.
+    /// The smallest selection that has any counts.
     pub fn cheapest(&self) -> Option<Selection> {
         let shape = &self.profile.shape;
         let mut costs = vec![0.0; shape.node_count()];

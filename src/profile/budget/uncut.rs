@@ -1,4 +1,5 @@
-//! A cut profile has the summary of the whole one. That shows the cut, and keeps the compiler's thresholds in place.
+//! A profile that was cut keeps the summary of the whole one. This reveals the cut, and keeps the compiler's thresholds
+//! as they were.
 
 use crate::profile::summary::{Percentile, Summary};
 use crate::profile::{Profile, ProfileFile};
@@ -24,7 +25,7 @@ pub struct Parts(Vec<Part>);
 struct Part {
     whole: Summary,
     weight: u64,
-    /// The highest count that it still has.
+    /// The highest count that is left in the part.
     max_count: u64,
 }
 
@@ -62,7 +63,7 @@ impl Parts {
             sum: weighted(&|part| part.whole.sum),
             max_count: count(&|whole| whole.max_count),
             max_head: count(&|whole| whole.max_head).max(held.max_head),
-            // One more than are held, so that the cut shows even if the parts fill each other's gaps in number.
+            // The summary must state more records than the sum holds, since that is how a reader tells that it was cut.
             records: records(&|whole| whole.records).max(held.records + 1),
             functions: held.functions,
             percentiles: std::array::from_fn(|at| Percentile {

@@ -10,9 +10,10 @@ use anyhow::{Result, ensure};
 
 use crate::error::ProfileError;
 
-/// Real profiles take about 100, and no file without compression can take this much.
+/// The memory allowed for each byte of the file. Real profiles take about 100 bytes, and no uncompressed file can reach
+/// the limit.
 const MAX_BYTES_PER_FILE_BYTE: u64 = 500;
-/// What a file may take, however small.
+/// The memory that even the smallest file may take.
 const MIN_BYTES: u64 = 512 << 20;
 /// A task draws on the allowance only after so many bytes, so that the cores seldom meet there.
 const BATCH: u64 = 1 << 20;
@@ -20,7 +21,7 @@ const BATCH: u64 = 1 << 20;
 /// About how many bytes each thing takes, until the profile is assembled.
 pub mod cost {
     pub const UNPACKED_BYTE: u64 = 2;
-    /// In the name table or the symbol list.
+    /// A name in the name table or the symbol list.
     pub const NAME: u64 = 96;
     /// A function, an inlinee or a frame of a context.
     pub const NODE: u64 = 256;

@@ -10,7 +10,7 @@ use crate::profile::Location;
 pub const RAW_MAGIC: &[u8] = b"\xff\xe5\xd0\xb1\xf4\xc9\x94\xa8\x53";
 pub const EXTENSIBLE_MAGIC: &[u8] = b"\x84\xe4\xd0\xb1\xf4\xc9\x94\xa8\x53";
 pub const VERSION: u64 = 103;
-/// 104 only allows more flags.
+/// Version 104 differs from 103 only in allowing more flags.
 pub const READABLE_VERSIONS: std::ops::RangeInclusive<u64> = VERSION..=104;
 
 /// Section types.
@@ -133,7 +133,7 @@ impl<'a> Cursor<'a> {
         Ok(string)
     }
 
-    /// A length and that many elements. The length sizes no allocation.
+    /// Reads a length and that many elements. The length is not trusted to size an allocation.
     pub fn list<T>(&mut self, mut element: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         (0..self.number()?).map(|_| element(self)).collect()
     }

@@ -18,7 +18,7 @@ use crate::profile::{Attributes, Frame, Hashed, Header, Item, Location, NameId, 
 
 /// The most that the sections of a file may hold together, uncompressed.
 const MAX_CONTENTS: u64 = u32::MAX as u64;
-/// LLVM writes seven or eight.
+/// The limit is generous: LLVM writes seven or eight sections.
 const MAX_SECTIONS: u64 = 64;
 /// About this many bytes of functions are read as one task.
 const CHUNK_SIZE: usize = 1 << 16;
@@ -42,7 +42,7 @@ pub fn read_raw<C: Contents>(bytes: &[u8]) -> Result<Parsed<C>> {
     let places = ids.iter().map(|&name| Place::top_level(name)).collect();
     let tables = Tables { tree_kind: TreeKind::Nested, vtables: false, ids, places, callers: Draft::default() };
     let (draft, read) = allowance.metered(|meter| tables.functions(input.0, meter))?;
-    // Nothing else shows a cut that falls between two functions.
+    // Only this count reveals a file that was truncated between two functions.
     ensure!(read >= summary.functions, "it has {read} of its {} functions", summary.functions);
     Ok(Parsed {
         extras: Extras { summary: Some(summary), ..Extras::default() },
@@ -160,7 +160,7 @@ fn read_sections<'a>(file: &'a [u8], allowance: &Allowance) -> Result<(Vec<Secti
     Ok((stored.into_par_iter().map(unpack).collect::<Vec<_>>().into_iter().collect::<Result<_>>()?, extents))
 }
 
-/// `size` is within the allowance.
+/// The caller has checked that `size` is within the allowance.
 fn inflate(packed: &[u8], size: u64) -> Result<Vec<u8>> {
     let mut plain = Vec::with_capacity(size as usize + 1);
     ZlibDecoder::new(packed).take(size + 1).read_to_end(&mut plain).context("a section does not decompress")?;
@@ -234,7 +234,7 @@ struct Tables<C> {
     tree_kind: TreeKind,
     vtables: bool,
     ids: Vec<NameId>,
-    /// Of top-level profiles: by context index, or by name index if the profile is nested.
+    /// Where each top-level profile belongs, by context index, or by name index if the profile is nested.
     places: Vec<Place>,
     /// The draft that `places` lie in.
     callers: Draft<C>,

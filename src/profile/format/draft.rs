@@ -13,7 +13,7 @@ use crate::profile::{Body, Entry, Frame, Header, Item, Location, Losses, NameId,
 
 /// A file that has been read.
 pub struct Parsed<C = Bodies> {
-    /// All but the first [extend](Draft::extending) the first, or refer to no other.
+    /// Each later draft either [extends](Draft::extending) the first one, or stands alone.
     pub drafts: Vec<Draft<C>>,
     pub tree_kind: TreeKind,
     pub traits: Traits,
@@ -30,7 +30,7 @@ pub struct Extras {
     /// Each name ends in a NUL.
     pub symbol_list: Vec<u8>,
     pub partial: bool,
-    /// Text has one only if it was cut.
+    /// A text file has a summary only if a size budget has cut it.
     pub summary: Option<Summary>,
 }
 
@@ -115,7 +115,7 @@ fn attach_metadata(drafts: &mut Vec<Draft>) {
 /// Where a function hangs in the tree.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Place {
-    /// 0 is the root.
+    /// The id of the parent, where 0 is the root.
     pub parent: u32,
     pub frame: Frame,
 }
@@ -245,7 +245,7 @@ impl<C: Contents> Draft<C> {
     }
 }
 
-/// All that a profile needs.
+/// The contents of a draft that keeps whole bodies, from which a profile can be assembled.
 #[derive(Default)]
 pub struct Bodies {
     nodes: Vec<(Option<Header>, Range<u32>)>,

@@ -21,13 +21,13 @@ pub struct ProfileFile {
     pub path: PathBuf,
     /// Functions and records that the file repeats are added up.
     pub profile: Profile,
-    /// Of functions that the file lists with several checksums.
+    /// What was dropped because the file lists a function with several checksums.
     pub losses: Losses,
-    /// As detected.
+    /// The format that the file's contents show.
     pub format: Format,
     /// The size of the file.
     pub bytes: u64,
-    /// With the header.
+    /// The parts of the file, including its header.
     pub sections: Vec<Section>,
     /// See [`WriteOptions::symbol_list`](super::WriteOptions::symbol_list).
     pub symbol_list: Vec<Vec<u8>>,
@@ -37,7 +37,7 @@ pub struct ProfileFile {
     /// as it was.
     pub stated_counts: Option<u64>,
     pub(crate) stated_summary: Option<Summary>,
-    /// It is text that starts with one.
+    /// The file is text, and starts with a byte order mark.
     pub has_byte_order_mark: bool,
 }
 
@@ -65,7 +65,7 @@ impl ProfileFile {
         Ok(file)
     }
 
-    /// Of contents that are in memory. The path is empty.
+    /// Reads a file's contents from memory. The result has an empty path.
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
         Self::parse(Path::new(""), bytes, |_| {})
     }

@@ -61,7 +61,7 @@ pub fn by_total(profile: &Profile, by_name: &[NodeId]) -> Vec<(NodeId, usize)> {
 
 /// Renders `items` in runs on all cores. The results are in order.
 pub fn in_pieces<T: Sync, R: Send>(items: &[T], render: impl Fn(&[T]) -> R + Sync + Send) -> Vec<R> {
-    // Many, because the first functions are by far the largest.
+    // Each core gets many runs, because the first functions are by far the largest.
     const PIECES: usize = 256;
     items.par_chunks(items.len() / PIECES + 1).with_max_len(1).map(render).collect()
 }

@@ -20,7 +20,7 @@ const HEADER_SIZE: u64 = (EXTENSIBLE_MAGIC.len() + 1 + size_of::<u64>() + size_o
 
 pub struct Sections<'a> {
     writer: Writer<'a>,
-    /// In the file's order.
+    /// The sections, in the file's order.
     sections: [Section; SECTIONS],
 }
 
@@ -84,7 +84,7 @@ impl<'a> Sections<'a> {
         }
     }
 
-    /// Compresses what is not yet compressed. It gives up, and says no, once the file must exceed `max_bytes`.
+    /// Compresses what is not yet compressed. It stops and returns false once the file is sure to exceed `max_bytes`.
     pub fn compress_within(&mut self, max_bytes: u64) -> Result<bool> {
         self.compress_some(|_| true, max_bytes)
     }
@@ -105,7 +105,7 @@ impl<'a> Sections<'a> {
         Ok(has_room(0))
     }
 
-    /// Of the whole file.
+    /// The size of the whole file.
     pub fn size(&self) -> u64 {
         HEADER_SIZE + self.sections.iter().map(|section| section.bytes.len() as u64).sum::<u64>()
     }
@@ -127,7 +127,7 @@ impl<'a> Sections<'a> {
 }
 
 impl Section {
-    /// `has_room` is told of each piece of output. If it says no, the section may stay as it is.
+    /// `has_room` is called for each piece of output. If it returns false, the section may stay uncompressed.
     fn compress(&mut self, has_room: impl Fn(u64) -> bool) -> Result<()> {
         const PIECE_SIZE: usize = 1 << 14;
         let mut out = Vec::new();

@@ -8,7 +8,7 @@ pub struct Tally {
     /// The type of the section that `nodes` were read from.
     pub section: u64,
     pub nodes: Vec<Node>,
-    /// Each with the position of its node.
+    /// The entries, each with the position of its node.
     pub entries: Vec<(u32, Entry)>,
     /// What tables spend on profiles: the section's type, the profile and the bytes.
     pub charges: Vec<(u64, Place, usize)>,
@@ -19,7 +19,7 @@ pub struct Tally {
 #[derive(Clone, Copy, Default)]
 pub struct Node {
     pub total: u64,
-    /// Before compression.
+    /// Its size before compression.
     pub bytes: u32,
     pub has_body: bool,
     pub is_inlinee: bool,

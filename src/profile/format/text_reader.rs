@@ -103,13 +103,13 @@ struct Reader<C> {
     tree_kind: TreeKind,
     traits: Traits,
     draft: Draft<C>,
-    /// By the ids in `draft`. They are copies, so that the text can be released.
+    /// The names, indexed by the ids in `draft`. They are copied, so that the text can be released.
     names: Groups<u8>,
     ids: HashTable<NameId>,
 }
 
 impl<C: Contents> Reader<C> {
-    /// An error comes with its line.
+    /// An error comes with the line that caused it.
     fn read(chunk: &[u8], tree_kind: TreeKind, release: impl Fn(&[u8])) -> Result<Self, (&[u8], anyhow::Error)> {
         let (traits, draft, names, ids) = Default::default();
         let mut reader = Self { tree_kind, traits, draft, names, ids };

@@ -240,7 +240,7 @@ pub struct Header {
     pub total: u64,
     /// How often the function was entered.
     pub head: u64,
-    /// Of the control-flow graph, in probe profiles; else 0.
+    /// The checksum of the control-flow graph in a profile by probe, and 0 in one by line.
     pub checksum: u64,
     pub attributes: Attributes,
 }
@@ -254,7 +254,7 @@ impl Attributes {
     pub const SHOULD_INLINE: Self = Self(2);
     /// These counts are in the function's top-level profile too. Among un-nested contexts it only asks for that.
     pub const COPIED_TO_BASE: Self = Self(4);
-    /// The same of a context that is about to be nested, for which no copy must be made. No file has it.
+    /// Marks a context as a copy until it is nested, so that nesting does not copy it again. No file has this bit.
     pub const IS_COPY: Self = Self(1 << 31);
 
     pub fn contains(self, other: Self) -> bool {

@@ -46,7 +46,7 @@ pub struct Thresholds {
     pub cold: u64,
     /// The least count among the hottest records that hold a tenth of all counts.
     pub top: u64,
-    /// Of all records.
+    /// The sum of all records.
     pub sum: u64,
 }
 

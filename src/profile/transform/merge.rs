@@ -15,14 +15,14 @@ use crate::profile::{Entry, Frame, Header, Losses, NameId, Names, Profile, Trait
 pub struct Conflict {
     /// Its symbol.
     pub name: String,
-    /// By descending counts.
+    /// Its versions, the hottest first.
     pub versions: Vec<Version>,
 }
 
 /// One control-flow graph of a function.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Version {
-    /// As its pseudo probes have it.
+    /// The checksum that its pseudo probes give.
     pub checksum: u64,
     /// The sum of its totals, weighted.
     pub counts: u64,

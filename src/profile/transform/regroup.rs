@@ -12,18 +12,18 @@ use serde::Serialize;
 use crate::collections::{Forest, Groups, NodeId, PREFETCH_BATCH, Rows, add_saturating, coalesce, prefetch};
 use crate::profile::{Body, Entry, Frame, Header, Item, Location, Names, Profile, Traits, TreeKind, settle};
 
-/// Counts that were left out of a profile, measured as the sum of the totals.
+/// What was left out of a profile. The amounts are sums of totals, since those decide what is dropped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Losses {
     /// Top-level profiles or contexts dropped as cold.
     pub trimmed_functions: u64,
-    /// The counts of those.
+    /// The sum of their totals.
     pub trimmed_counts: u64,
     /// Bodies dropped for a hotter version of their function, which has another checksum.
     pub checksum_conflicts: u64,
-    /// The counts of those.
+    /// The sum of their totals.
     pub conflicting_counts: u64,
-    /// The counts of functions such as `__tls_init`, whose name unrelated functions share.
+    /// The totals of functions such as `__tls_init`, whose name unrelated functions share.
     pub ambiguous_counts: u64,
 }
 

@@ -23,7 +23,7 @@ const DEVIATIONS: f64 = 2.0;
 /// With fewer counts than this, a profile says little of a branch, however they fall.
 const FEW_COUNTS: f64 = 16.0;
 
-/// In the order in which they are tried.
+/// Why the compiler had a branch or a block wrong. The causes are tried in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -66,7 +66,7 @@ impl Cause {
 pub(super) struct Diagnosis {
     /// By the positions of the function and of the branch in it.
     pub branches: HashMap<(usize, usize), Finding>,
-    /// As the cold blocks were given.
+    /// The cause for each group of cold blocks, in the order in which they were given.
     pub cold: Vec<Cause>,
 }
 

@@ -50,7 +50,7 @@ pub(super) fn find(functions: &[Function], has_profile: &[bool]) -> Vec<ColdBloc
 /// and a median is not misled by the blocks that the profile has wrong.
 pub(super) fn typical_ratio<'f>(counts: impl Iterator<Item = (f64, &'f Block)>) -> f64 {
     let known = counts.filter(|&(count, block)| count > 0.0 && block.runs > 0.0);
-    // The root keeps a few hot loops from deciding alone.
+    // Weighing by the square root keeps a few hot loops from deciding alone.
     quantile(known.map(|(count, block)| (count / block.runs, block.runs.sqrt())), 0.5)
 }
 

@@ -9,7 +9,7 @@ use crate::report::common::code::{address, function_name};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Place {
-    /// The one whose code it lies in.
+    /// The function whose machine code it lies in.
     pub function: String,
     pub address: String,
     /// `FILE:LINE` of the innermost frame that has a line.
@@ -18,7 +18,7 @@ pub struct Place {
     pub frames: Vec<SourceFrame>,
 }
 
-/// A place that is wanted.
+/// An address whose place in the source is to be looked up.
 pub(super) struct Site {
     entry: CodeAddress,
     address: CodeAddress,

@@ -25,7 +25,7 @@ fn without_abi_tags(name: &str) -> String {
     parts.next().into_iter().chain(parts.map(|part| part.split_once(']').map_or(part, |(_, rest)| rest))).collect()
 }
 
-/// Those within the parameters stay.
+/// Removes the template arguments of the name, but not those within its parameters.
 fn without_template_arguments(name: &str) -> String {
     let mut kept = String::new();
     for run in with_levels(name).chunk_by(|a, b| a.1 > 0 && b.1 > 0) {

@@ -44,7 +44,7 @@ struct Pair {
 }
 
 impl Overlap {
-    /// Both sides have one layout, and some counts.
+    /// Both sides must have the same kind of tree, and some counts.
     pub(super) fn of(sides: [&Side<'_>; 2], names: &Names) -> Self {
         let pairs = pairs(sides, names);
         // llvm-profdata counts copies like all else.

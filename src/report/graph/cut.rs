@@ -17,7 +17,7 @@ pub(super) struct Edge {
 }
 
 pub(super) struct Cut {
-    /// In their first order.
+    /// The vertices that were kept, in their original order.
     pub vertices: Vec<usize>,
     pub links: Vec<Link>,
 }
@@ -29,7 +29,7 @@ pub(super) struct Link {
     pub to: usize,
     /// The path's last edge.
     pub edge: usize,
-    /// That of its lightest edge.
+    /// The weight of its lightest edge.
     pub weight: u64,
     /// The number of vertices on the way.
     pub through: usize,

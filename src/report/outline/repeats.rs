@@ -38,7 +38,7 @@ pub(super) struct Repeat {
 /// The first `length` symbols of the suffixes from `first` to before `end`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
-    /// An upper bound.
+    /// The most bytes that it can save.
     saving: i64,
     length: u32,
     first: Reverse<u32>,

@@ -10,7 +10,7 @@ use crate::profile::{Footprint, NameId, Thresholds, TreeKind};
 
 pub struct Sums {
     pub hotness: [Cost; 4],
-    /// The first is of depth 1.
+    /// By depth, starting with the top-level profiles.
     pub depths: Vec<Cost>,
     pub names: Vec<NameSums>,
 }
