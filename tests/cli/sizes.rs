@@ -59,9 +59,12 @@ fn adds_up(build: &str, command: String) {
     let totals = text.lines().filter(|line| !line.starts_with(' ')).map(|line| line.rsplit(':').nth(1).unwrap());
     let totals: u64 = totals.map(|total| total.parse::<u64>().unwrap()).sum();
     // Its totals include the copies.
-    let ours = case.run("profgen merge p.prof --format text -o -");
-    let mut attributes = ours.lines().filter_map(|line| line.trim().strip_prefix("!Attributes: "));
-    let has_copies = report["nested"] == true && attributes.any(|bits| bits.parse::<u32>().unwrap() & 4 != 0);
+    let (profile, _) = profgen::profile::decode(&case.read("p.prof")).unwrap();
+    let (mut pending, mut has_copies) = (profile.functions().collect::<Vec<_>>(), false);
+    while let Some(function) = pending.pop() {
+        has_copies |= function.is_copy();
+        pending.extend(function.inlinees().map(|(_, inlinee)| inlinee));
+    }
     assert!(if has_copies { samples < totals } else { samples == totals }, "{samples} of {totals}");
     let listing = case.run("llvm-profdata-22 show --sample p.prof");
     assert_eq!(report["context_count"], listing.matches(" sampled lines").count());
