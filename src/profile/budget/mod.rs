@@ -21,7 +21,7 @@ use serde::Serialize;
 use super::format::{Sections, encode, encode_with_summary};
 use super::summary::Summary;
 use super::{Format, Profile, WriteOptions};
-use crate::error::ProfileError;
+use crate::error::{self, ProfileError};
 use ranking::{Ranking, Selection};
 
 /// The search ends once this share of the budget is used.
@@ -76,8 +76,10 @@ pub struct Fit {
 }
 
 /// The contents of a profile file of at most `budget.max_bytes`. What `options` ask for is always done.
-pub fn fit(profile: &Profile, budget: Budget, options: &WriteOptions) -> Result<(Vec<u8>, Fit)> {
-    ensure!(!profile.traits.for_gcc && !matches!(options.format, Format::Gcc(_)), ProfileError::BudgetForGcc);
+pub fn fit(profile: &Profile, budget: Budget, options: &WriteOptions) -> error::Result<(Vec<u8>, Fit)> {
+    if profile.traits.for_gcc || matches!(options.format, Format::Gcc(_)) {
+        return Err(ProfileError::BudgetForGcc.into());
+    }
     // The compiler takes its hot and cold thresholds from the summary. That of the whole profile keeps them in place.
     let summary = options.uncut_summary.unwrap_or_else(|| Summary::of(profile, options.summary_per_context));
     let fit = Fit { max_bytes: budget.max_bytes, counts_kept: 1.0, ..Fit::default() };

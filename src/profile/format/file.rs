@@ -9,7 +9,7 @@ use super::draft::assemble;
 use super::text_reader::BYTE_ORDER_MARK;
 use super::{Format, Section, parse};
 use crate::demangle::demangle;
-use crate::error::ProfileError;
+use crate::error::{self, ProfileError};
 use crate::profile::summary::Summary;
 use crate::profile::{Losses, Profile};
 use crate::storage::Storage;
@@ -44,12 +44,12 @@ pub struct ProfileFile {
 impl ProfileFile {
     /// Reads a file, a pipe or `-` in any format. Text repeats each context's callers and runs to gigabytes, so only a
     /// little of a file is resident at a time.
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path) -> error::Result<Self> {
         let storage = Storage::default();
         let read = || Self::parse(path, storage.read_argument(path)?, |piece| storage.release(piece));
         let file = read();
         storage.require_unchanged()?;
-        file.with_context(|| format!("cannot read the profile {}", path.display()))
+        Ok(file.with_context(|| format!("cannot read the profile {}", path.display()))?)
     }
 
     /// Like [`Self::read`], for a profile that will be written again. It refuses what the compiler would.
