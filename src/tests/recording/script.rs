@@ -241,5 +241,5 @@ fn data_accesses_are_counted_by_place() {
     assert_eq!(counts, [(0x55010, 0, 1), (0x55010, 0x60008, 2)]);
 
     let error = with_file(MAP_APP.as_bytes(), |path| read_data_accesses(&path, None)).unwrap_err();
-    assert!(format!("{error:#}").contains("perf report -D"));
+    assert!(format!("{error:#}").contains("no PERF_RECORD_SAMPLE lines"));
 }
