@@ -39,7 +39,9 @@ pub fn unfold(binary: &mut Binary<'_>, input: &mut Input<'_>) -> Result<()> {
     if !unfolded.twins.is_empty() {
         let callers = Callers::new(&binary.code, &unfolded, counts);
         *cut = callers.unclear_calls();
-        input.counts = Counts::unite(vec![callers.rewrite(counts, cut)]);
+        // With deep stacks the counts are most of our memory, so the old ones are freed as soon as they are read.
+        let output = callers.rewrite(&std::mem::replace(&mut input.counts, Counts::unite(Vec::new())), cut);
+        input.counts = Counts::unite(vec![output.finish()]);
     }
     Ok(())
 }
@@ -175,11 +177,14 @@ impl<'c, 'a> Callers<'c, 'a> {
         }
     }
 
-    fn rewrite(&self, counts: &Counts, cut: &[CodeAddress]) -> RawCounts {
+    fn rewrite(&self, counts: &Counts, cut: &[CodeAddress]) -> Output {
         let mut out = Output::default();
+        out.tallies
+            .reserve(counts.stacks.nodes().map(|stack| counts.under(stack).len()).sum::<usize>() + counts.edges.len());
         let mut known = HashMap::default();
         let top = Frame { sampled: CodeAddress::OUTSIDE, call: None };
-        let mut stacks = vec![(NodeId::ROOT, top)];
+        let mut stacks = Vec::with_capacity(counts.stacks.node_count());
+        stacks.push((NodeId::ROOT, top));
         for stack in counts.stacks.nodes() {
             let ((parent, outer), sampled) = (stacks[counts.stacks.parent(stack).index()], counts.stacks.label(stack));
             let call = self.set_at(sampled).map_or(Some(sampled), |set| {
@@ -223,7 +228,7 @@ impl<'c, 'a> Callers<'c, 'a> {
                 }
             }
         }
-        out.finish()
+        out
     }
 
     fn add(&self, out: &mut Output, stack: Option<NodeId>, edge: Edge, way: Option<Way>, count: f64) {
