@@ -52,9 +52,9 @@ impl<'b, 'a> Distances<'b, 'a> {
         if from == to {
             return 0;
         }
-        let span = self.code.span_at(to);
+        let code = self.code;
         let lookahead = self.lookahead(from);
-        match (lookahead.to(to, span), lookahead.elsewhere) {
+        match (lookahead.to(to, || code.span_at(to)), lookahead.elsewhere) {
             (FAR, elsewhere @ ..FAR) => elsewhere + self.since_entry(to),
             (distance, _) => distance,
         }
@@ -63,7 +63,7 @@ impl<'b, 'a> Distances<'b, 'a> {
     /// The distance to `address` from the start of its function.
     pub fn since_entry(&mut self, address: CodeAddress) -> Distance {
         let code = self.code;
-        code.span_at(address).map_or(0, |span| self.lookahead(code.span_range(span).start).to(address, Some(span)))
+        code.span_at(address).map_or(0, |span| self.lookahead(code.span_range(span).start).to(address, || Some(span)))
     }
 
     pub fn lookahead(&mut self, from: CodeAddress) -> &Lookahead {
@@ -72,9 +72,11 @@ impl<'b, 'a> Distances<'b, 'a> {
 }
 
 impl Lookahead {
-    fn to(&self, address: CodeAddress, span: Option<SpanId>) -> Distance {
+    fn to(&self, address: CodeAddress, span: impl FnOnce() -> Option<SpanId>) -> Distance {
         let straight = self.runs.iter().find(|(run, _)| run.contains(&address)).map_or(FAR, |run| run.1);
-        self.anywhere.filter(|anywhere| Some(anywhere.0) == span).map_or(straight, |anywhere| anywhere.1.min(straight))
+        self.anywhere
+            .filter(|anywhere| anywhere.1 < straight && Some(anywhere.0) == span())
+            .map_or(straight, |anywhere| anywhere.1)
     }
 
     /// Dijkstra's algorithm, over runs that end at a call or at a branch that is always taken.

@@ -23,12 +23,13 @@ pub enum FrameState {
 pub struct FramePointers<'b, 'a> {
     binary: &'b Binary<'a>,
     states: HashMap<CodeAddress, FrameState>,
+    may_skip: HashMap<CodeAddress, bool>,
     setters: HashMap<SpanId, Option<CodeAddress>>,
 }
 
 impl<'b, 'a> FramePointers<'b, 'a> {
     pub fn new(binary: &'b Binary<'a>) -> Self {
-        Self { binary, states: HashMap::default(), setters: HashMap::default() }
+        Self { binary, states: HashMap::default(), may_skip: HashMap::default(), setters: HashMap::default() }
     }
 
     pub fn state(&mut self, address: CodeAddress) -> FrameState {
@@ -57,10 +58,15 @@ impl<'b, 'a> FramePointers<'b, 'a> {
 
     /// Whether a walk that begins at `address` can miss the caller.
     pub fn may_skip_caller(&mut self, address: CodeAddress) -> bool {
+        if let Some(&known) = self.may_skip.get(&address) {
+            return known;
+        }
         let code = &self.binary.code;
-        code.span_at(address).is_none()
+        let may_skip = code.span_at(address).is_none()
             || is_at_edge_of_frame(code, address)
-            || self.state(address) != FrameState::Framed
+            || self.state(address) != FrameState::Framed;
+        self.may_skip.insert(address, may_skip);
+        may_skip
     }
 
     /// Whether `address` is where a function that keeps frame pointers has no frame, as in a loop that the compiler
