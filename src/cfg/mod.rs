@@ -16,7 +16,7 @@ use std::sync::Mutex;
 
 use foldhash::HashMap;
 
-use crate::binary::{Binary, CodeAddress, Image};
+use crate::binary::{Binary, Code, CodeAddress, Image};
 
 pub use tail_calls::{TailCallSearch, is_direct_tail_call};
 
@@ -120,6 +120,32 @@ impl Graph {
         let rest = &self.arcs[self.arcs.partition_point(|arc| arc.from < block)..];
         &rest[..rest.partition_point(|arc| arc.from == block)]
     }
+
+    /// The calls and tail calls in the blocks, in address order.
+    pub fn calls(&self, code: &Code<'_>) -> Vec<CallInstruction> {
+        let mut calls = Vec::new();
+        for &number in &self.by_address {
+            let block = self.blocks[number as usize];
+            for instruction in code.instructions_in(block.first..block.end).filter(|it| it.flow.can_branch()) {
+                let is_tail_call = instruction.address == block.last && block.exit == Exit::TailCall;
+                if is_tail_call || instruction.flow.is_call() {
+                    let target = instruction.flow.is_direct().then_some(instruction.target);
+                    calls.push(CallInstruction { address: instruction.address, block: number, target, is_tail_call });
+                }
+            }
+        }
+        calls
+    }
+}
+
+/// A call or a tail call.
+#[derive(Clone, Copy)]
+pub struct CallInstruction {
+    pub address: CodeAddress,
+    pub block: u32,
+    /// `None` if it is indirect.
+    pub target: Option<CodeAddress>,
+    pub is_tail_call: bool,
 }
 
 /// Instructions that run one after another. A call does not end a block, unless it never returns.

@@ -68,7 +68,7 @@ pub struct Options {
 
 impl Options {
     /// Of the profile that `counts` give.
-    pub(crate) fn tree_kind(&self, counts: &Counts) -> TreeKind {
+    pub(crate) fn tree_kind<Quantity>(&self, counts: &Counts<Quantity>) -> TreeKind {
         let wants_contexts = !self.ignore_stacks && !self.compiler_family.is_gcc();
         if counts.has_call_stacks() && wants_contexts { TreeKind::Contexts } else { TreeKind::Nested }
     }

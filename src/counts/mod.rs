@@ -24,7 +24,7 @@ use rayon::prelude::*;
 
 pub use attribution::code_match::counts_match_code;
 pub use data_access::{VtableLoad, vtable_loads};
-pub use model::{Accumulator, Counts, Edge, EdgeCount, RawCounts};
+pub use model::{Accumulator, Counts, Edge, EdgeCount, Measured, RawCounts, Time};
 pub use recursive_calls::cut_recursion;
 pub use stats::{Method, SampleStats, SkipReason};
 
@@ -46,6 +46,17 @@ pub struct CountOptions<'a> {
 pub struct BinaryCounts {
     pub counts: Accumulator,
     pub stats: SampleStats,
+}
+
+impl BinaryCounts {
+    /// The final sum, and the statistics of the samples behind it.
+    pub fn finish(self) -> (Measured, SampleStats) {
+        let measured = match self.stats.method == Some(Method::Timer) && self.stats.used > 0 {
+            true => Measured::Time(self.counts.finish()),
+            false => Measured::Executions(self.counts.finish().in_samples()),
+        };
+        (measured, self.stats)
+    }
 }
 
 /// Reads `sources` in one pass each, and adds what they hold for each binary to its total.

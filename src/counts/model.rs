@@ -1,5 +1,6 @@
 //! Counts: how often each range ran and each branch was taken, under each call stack.
 
+use std::marker::PhantomData;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
@@ -54,8 +55,31 @@ impl RawCounts {
     }
 }
 
-/// Counts in canonical order: equal sums are equal here, however they came about.
-pub struct Counts {
+/// Marks [`Counts`] that say how often code ran.
+pub enum Executions {}
+
+/// Marks [`Counts`] that say where timer samples fell. Each range is one instruction, and its count is the time or
+/// the events that passed there. Only [`crate::flow`] can turn them into executions.
+pub enum Time {}
+
+/// What the recordings of one binary measure.
+pub enum Measured {
+    Executions(Counts<Executions>),
+    Time(Counts<Time>),
+}
+
+impl Measured {
+    /// The first and last instruction of each range, and its count. Either kind of count tells which code is hot.
+    pub fn ranges(&self) -> Vec<(CodeAddress, CodeAddress, u64)> {
+        match self {
+            Self::Executions(counts) => counts.ranges().collect(),
+            Self::Time(counts) => counts.ranges().collect(),
+        }
+    }
+}
+
+/// Counts in a canonical order, so that the same sum looks the same however it was added up.
+pub struct Counts<Quantity = Executions> {
     pub stacks: Forest<CodeAddress>,
     /// The ranges and then the branches, sorted. Each was counted under some stack, though rounding may have made the
     /// count 0.
@@ -64,9 +88,10 @@ pub struct Counts {
     by_stack: Rows<(), EdgeCount>,
     pub(super) scale: Option<Scale>,
     flat: OnceLock<Vec<u64>>,
+    quantity: PhantomData<Quantity>,
 }
 
-impl Counts {
+impl<Quantity> Counts<Quantity> {
     pub fn unite(summands: Vec<RawCounts>) -> Self {
         let scale = summands.iter().filter_map(|raw| raw.scale).reduce(Scale::common);
         // A sample of unknown period weighs as much as one of the shortest.
@@ -110,7 +135,7 @@ impl Counts {
                 coalesce(row, 0, |counted| counted.edge, |sum, counted| add_saturating(&mut sum.count, counted.count));
             },
         );
-        Self { stacks, edges, by_stack, scale, flat: OnceLock::new() }
+        Self { stacks, edges, by_stack, scale, flat: OnceLock::new(), quantity: PhantomData }
     }
 
     /// What was counted under exactly this stack.
@@ -131,6 +156,22 @@ impl Counts {
                 self.under(stack).for_each(|counted| add_saturating(&mut counts[counted.edge as usize], counted.count));
             }
             counts
+        })
+    }
+
+    /// The first and last instruction of each range, and its count over all stacks, in address order.
+    pub fn ranges(&self) -> impl Iterator<Item = (CodeAddress, CodeAddress, u64)> {
+        self.edges.iter().zip(self.flat()).map_while(|(&edge, &count)| match edge {
+            Edge::Range { first, last } => Some((first, last, count)),
+            Edge::Branch { .. } => None,
+        })
+    }
+
+    /// The source and target of each branch, and its count over all stacks, in address order.
+    pub fn branches(&self) -> impl Iterator<Item = (CodeAddress, CodeAddress, u64)> {
+        self.edges.iter().zip(self.flat()).filter_map(|(&edge, &count)| match edge {
+            Edge::Branch { from, to } => Some((from, to, count)),
+            Edge::Range { .. } => None,
         })
     }
 
@@ -156,7 +197,9 @@ impl Counts {
         }
         RawCounts { edges: self.edges, ..raw }
     }
+}
 
+impl Counts<Executions> {
     /// Converts to samples of the shortest period.
     ///
     /// Most counts are small, and rounding each alone would bias their sums. So an edge's remainder is carried from one
@@ -199,19 +242,19 @@ impl Accumulator {
             if let [first, newer @ ..] = &group[..]
                 && newer.iter().map(size).sum::<usize>() > (2 * size(first)).max(1 << 20)
             {
-                *group = vec![Counts::unite(std::mem::take(group)).into_raw()];
+                *group = vec![Counts::<()>::unite(std::mem::take(group)).into_raw()];
             }
         }
         summands.into_iter().for_each(|raw| self.groups[usize::from(raw.scale.is_some())].push(raw));
     }
 
     /// The exact sum, in the unit of its scale.
-    pub fn finish(self) -> Counts {
+    pub fn finish<Quantity>(self) -> Counts<Quantity> {
         Counts::unite(self.groups.into_iter().flatten().collect())
     }
 
     /// The sums of unknown and of known periods, exactly, for adding more to later.
-    pub(super) fn into_groups(self) -> [Counts; 2] {
+    pub(super) fn into_groups(self) -> [Counts<()>; 2] {
         self.groups.map(Counts::unite)
     }
 }

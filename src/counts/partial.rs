@@ -54,7 +54,7 @@ pub fn encode(binaries: &[Binary<'_>], totals: Vec<BinaryCounts>) -> Result<Vec<
     Ok(encoder.finish()?)
 }
 
-fn encode_counts(binary: &Binary<'_>, counts: &Counts) -> Result<Vec<u8>> {
+fn encode_counts(binary: &Binary<'_>, counts: &Counts<()>) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut put = |number: u64| leb128::write::unsigned(&mut bytes, number).map(drop);
     let address = |code| {
@@ -153,7 +153,7 @@ fn decode_counts(mut bytes: Bytes<'_>, binary: &Binary<'_>) -> Result<RawCounts>
         let mut edge = 0u64;
         for _ in 0..number(&mut bytes)? {
             edge = edge.saturating_add(number(&mut bytes)?);
-            ensure!(edge < raw.edges.len() as u64, "a tally has no edge");
+            ensure!(edge < raw.edges.len() as u64, "a count has no edge");
             edge_counts.push(EdgeCount { edge: edge as u32, count: number(&mut bytes)? });
         }
         raw.by_stack.push(edge_counts.drain(..));

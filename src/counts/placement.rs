@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use crate::binary::{AddressMap, Binary, CodeAddress, Kind, Segment};
 use crate::recording::{Mapping, Object, ObjectKind, RuntimeAddress};
 
-/// Those of x86-64 and AArch64.
+/// The page sizes that x86-64 and AArch64 systems use.
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 
 /// What the binary can be recognized by.
@@ -26,7 +26,7 @@ pub struct Identity<'b, 'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FileMatch {
     SameBuild,
-    /// Only the name or the address says so, and the code must bear it out.
+    /// Only the file name or the address suggests it, so the samples must be checked against the code.
     Plausible,
     OtherBuild,
     Unrelated,
@@ -52,7 +52,7 @@ impl Window {
 /// Where a process has one file that is, or may be, the binary.
 pub struct Placement {
     pub object: Arc<Object>,
-    /// Whether the build id vouches for it.
+    /// Whether its build id is the binary's.
     pub is_verified: bool,
     pub windows: Vec<Window>,
 }
@@ -113,7 +113,7 @@ impl<'b, 'a> Identity<'b, 'a> {
         if named.is_empty() { self.unnamed_placement(space).into_iter().collect() } else { named }
     }
 
-    /// Those that a build id or a file name tells of.
+    /// The placements of the mappings whose build id or file name is the binary's.
     pub fn named_placements(&self, space: &[&Mapping]) -> Vec<Placement> {
         let mut by_object: Vec<(Option<Arc<Object>>, Vec<&Mapping>)> = Vec::new();
         for &mapping in space {
@@ -147,7 +147,7 @@ impl<'b, 'a> Identity<'b, 'a> {
     /// For when no mapping names the binary: script text without mmap lines, or text that was all moved to
     /// anonymous memory before recording began.
     fn unnamed_placement(&self, space: &[&Mapping]) -> Option<Placement> {
-        // Beside another program or build, anonymous code is a JIT's.
+        // If the process has mapped another program or build, its anonymous code is a JIT compiler's.
         let runs_other_program = |mapping: &&Mapping| {
             mapping.object.is_program() || self.match_file(&mapping.object) == FileMatch::OtherBuild
         };
@@ -182,8 +182,8 @@ impl<'b, 'a> Identity<'b, 'a> {
             if is_explained[mapping] {
                 continue;
             }
-            // Small segments share a page of the file, so one mapping can fit several. Take the reading that
-            // explains most mappings, then most bytes.
+            // Small segments share a page of the file, so one mapping can match several. Choose the load address that
+            // explains the most mappings, and then the most bytes.
             let agreeing = |bias: u64| by_bias[&bias].iter().copied().filter(|&(other, _)| !is_explained[other]);
             let support = |&bias: &u64| {
                 agreeing(bias).fold((0, 0u64), |(count, sum), (_, bytes)| (count + 1, sum.saturating_add(bytes)))
@@ -268,7 +268,7 @@ fn movable_biases<'s>(segments: impl Iterator<Item = &'s Segment> + Clone, mappi
         Some((running.wrapping_sub(segment.address), bytes))
     };
     let is_explained = segments.clone().any(holds_mapping);
-    // Of equally good readings, the last is taken.
+    // If several load addresses are equally good, the last is chosen.
     segments.clone().filter(|_| !is_explained).filter_map(by_length).chain(segments.filter_map(by_offset)).collect()
 }
 

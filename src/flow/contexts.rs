@@ -7,7 +7,7 @@ use super::function::Function;
 use super::samples::Samples;
 use crate::binary::{Code, CodeAddress};
 use crate::collections::{ForestBuilder, NodeId, coalesce};
-use crate::counts::{Counts, Edge};
+use crate::counts::{Counts, Edge, Time};
 use crate::demangle::is_rust;
 
 /// A context with fewer samples than this is merged into the empty context.
@@ -44,7 +44,7 @@ pub(super) struct Contexts {
 }
 
 impl Contexts {
-    pub fn new(time: &Counts, samples: &Samples) -> Self {
+    pub fn new(time: &Counts<Time>, samples: &Samples) -> Self {
         let events = |stack| time.under(NodeId::new(stack)).map(|counted| counted.count as f64).sum::<f64>();
         let mut under: Vec<_> =
             (0..time.stacks.node_count()).map(|stack| events(stack) / samples.mean_period).collect();

@@ -6,7 +6,7 @@ use super::observation::{Clock, Observation, observe};
 use super::samples::FunctionSamples;
 use super::taken_branches;
 use crate::binary::{Code, CodeAddress};
-use crate::cfg::{Exit, Graph, Graphs};
+use crate::cfg::{CallInstruction, Graph, Graphs};
 
 /// The number of solver steps for the first estimate, and after each exchange with callers and callees.
 const FIRST_STEPS: usize = 8;
@@ -60,18 +60,12 @@ impl<'s> Function<'s> {
         }
         let mut network = Network::new(&graph, sampled, !sampled.branches.is_empty());
 
-        let (mut observations, mut sites) = (observe(code, &graph, sampled, clock), Vec::new());
-        for (number, block) in (0..).zip(&graph.blocks) {
-            for instruction in code.instructions_in(block.first..block.end).filter(|it| it.flow.can_branch()) {
-                let is_tail_call = instruction.address == block.last && block.exit == Exit::TailCall;
-                if is_tail_call || instruction.flow.is_call() {
-                    let edge = network.exits[number as usize].filter(|_| is_tail_call).unwrap_or(number);
-                    let target = instruction.flow.is_direct().then_some(instruction.target);
-                    sites.push(Site { address: instruction.address, block: number, edge, target, is_tail_call });
-                }
-            }
-        }
-        sites.sort_unstable_by_key(|site| site.address);
+        let mut observations = observe(code, &graph, sampled, clock);
+        let site = |CallInstruction { address, block, target, is_tail_call }| {
+            let edge = network.exits[block as usize].filter(|_| is_tail_call).unwrap_or(block);
+            Site { address, block, edge, target, is_tail_call }
+        };
+        let sites = graph.calls(code).into_iter().map(site).collect();
         let mut blocks = vec![Evidence::default(); graph.blocks.len()];
         for &Observation { edge, samples, exposure, .. } in &observations {
             blocks[edge as usize] += Evidence { samples, exposure };
@@ -106,6 +100,11 @@ impl<'s> Function<'s> {
     /// How often it was called.
     pub fn entries(&self) -> f64 {
         self.counts[self.entry_edge() as usize]
+    }
+
+    /// The count of each arc of the graph, or `None` if the graph was too tangled to solve.
+    pub fn arc_counts(&self) -> Option<Vec<f64>> {
+        self.circulation.as_ref().map(|_| self.network.arc_flows(&self.graph, &self.counts))
     }
 
     /// The weight of the evidence depends on the counts, so it is computed again before each step.

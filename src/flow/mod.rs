@@ -26,9 +26,11 @@ mod taken_branches;
 
 use rayon::prelude::*;
 
+pub use output::FunctionFlow;
+
 use crate::binary::Binary;
 use crate::cfg::Graphs;
-use crate::counts::{Counts, SampleStats};
+use crate::counts::{Counts, SampleStats, Time};
 use crate::recording::EventKind;
 use call_graph::CallGraph;
 use contexts::Contexts;
@@ -45,17 +47,21 @@ pub struct Options {
     pub keep_contexts: Option<bool>,
     /// Give a count to the unknown blocks of sampled functions, for a compiler that takes a missing count for 0.
     pub estimate_unknown: bool,
+    /// Whether to fill in [`Inferred::flows`], which a sample profile does not need.
+    pub keep_flows: bool,
 }
 
 pub struct Inferred {
     /// Code that lies in no range is unknown. Code that is shown to be cold has a range, perhaps with the count 0.
     pub counts: Counts,
+    /// The graph of each sampled function with its counts, in the order of the entries.
+    pub flows: Vec<FunctionFlow>,
     /// How many times as many samples a good profile needs, if there are too few.
     pub shortfall: Option<f64>,
 }
 
 /// Infers how often code ran from the `time` that timer samples show at each instruction.
-pub fn infer(binary: &Binary<'_>, time: &Counts, stats: &SampleStats, options: Options) -> Inferred {
+pub fn infer(binary: &Binary<'_>, time: &Counts<Time>, stats: &SampleStats, options: Options) -> Inferred {
     let graphs = Graphs::new(binary);
     let samples = Samples::new(&graphs, time, stats.used);
     let is_precise = stats.precise > stats.used / 2;
@@ -79,5 +85,10 @@ pub fn infer(binary: &Binary<'_>, time: &Counts, stats: &SampleStats, options: O
     let keep_contexts = options.keep_contexts.unwrap_or_else(|| contexts::are_worthwhile(&binary.code, &samples));
     let contexts = keep_contexts.then(|| Contexts::new(time, &samples));
     let counts = output::counts(&functions, &call_graph, contexts, options.estimate_unknown);
-    Inferred { counts, shortfall: sufficiency::shortfall(&functions, stats.used) }
+    let shortfall = sufficiency::shortfall(&functions, stats.used);
+    let flows = match options.keep_flows {
+        true => functions.into_par_iter().map(|function| output::flow_of(function, options.estimate_unknown)).collect(),
+        false => Vec::new(),
+    };
+    Inferred { counts, flows, shortfall }
 }

@@ -30,6 +30,8 @@ pub(super) struct Network {
     pub exits: Vec<Option<u32>>,
     /// By block: the edges that leave it.
     departures: Vec<Range<usize>>,
+    /// The edges that leave each hub, which is a node that the jumps with the same targets all lead to.
+    hub_edges: Vec<Range<usize>>,
 }
 
 /// The reasons to prefer one edge of a choice.
@@ -59,13 +61,13 @@ impl Network {
         let mut options = Vec::new();
         for ((number, block), leaves) in (0..).zip(&graph.blocks).zip(ways_out(graph)) {
             let arcs = graph.arcs_from(number);
-            let is_table = |arc: &&Arc| matches!(arc.kind, ArcKind::Table | ArcKind::Guessed);
-            let is_shared = arcs.iter().filter(is_table).count() > MAX_UNSHARED_TARGETS;
+            let is_shared = shares_table_arcs(arcs);
             if is_shared {
                 let targets = arcs.iter().filter(is_table);
                 let hub = *hubs.entry(targets.clone().map(|arc| arc.to).collect()).or_insert_with(|| {
                     let hub = network.node_count as u32;
                     network.node_count += 1;
+                    network.hub_edges.push(network.ends.len()..network.ends.len() + targets.clone().count());
                     network.add_choice(
                         hub,
                         targets.map(|arc| (arrival(arc.to), Preference { prior: prior(arc), votes: 0.0 })),
@@ -102,6 +104,28 @@ impl Network {
         self.exits.len() as u32
     }
 
+    /// The flow of each arc of `graph`, given the `flows` of the edges. Jumps that share a hub divide their flow among
+    /// the targets in the same proportions.
+    pub fn arc_flows(&self, graph: &Graph, flows: &[f64]) -> Vec<f64> {
+        let first_hub = self.node_count - self.hub_edges.len();
+        let mut arc_flows = Vec::with_capacity(graph.arcs.len());
+        for (block, edges) in (0..).zip(&self.departures) {
+            // A block's edges are in the order of its arcs, after the edge to its hub.
+            let (arcs, mut own_edges) = (graph.arcs_from(block), edges.clone());
+            let (mut shared_edges, mut share) = (0..0, 0.0);
+            if shares_table_arcs(arcs) {
+                shared_edges = self.hub_edges[self.ends[edges.start][1] as usize - first_hub].clone();
+                share = flows[edges.start] / flows[shared_edges.clone()].iter().sum::<f64>();
+                own_edges.start += 1;
+            }
+            for arc in arcs {
+                let shared = is_table(&arc).then(|| shared_edges.next()).flatten().map(|edge| share * flows[edge]);
+                arc_flows.extend(shared.or_else(|| own_edges.next().map(|edge| flows[edge])));
+            }
+        }
+        arc_flows
+    }
+
     /// Takes back the votes on the ways out of `block`, and returns the edge to the block `target`, or else its exit.
     pub fn remove_votes(&mut self, block: u32, target: Option<u32>) -> Option<u32> {
         let mut edges = self.departures[block as usize].clone();
@@ -122,6 +146,15 @@ impl Network {
             self.choices.push(first..self.ends.len());
         }
     }
+}
+
+fn is_table(arc: &&Arc) -> bool {
+    matches!(arc.kind, ArcKind::Table | ArcKind::Guessed)
+}
+
+/// Whether the table arcs among a block's `arcs` go through a hub.
+fn shares_table_arcs(arcs: &[Arc]) -> bool {
+    arcs.iter().filter(is_table).count() > MAX_UNSHARED_TARGETS
 }
 
 /// By block: whether flow may leave the function there. An endless loop gets a way out, as the process finds one.

@@ -7,6 +7,7 @@ use super::contexts::{Contexts, Estimate};
 use super::function::{Function, Site};
 use super::live::live_blocks;
 use crate::binary::CodeAddress;
+use crate::cfg::Graph;
 use crate::collections::{ForestBuilder, Groups, NodeId};
 use crate::counts::{Counts, Edge, EdgeCount, RawCounts};
 
@@ -51,6 +52,28 @@ pub(super) fn counts(
     let stacks = contexts.map_or(stacks, |contexts| contexts.stacks);
     let by_stack = Groups::collect(stacks.node_count(), edge_counts.iter().copied());
     Counts::unite(vec![RawCounts { stacks, edges, by_stack, scale: None }])
+}
+
+/// The estimates for one function, on the same scale as [`counts`]. A count of `None` is unknown.
+pub struct FunctionFlow {
+    pub entry: CodeAddress,
+    pub graph: Graph,
+    pub blocks: Vec<Option<u64>>,
+    /// An arc is known if the blocks at both its ends are.
+    pub arcs: Vec<Option<u64>>,
+    /// In the order of [`Graph::calls`].
+    pub calls: Vec<Option<u64>>,
+}
+
+pub(super) fn flow_of(function: Function<'_>, estimate_unknown: bool) -> FunctionFlow {
+    let (blocks, arc_counts) = (block_counts(&function, estimate_unknown), function.arc_counts());
+    let arcs = function.graph.arcs.iter().enumerate().map(|(number, arc)| {
+        let limit = blocks[arc.from as usize]?.min(blocks[arc.to as usize]?);
+        Some(rounded(arc_counts.as_ref()?[number]).min(limit))
+    });
+    let call = |site: &Site| blocks[site.block as usize].map(|_| rounded(function.counts[site.edge as usize]));
+    let (arcs, calls) = (arcs.collect(), function.sites.iter().map(call).collect());
+    FunctionFlow { entry: function.sampled.entry, graph: function.graph, blocks, arcs, calls }
 }
 
 fn rounded(count: f64) -> u64 {

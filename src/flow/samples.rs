@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use crate::binary::CodeAddress;
 use crate::cfg::Graphs;
 use crate::collections::{NodeId, coalesce};
-use crate::counts::{Counts, Edge};
+use crate::counts::{Counts, Edge, Time};
 
 pub(super) struct Samples {
     /// The functions that were sampled or on a call stack, in address order.
@@ -33,7 +33,7 @@ pub(super) struct FunctionSamples {
 }
 
 impl Samples {
-    pub fn new(graphs: &Graphs<'_, '_>, time: &Counts, sample_count: u64) -> Self {
+    pub fn new(graphs: &Graphs<'_, '_>, time: &Counts<Time>, sample_count: u64) -> Self {
         let stacks = || (0..time.stacks.node_count()).map(NodeId::new);
         let mut edge_events = vec![0.0; time.edges.len()];
         for counted in stacks().flat_map(|stack| time.under(stack)) {

@@ -6,7 +6,7 @@ use super::{CompilerFamily, Run};
 use crate::binary::Binary;
 use crate::compiler::gcc::GcovVersion;
 use crate::compiler::{Compiler, Compilers};
-use crate::counts::{Counts, Edge};
+use crate::counts::Measured;
 use crate::error::JobError;
 
 impl Run<'_> {
@@ -14,7 +14,7 @@ impl Run<'_> {
     pub(super) fn choose_compiler_families(
         &mut self,
         wanted: CompilerFamily,
-        counts: &[Counts],
+        counts: &[Measured],
     ) -> Result<Vec<CompilerFamily>> {
         let job = self.job;
         // Only LLVM's formats hold vtable counts.
@@ -37,11 +37,9 @@ impl Run<'_> {
 }
 
 /// Returns the compilers that built the sampled code, each weighted by the bytes of its code that were executed.
-fn compilers(binary: &Binary<'_>, counts: &Counts) -> Vec<(Compiler, f64)> {
-    let ranges = counts.edges.iter().zip(counts.flat()).map_while(|(&edge, &count)| match edge {
-        Edge::Range { first, last } => Some((first, count as f64 * f64::from(last.0 - first.0 + 1))),
-        Edge::Branch { .. } => None,
-    });
+fn compilers(binary: &Binary<'_>, counts: &Measured) -> Vec<(Compiler, f64)> {
+    let ranges = counts.ranges().into_iter();
+    let ranges = ranges.map(|(first, last, count)| (first, count as f64 * f64::from(last.0 - first.0 + 1)));
     let (addresses, weights): (Vec<_>, Vec<_>) = ranges.unzip();
     // Debug info that cannot be read is reported later, by the stage that needs it.
     let found = binary.compilers_if_gcc(&addresses, &weights).ok().flatten();

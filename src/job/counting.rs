@@ -1,11 +1,11 @@
-//! The second stage: turns the tallies of samples into how often each binary's code ran.
+//! The second stage: turns the counted samples into how often each binary's code ran.
 
 use anyhow::Result;
 
 use super::reading::Tallies;
 use super::{CompilerFamily, ContextOptions, Run};
 use crate::context::{Input, Stacks};
-use crate::counts::{self, BinaryCounts, Counts, Method, SampleStats};
+use crate::counts::{self, BinaryCounts, Measured, SampleStats};
 use crate::flow;
 use crate::profile::TreeKind;
 
@@ -24,12 +24,8 @@ impl<'a> Run<'a> {
     /// Returns an entry for each binary that has counts.
     pub(super) fn count(&mut self, tallies: Tallies<'a>, family: CompilerFamily) -> Result<Vec<Counted<'a>>> {
         let Tallies { totals, has_counts, mut stacks, .. } = tallies;
-        let finish = |BinaryCounts { counts, stats }| {
-            let sum = counts.finish();
-            (if needs_inference(&stats) { sum } else { sum.in_samples() }, stats)
-        };
         let (sums, stats): (Vec<_>, Vec<_>) =
-            self.phases.time("merge counts", || totals.into_iter().map(finish).unzip());
+            self.phases.time("merge counts", || totals.into_iter().map(BinaryCounts::finish).unzip());
         let families = self.choose_compiler_families(family, &sums)?;
         let mut counted = Vec::new();
         for (index, counts) in sums.into_iter().enumerate().filter(|&(index, _)| has_counts[index]) {
@@ -42,7 +38,7 @@ impl<'a> Run<'a> {
     fn count_binary(
         &mut self,
         index: usize,
-        mut counts: Counts,
+        measured: Measured,
         stats: &SampleStats,
         stacks: Stacks<'a>,
         options: ContextOptions,
@@ -50,20 +46,20 @@ impl<'a> Run<'a> {
         let (job, binary) = (self.job, &self.binaries[index]);
         let read_loads = |trace| self.phases.time("merge counts", || counts::vtable_loads(binary, trace, job.pid));
         let vtable_loads = job.data_access_trace.as_deref().map(read_loads).transpose()?.unwrap_or_default();
-        let (is_inferred, mut shortfall) = (needs_inference(stats), None);
-        if is_inferred {
-            let has_stacks = options.tree_kind(&counts) == TreeKind::Contexts;
-            let keep_contexts = if has_stacks { job.timer_contexts } else { Some(false) };
-            let options = flow::Options { keep_contexts, estimate_unknown: options.compiler_family.is_gcc() };
-            let inferred = self.phases.time("infer counts", || flow::infer(binary, &counts, stats, options));
-            (counts, shortfall) = (inferred.counts, inferred.shortfall);
-        }
+        let (counts, is_inferred, shortfall) = match measured {
+            Measured::Executions(counts) => (counts, false, None),
+            Measured::Time(time) => {
+                let has_stacks = options.tree_kind(&time) == TreeKind::Contexts;
+                let options = flow::Options {
+                    keep_contexts: if has_stacks { job.timer_contexts } else { Some(false) },
+                    estimate_unknown: options.compiler_family.is_gcc(),
+                    keep_flows: false,
+                };
+                let inferred = self.phases.time("infer counts", || flow::infer(binary, &time, stats, options));
+                (inferred.counts, true, inferred.shortfall)
+            }
+        };
         let input = Input { counts, has_unknown_code: is_inferred, stacks, vtable_loads };
         Ok(Counted { index, input, options, shortfall })
     }
-}
-
-/// Timer samples measure time, whereas the tallies of branch records are execution counts already.
-fn needs_inference(stats: &SampleStats) -> bool {
-    stats.method == Some(Method::Timer) && stats.used > 0
 }

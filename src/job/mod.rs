@@ -9,6 +9,7 @@ mod checks;
 mod compiler_families;
 mod counting;
 mod inputs;
+mod machine;
 mod merging;
 mod options;
 mod phases;
@@ -25,6 +26,7 @@ use anyhow::Result;
 
 use self::counting::Counted;
 use self::inputs::{Addresses, Inputs};
+pub(crate) use self::machine::with_machine_profile;
 pub use self::options::{Job, SymbolList};
 use self::phases::Phases;
 pub use self::phases::{Observer, Phase};
@@ -34,9 +36,9 @@ use self::symbolizing::Raw;
 use crate::binary::Binary;
 pub use crate::binary::DebugOptions;
 pub use crate::compiler::{Compiler, Compilers, Rebuild};
+use crate::context::unsymbolized;
 pub use crate::context::unsymbolized::Base as AddressBase;
 pub use crate::context::{CompilerFamily, Coverage, Gap, Options as ContextOptions};
-use crate::context::{Input, unsymbolized};
 use crate::counts::partial;
 pub use crate::counts::{Method, SampleStats, SkipReason};
 use crate::error::{self, JobError};
@@ -116,15 +118,6 @@ pub fn save_unsymbolized(job: &Job, observer: Observer<'_>) -> error::Result<(Ve
     let text =
         run.phases.time("encode", || unsymbolized::encode(&run.binaries[0], &input, &options, job.address_base))?;
     Ok((text, run.finish(report)?))
-}
-
-/// Opens the job's only binary, and counts how often its code ran.
-pub(crate) fn execution_counts<'a>(job: &'a Job, storage: &'a Storage) -> Result<(Binary<'a>, Input<'a>)> {
-    let addresses = Inputs::of(job)?.addresses()?;
-    let mut run = Run::start(job, &job.debug, storage, Observer::default())?;
-    let (tallies, _) = run.read(addresses)?;
-    let counted = run.count(tallies, job.context.compiler_family.or_llvm())?.remove(0);
-    Ok((run.binaries.remove(0), counted.input))
 }
 
 /// What all stages of a job share.

@@ -3,139 +3,104 @@
 use anyhow::{Result, anyhow, bail};
 use foldhash::HashMap;
 
-use crate::binary::{Binary, CodeAddress};
+use crate::binary::{Binary, Code, CodeAddress};
 use crate::cfg::{Block, Graph, Graphs};
 use crate::collections::Groups;
-use crate::context::{self, Bound, Bounds, Input};
-use crate::counts::Edge;
+use crate::context::{self, Bound, Bounds};
 use crate::error::{JobError, ReportError};
 use crate::job::{self, Job};
+use crate::machine::{Count, FunctionProfile, MachineProfile};
 use crate::profile::ProfileFile;
 use crate::storage::Storage;
 
 /// Sampling gives blocks that ran equally often counts that differ by this much.
 const MIN_SHARE_OF_RECORD: f64 = 0.75;
 
+/// The counts that `graph` and `outline` show. Both take either recordings or a sample profile.
 pub struct Heat<'b, 'a> {
     pub(super) binary: &'b Binary<'a>,
-    pub(super) graphs: Graphs<'b, 'a>,
-    /// Sorted: each function with counts, and the addresses in it that are known to have run.
-    seen: Vec<(CodeAddress, CodeAddress)>,
-    source: Source,
+    pub(super) graphs: &'b Graphs<'b, 'a>,
+    source: Source<'b, 'a>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum BlockCount {
-    Known(u64),
-    AtMost(u64),
-    Unknown,
+enum Source<'b, 'a> {
+    Recordings(&'b MachineProfile<'b, 'a>),
+    Profile(ProfileBounds),
 }
 
-impl BlockCount {
-    pub fn known(self) -> Option<u64> {
-        if let Self::Known(count) = self { Some(count) } else { None }
-    }
-
-    pub fn at_most(self) -> Option<u64> {
-        if let Self::Known(count) | Self::AtMost(count) = self { Some(count) } else { None }
-    }
+/// What the records of a sample profile say about the machine code.
+struct ProfileBounds {
+    /// The start of each piece of code that has samples, after the entry of its function. The pairs are sorted.
+    sampled: Vec<(CodeAddress, CodeAddress)>,
+    points: Vec<Bound>,
+    /// The sorted starts of the functions that would be in the profile if they had run.
+    described: Vec<CodeAddress>,
 }
 
-enum Source {
-    /// From each address up to the next, the count; `None` where it is unknown.
-    Counts(Vec<(CodeAddress, Option<u64>)>),
-    Profile {
-        points: Vec<Bound>,
-        /// The sorted starts of the functions that would be in the profile if they had run.
-        described: Vec<CodeAddress>,
-    },
-}
-
-impl<'b, 'a> Heat<'b, 'a> {
+impl Heat<'_, '_> {
     /// Makes a `report` on the one binary of `job`, by its sample profile or else by its recordings.
     pub fn with<T>(job: &Job, report: impl FnOnce(&Heat<'_, '_>) -> Result<T>) -> Result<T> {
         let [binary] = &job.binaries[..] else {
             bail!(JobError::NeedsOneBinary { result: "a report on execution counts" })
         };
-        let storage = Storage::default();
-        let result = if let Some(path) = &job.sample_profile {
-            let file = ProfileFile::read(path)?;
-            let opened = Binary::open(&storage, binary, &job.debug, job.is_kernel)?;
-            report(&Heat::of_profile(&opened, &file).map_err(|error| {
-                anyhow!(ReportError::ProfileOfOtherBinary {
-                    profile: path.into(),
-                    binary: binary.into(),
-                    detail: format!("{error:#}")
-                })
-            })?)
-        } else {
-            let (binary, counts) = job::execution_counts(job, &storage)?;
-            report(&Heat::of_counts(&binary, &counts))
+        let Some(path) = &job.sample_profile else {
+            return job::with_machine_profile(job, |machine| {
+                report(&Heat { binary: machine.binary, graphs: &machine.graphs, source: Source::Recordings(machine) })
+            });
         };
+        let (storage, file) = (Storage::default(), ProfileFile::read(path)?);
+        let opened = Binary::open(&storage, binary, &job.debug, job.is_kernel)?;
+        let graphs = Graphs::new(&opened);
+        let bounds = ProfileBounds::new(&opened, &graphs, &file).map_err(|error| {
+            anyhow!(ReportError::ProfileOfOtherBinary {
+                profile: path.into(),
+                binary: binary.into(),
+                detail: format!("{error:#}")
+            })
+        })?;
+        let result = report(&Heat { binary: &opened, graphs: &graphs, source: Source::Profile(bounds) });
         storage.require_unchanged().and(result)
     }
 
-    fn of_counts(binary: &'b Binary<'a>, input: &Input<'_>) -> Self {
-        let (mut changes, mut ran) = (Vec::new(), Vec::new());
-        for (edge, &count) in input.counts.edges.iter().zip(input.counts.flat()) {
-            let &Edge::Range { first, last } = edge else { continue };
-            changes.extend([(first, 1, i128::from(count)), (CodeAddress(last.0 + 1), -1, -i128::from(count))]);
-            ran.extend((count > 0).then_some(first));
+    /// The graph and counts of the function at `entry`. They are all 0 if it has no samples.
+    pub(super) fn function(&self, entry: CodeAddress) -> FunctionProfile {
+        match &self.source {
+            Source::Recordings(machine) => machine.function(entry),
+            Source::Profile(bounds) => bounds.function(&self.binary.code, self.graphs, entry),
         }
-        changes.sort_unstable();
-        let (mut open, mut sum) = (0, 0);
-        let steps = changes.chunk_by(|a, b| a.0 == b.0).map(|changes| {
-            changes.iter().for_each(|&(_, ranges, count)| (open, sum) = (open + ranges, sum + count));
-            (changes[0].0, (open > 0 || !input.has_unknown_code).then(|| u64::try_from(sum).unwrap_or(u64::MAX)))
-        });
-        Self::new(binary, ran, Source::Counts(steps.collect()))
     }
+}
 
+impl ProfileBounds {
     /// Fails if the profile is not of this binary.
-    fn of_profile(binary: &'b Binary<'a>, file: &ProfileFile) -> Result<Self> {
+    fn new(binary: &Binary<'_>, graphs: &Graphs<'_, '_>, file: &ProfileFile) -> Result<Self> {
         let is_cut = file.uncut_summary().is_some();
         let Bounds { functions, mut described, points } = context::bounds_in_code(binary, &file.profile, is_cut)?;
         if is_cut || file.partial {
             described.retain(|start| functions.binary_search(start).is_ok());
         }
-        Ok(Self::new(binary, functions, Source::Profile { points, described }))
+        let mut sampled: Vec<_> = functions.into_iter().filter_map(|it| Some((graphs.function_at(it)?, it))).collect();
+        sampled.sort_unstable();
+        Ok(Self { sampled, points, described })
     }
 
-    fn new(binary: &'b Binary<'a>, ran: Vec<CodeAddress>, source: Source) -> Self {
-        let graphs = Graphs::new(binary);
-        let in_function = |address| Some((graphs.function_at(address)?, address));
-        let mut seen: Vec<_> = ran.into_iter().filter_map(in_function).collect();
-        seen.sort_unstable();
-        Self { binary, graphs, seen, source }
+    fn function(&self, code: &Code<'_>, graphs: &Graphs<'_, '_>, entry: CodeAddress) -> FunctionProfile {
+        let rest = self.sampled[self.sampled.partition_point(|it| it.0 < entry)..].iter();
+        let sampled: Vec<_> = rest.take_while(|it| it.0 == entry).map(|it| it.1).collect();
+        let graph = graphs.build(entry, &sampled);
+        if self.described.binary_search(&entry).is_err() {
+            FunctionProfile::uniform(code, graph, Count::Unknown)
+        } else if sampled.is_empty() {
+            FunctionProfile::uniform(code, graph, Count::Known(0))
+        } else {
+            let blocks = lowest_bounds(&self.points, &graph);
+            FunctionProfile::from_blocks(code, graph, blocks)
+        }
     }
-
-    /// The graph of the function at `entry`, and each block's count. A function without samples has 0.
-    pub(super) fn blocks(&self, entry: CodeAddress) -> (Graph, Vec<BlockCount>) {
-        let rest = self.seen[self.seen.partition_point(|seen| seen.0 < entry)..].iter();
-        let seen: Vec<_> = rest.take_while(|seen| seen.0 == entry).map(|seen| seen.1).collect();
-        let graph = self.graphs.build(entry, &seen);
-        let counts = match &self.source {
-            Source::Profile { described, .. } if described.binary_search(&entry).is_err() => {
-                vec![BlockCount::Unknown; graph.blocks.len()]
-            }
-            _ if seen.is_empty() => vec![BlockCount::Known(0); graph.blocks.len()],
-            Source::Counts(steps) => graph.blocks.iter().map(|block| highest_step(steps, block)).collect(),
-            Source::Profile { points, .. } => lowest_bounds(points, &graph),
-        };
-        (graph, counts)
-    }
-}
-
-fn highest_step(steps: &[(CodeAddress, Option<u64>)], block: &Block) -> BlockCount {
-    let after = steps.partition_point(|step| step.0 <= block.first);
-    // The last step has what holds outside all ranges, and so before the first too.
-    let at_start = after.checked_sub(1).map_or(steps.last(), |step| steps.get(step));
-    let later = steps[after..].iter().take_while(|step| step.0 < block.end);
-    at_start.into_iter().chain(later).filter_map(|step| step.1).max().map_or(BlockCount::Unknown, BlockCount::Known)
 }
 
 /// A block ran no more often than its lowest record says, nor than the blocks that lead to it.
-fn lowest_bounds(bounds: &[Bound], graph: &Graph) -> Vec<BlockCount> {
+fn lowest_bounds(bounds: &[Bound], graph: &Graph) -> Vec<Count> {
     let bounds_in = |number: usize| {
         let Block { first, end, .. } = graph.blocks[number];
         let rest = &bounds[bounds.partition_point(|bound| bound.address < first)..];
@@ -164,9 +129,9 @@ fn lowest_bounds(bounds: &[Bound], graph: &Graph) -> Vec<BlockCount> {
         limits[number] = limits[number].min(inflow);
     }
     let count = |(is_known, &limit)| match limit {
-        u64::MAX => BlockCount::Unknown,
-        _ if is_known || limit == 0 => BlockCount::Known(limit),
-        _ => BlockCount::AtMost(limit),
+        u64::MAX => Count::Unknown,
+        _ if is_known || limit == 0 => Count::Known(limit),
+        _ => Count::AtMost(limit),
     };
     known(&limits).into_iter().zip(&limits).map(count).collect()
 }

@@ -33,7 +33,7 @@ fn compare(binary: &Path, recording: &Path) -> Findings {
     let ([total], code, graphs) = (totals, &binaries[0].code, Graphs::new(&binaries[0]));
 
     let mut by_function = BTreeMap::<CodeAddress, Vec<Edge>>::new();
-    for edge in total.counts.finish().edges {
+    for edge in total.counts.finish::<()>().edges {
         if let [Some(start), Some(end)] = edge.ends().map(|address| graphs.function_at(address))
             && start == end
         {

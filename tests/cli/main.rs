@@ -24,6 +24,7 @@ mod inflation;
 mod installing;
 mod kernel;
 mod lost_counts;
+mod machine_counts;
 mod noise;
 mod outline;
 mod page;

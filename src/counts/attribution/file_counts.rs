@@ -9,7 +9,7 @@ use crate::binary::CodeAddress;
 use crate::collections::{Groups, NodeId, Table, add_saturating};
 use crate::counts::Edge;
 use crate::counts::branches::steps::{StepId, Steps};
-use crate::counts::branches::unwind::{RecordedStack, Unwinder};
+use crate::counts::branches::unwind::{RecordedStack, Unwinder, undo};
 use crate::counts::model::{EdgeCount, RawCounts};
 use crate::counts::placement::{Identity, Window, translate};
 use crate::counts::scale::{Periods, Scale, events_of};
@@ -164,7 +164,7 @@ impl<'b, 'a> FileCounts<'b, 'a> {
             // A branch belongs to the context of its source.
             let context = match step.branch {
                 Some(Edge::Branch { from: CodeAddress::OUTSIDE, .. }) => NodeId::ROOT,
-                _ => contexts[stacks.undo(stack, id, &self.steps.calls).index()],
+                _ => contexts[undo(&mut stacks, stack, id, &self.steps.calls).index()],
             };
             add(&mut raw, context, 2 * id.index() + 1, step.branch, count);
         }

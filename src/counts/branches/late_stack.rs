@@ -19,10 +19,9 @@
 use foldhash::HashMap;
 
 use super::distance::{Distance, Distances, FAR, HORIZON, PASSED_CALL};
-use super::steps::call_before;
 use crate::binary::{Binary, CodeAddress, Flow, Instruction, SpanId};
 use crate::counts::stacks::Stacks;
-use crate::counts::stacks::reachability::{Reachability, possible_calls};
+use crate::counts::stacks::reachability::{Reachability, call_before, possible_calls};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
 /// Stands in a walk for the caller that it missed because the innermost function had no frame.

@@ -7,6 +7,7 @@ use crate::binary::{Binary, Code, CodeAddress, Flow, Instruction};
 use crate::collections::{Table, TableKey};
 use crate::counts::Edge;
 use crate::counts::placement::{Window, translate};
+use crate::counts::stacks::reachability::call_before;
 use crate::recording::BranchEntry;
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
@@ -278,10 +279,4 @@ pub fn can_go(source: Instruction, from: CodeAddress, to: CodeAddress) -> bool {
     // A forwarded call goes to a stub first, and the loader may have pointed that at another object's function.
     let is_free = !source.flow.is_direct() || source.is_forwarded;
     source.address == from && source.flow.can_branch() && (is_free || source.target == to)
-}
-
-/// The call that returns to `return_address`.
-pub fn call_before(code: &Code<'_>, return_address: CodeAddress, is_patched: bool) -> Option<Instruction> {
-    let call = code.instruction_around(CodeAddress(return_address.0.checked_sub(1)?))?;
-    (call.flow.is_call() && (is_patched || call.end() == return_address)).then_some(call)
 }

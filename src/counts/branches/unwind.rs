@@ -105,7 +105,7 @@ impl<'b, 'a> Unwinder<'b, 'a> {
                 stack = self.stacks.of(&self.callers).0;
             }
             let step = self.events[event];
-            let older = self.stacks.undo(stack, step, calls);
+            let older = undo(&mut self.stacks, stack, step, calls);
             self.stack_at.extend([stack, older]);
             stack = older;
         }
@@ -228,5 +228,18 @@ impl<'b, 'a> Unwinder<'b, 'a> {
         self.known.extend(self.callers.iter().filter(|&&caller| caller != OUTSIDE));
         let views = StackViews { known: &self.known, frames: &self.frames, is_exact: recorded.is_exact };
         self.late.add_callers(views, &mut self.stacks, &mut self.callers);
+    }
+}
+
+/// The stack that held before the branch of `step` was taken.
+#[inline]
+pub fn undo(stacks: &mut Stacks<'_, '_>, stack: NodeId, step: StepId, calls: &[Call]) -> NodeId {
+    let call = calls[step.index()];
+    if step.has(StepId::RETURN) {
+        stacks.push(stack, call.return_address)
+    } else if step.has(StepId::CALL) && stacks.forest.label(stack) == call.site {
+        stacks.forest.parent(stack)
+    } else {
+        stack
     }
 }

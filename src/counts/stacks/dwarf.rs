@@ -7,9 +7,8 @@
 
 use foldhash::HashMap;
 
-use super::reachability::{Reachability, TailJumps};
+use super::reachability::{Reachability, TailJumps, call_before};
 use crate::binary::{CodeAddress, Flow, FrameRule, Instruction};
-use crate::counts::branches::steps::call_before;
 use crate::counts::placement::{Identity, Window, translate};
 use crate::recording::{AddressSpace, RuntimeAddress, Sample, StackCopy};
 

@@ -7,11 +7,10 @@ pub mod reachability;
 
 use foldhash::{HashMap, HashSet};
 
-use super::branches::steps::{Call, StepId, call_before};
 use crate::binary::{Binary, Code, CodeAddress, SpanId};
 use crate::collections::{ForestBuilder, NodeId, Table};
 use frame_pointers::is_at_edge_of_frame;
-use reachability::{Reachability, TailJumps, only_call};
+use reachability::{Reachability, TailJumps, call_before, only_call};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
 
@@ -63,19 +62,6 @@ impl<'b, 'a> Stacks<'b, 'a> {
         }
     }
 
-    /// The stack that held before the branch of `step` was taken.
-    #[inline]
-    pub fn undo(&mut self, stack: NodeId, step: StepId, calls: &[Call]) -> NodeId {
-        let call = calls[step.index()];
-        if step.has(StepId::RETURN) {
-            self.push(stack, call.return_address)
-        } else if step.has(StepId::CALL) && self.forest.label(stack) == call.site {
-            self.forest.parent(stack)
-        } else {
-            stack
-        }
-    }
-
     /// Adds the calling contexts to `contexts`, and returns the context of each stack. A context begins after the last
     /// frame outside the binary.
     pub fn contexts(&self, contexts: &mut ForestBuilder<CodeAddress>) -> Vec<NodeId> {
@@ -115,8 +101,9 @@ impl<'b, 'a> Stacks<'b, 'a> {
         (stack, was_cut)
     }
 
+    /// The stack that a call makes of `stack`, given the address that it will return to.
     #[inline]
-    fn push(&mut self, stack: NodeId, return_address: CodeAddress) -> NodeId {
+    pub fn push(&mut self, stack: NodeId, return_address: CodeAddress) -> NodeId {
         let key = pair(stack, return_address.0);
         self.pushed.get_mut(key).copied().unwrap_or_else(|| {
             let pushed = self.check_and_push(stack, return_address);

@@ -69,6 +69,12 @@ impl<'b, 'a> TailJumps<'b, 'a> {
     }
 }
 
+/// The call that returns to `return_address`.
+pub fn call_before(code: &Code<'_>, return_address: CodeAddress, is_patched: bool) -> Option<Instruction> {
+    let call = code.instruction_around(CodeAddress(return_address.0.checked_sub(1)?))?;
+    (call.flow.is_call() && (is_patched || call.end() == return_address)).then_some(call)
+}
+
 /// The calls in `caller` that may go straight to `callee`: the direct calls to it, and all indirect ones.
 pub fn possible_calls(code: &Code<'_>, caller: SpanId, callee: SpanId) -> impl Iterator<Item = Instruction> {
     let entry = code.span_range(callee).start;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 
 use super::guesses::{Origin, origin_of};
-use super::recorded::Recorded;
 use crate::binary::{BlockFlags, Code, CodeAddress, Flow, MappedBlock, MappedFunction};
+use crate::machine::MachineProfile;
 
 /// A function of the map that ran.
 pub(super) struct Function {
@@ -57,15 +57,16 @@ impl Branch {
 }
 
 /// Those of the `map` that ran, in address order.
-pub(super) fn functions(code: &Code<'_>, map: &[MappedFunction], recorded: &Recorded) -> Vec<Function> {
-    let mut functions: Vec<_> = map.iter().filter_map(|mapped| function(code, mapped, recorded)).collect();
+pub(super) fn functions(map: &[MappedFunction], recorded: &MachineProfile<'_, '_>) -> Vec<Function> {
+    let mut functions: Vec<_> = map.iter().filter_map(|mapped| function(mapped, recorded)).collect();
     // A linker may point the records of folded copies at the one that it keeps.
     functions.sort_by_key(|function| function.entry);
     functions.dedup_by_key(|function| function.entry);
     functions
 }
 
-fn function(code: &Code<'_>, mapped: &MappedFunction, recorded: &Recorded) -> Option<Function> {
+fn function(mapped: &MappedFunction, recorded: &MachineProfile<'_, '_>) -> Option<Function> {
+    let code = &recorded.binary.code;
     let entry = code.address_map.code_address(mapped.address);
     code.span_at(entry)?;
     let entry_frequency = mapped.blocks.first()?.frequency.max(1) as f64;
@@ -76,7 +77,7 @@ fn function(code: &Code<'_>, mapped: &MappedFunction, recorded: &Recorded) -> Op
         let has_code = start < end && first <= last && last != CodeAddress::OUTSIDE;
         Block {
             range: first..if has_code { CodeAddress(last.0 + 1) } else { first },
-            runs: if has_code { recorded.runs(first) } else { 0.0 },
+            runs: if has_code { recorded.runs(first) as f64 } else { 0.0 },
             believed_runs: scale.map(|scale| scale * block.frequency as f64),
         }
     };
@@ -100,7 +101,7 @@ fn function(code: &Code<'_>, mapped: &MappedFunction, recorded: &Recorded) -> Op
 
 struct BranchFinder<'f, 'a> {
     code: &'f Code<'a>,
-    recorded: &'f Recorded,
+    recorded: &'f MachineProfile<'f, 'a>,
     mapped: &'f [MappedBlock],
     blocks: &'f [Block],
     landing_pads: HashSet<u32>,
@@ -124,9 +125,11 @@ impl BranchFinder<'_, '_> {
         let (first, last) = (jumps.first().filter(|jump| jump.flow == Flow::Conditional)?, jumps.last()?);
 
         // Each way out of the block: where it leads, and how often it was taken.
-        let mut exits: Vec<_> = jumps.iter().map(|jump| (jump.target, self.recorded.taken(jump.address))).collect();
+        let mut exits: Vec<_> =
+            jumps.iter().map(|jump| (jump.target, self.recorded.taken(jump.address).unwrap_or(0) as f64)).collect();
         if last.flow == Flow::Conditional && mapped.flags.contains(BlockFlags::MAY_FALL_THROUGH) {
-            let passed = self.recorded.runs(last.address) - self.recorded.taken(last.address);
+            let passed =
+                self.recorded.runs(last.address) as f64 - self.recorded.taken(last.address).unwrap_or(0) as f64;
             exits.push((self.blocks.get(block + 1)?.range.start, passed));
         }
         let position = |side: usize, target| self.by_start.get(&(successors[side].id, target)).copied();
@@ -141,8 +144,8 @@ impl BranchFinder<'_, '_> {
             first_side.get_or_insert(side);
         }
 
-        let (side, has_branches) = (first_side?, self.recorded.has_branches);
-        let runs = if has_branches { counts[0] + counts[1] } else { self.recorded.runs(first.address) };
+        let (side, has_branches) = (first_side?, self.recorded.has_branch_records());
+        let runs = if has_branches { counts[0] + counts[1] } else { self.recorded.runs(first.address) as f64 };
         let odds = [side, 1 - side].map(|side| f64::from(successors[side].probability));
         let believed = odds[0] / (odds[0] + odds[1]);
         (runs > 0.0 && believed.is_finite()).then_some(Branch {

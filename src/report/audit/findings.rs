@@ -9,14 +9,16 @@ use super::causes::Diagnosis;
 use super::cold::ColdBlocks;
 use super::compare::{Block, Branch, Function};
 use super::place::{Site, places};
-use super::recorded::Recorded;
 use super::{Audit, BranchError, CauseError, ColdCode, FunctionError, Language, LanguageError, Place, sum};
 use crate::binary::Binary;
+use crate::machine::MachineProfile;
 use crate::report::Listing;
 
 pub(super) struct Findings<'f, 'a> {
     pub binary: &'f Binary<'a>,
-    pub recorded: &'f Recorded,
+    pub recorded: &'f MachineProfile<'f, 'a>,
+    /// The bytes of code that ran in the whole binary, each as often as it did.
+    pub executed_bytes: f64,
     pub functions: &'f [Function],
     pub used_profile: bool,
     /// By function.
@@ -32,7 +34,8 @@ impl Findings<'_, '_> {
     pub fn audit(&self, top: usize) -> Result<Audit> {
         let branches = || self.functions.iter().flat_map(|function| &function.branches);
         let blocks = self.functions.iter().flat_map(|function| &function.blocks);
-        let (has_branch_records, runs) = (self.recorded.has_branches, sum(branches().map(|branch| branch.runs)));
+        let (has_branch_records, runs) =
+            (self.recorded.has_branch_records(), sum(branches().map(|branch| branch.runs)));
         let all = runs.max(f64::MIN_POSITIVE);
         Ok(Audit {
             branch_error: has_branch_records.then(|| sum(branches().map(Branch::weighted_error)) / all),
@@ -67,7 +70,7 @@ impl Findings<'_, '_> {
     }
 
     fn share_of_code(&self, executed_bytes: f64) -> f64 {
-        (executed_bytes / self.recorded.executed_bytes.max(1.0)).min(1.0)
+        (executed_bytes / self.executed_bytes.max(1.0)).min(1.0)
     }
 
     /// The largest first. Here and below, `all` is the runs of all branches.

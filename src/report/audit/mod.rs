@@ -7,7 +7,8 @@ mod findings;
 mod guesses;
 mod lookup;
 mod place;
-mod recorded;
+
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
@@ -18,13 +19,13 @@ use self::compare::Function;
 use self::findings::Findings;
 use self::guesses::Origin;
 pub use self::place::Place;
-use self::recorded::Recorded;
 use super::Listing;
 use crate::binary::{Binary, MappedFunction};
 pub use crate::binary::{Language, SourceFrame};
 use crate::error::{JobError, ReportError};
-use crate::job::Job;
-use crate::profile::ProfileFile;
+use crate::job::{self, Job};
+use crate::machine::MachineProfile;
+use crate::profile::{Profile, ProfileFile};
 use crate::storage::Storage;
 
 /// Without entry counts, a function in which so many of the branches have guessed odds is taken to have no profile.
@@ -141,9 +142,19 @@ pub fn audit(job: &Job, options: Options) -> Result<Audit> {
     let profile = job.sample_profile.as_deref().map(read).transpose()?;
     let mut counting = Job { sample_profile: None, ..job.clone() };
     counting.context.ignore_stacks = true;
-    let (binary, recorded) = &Recorded::count(&counting, &storage)?;
+    let audit = job::with_machine_profile(&counting, |recorded| compare_with_map(recorded, &map, profile, options));
+    storage.require_unchanged().and(audit)
+}
 
-    let functions = &compare::functions(&binary.code, &map, recorded);
+/// `profile` is the sample profile that the binary was built with, and its path.
+fn compare_with_map(
+    recorded: &MachineProfile<'_, '_>,
+    map: &[MappedFunction],
+    profile: Option<(&Path, Profile)>,
+    options: Options,
+) -> Result<Audit> {
+    let (binary, path) = (recorded.binary, recorded.binary.path());
+    let functions = &compare::functions(map, recorded);
     ensure!(
         !functions.is_empty(),
         ReportError::NoSampleInBlockMap { binary: path.into(), compilers: binary.signed_compilers() }
@@ -156,8 +167,9 @@ pub fn audit(job: &Job, options: Options) -> Result<Audit> {
             .with_context(|| format!("cannot explain {} by {}", path.display(), name.display()))?,
         None => Diagnosis::default(),
     };
-    let audit = Findings { binary, recorded, functions, used_profile, has_profile, cold, diagnosis }.audit(options.top);
-    storage.require_unchanged().and(audit)
+    let executed_bytes = recorded.executed_bytes();
+    Findings { binary, recorded, executed_bytes, functions, used_profile, has_profile, cold, diagnosis }
+        .audit(options.top)
 }
 
 /// The functions that have probabilities.

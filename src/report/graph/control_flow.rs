@@ -1,5 +1,7 @@
 //! The control-flow graph of one function, with each block's count.
 
+use std::ops::Range;
+
 use anyhow::{Result, bail, ensure};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -11,6 +13,7 @@ use crate::cfg::ArcKind;
 use crate::demangle::demangle;
 use crate::error::ReportError;
 use crate::job::Job;
+use crate::machine::FunctionProfile;
 use crate::report::common::code::{address, disassemble, function_name, source_places};
 use crate::report::common::names::is_whole_name;
 use crate::report::heat::Heat;
@@ -40,6 +43,18 @@ pub struct Block {
     /// `FILE:LINE`.
     pub source: Option<String>,
     pub instructions: Vec<String>,
+    /// The calls and tail calls. An indirect one is listed once for each callee.
+    pub calls: Vec<BlockCall>,
+}
+
+/// The calls from one instruction to one function.
+#[derive(Debug, Serialize)]
+pub struct BlockCall {
+    pub address: String,
+    /// `None` if it is unknown or in another object.
+    pub callee: Option<String>,
+    /// `None` if it is unknown.
+    pub count: Option<u64>,
 }
 
 /// A way from one block to another.
@@ -52,6 +67,8 @@ pub struct Arc {
     pub kind: &'static str,
     /// The blocks in between that were left out. If there are any, `kind` is that of the last step.
     pub through: usize,
+    /// How often it was taken. It is `None` if that is unknown, or if blocks in between were left out.
+    pub count: Option<u64>,
 }
 
 /// The graph of a function in the one binary of `job`, with the counts of its recordings or its sample profile.
@@ -63,7 +80,7 @@ pub fn control_flow(job: &Job, function: &str, options: Options) -> Result<Contr
 
 fn build(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<ControlFlow> {
     let (code, entry) = (&heat.binary.code, find(heat, function)?);
-    let (graph, counts) = heat.blocks(entry);
+    let FunctionProfile { graph, blocks: counts, arcs: arc_counts, calls } = heat.function(entry);
     ensure!(!graph.blocks.is_empty(), ReportError::NoGraph { function: function.into() });
 
     let mut weights: Vec<_> = counts.iter().map(|count| count.at_most().unwrap_or(0)).collect();
@@ -74,12 +91,22 @@ fn build(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<Contro
 
     let range = |&block: &usize| graph.blocks[block].first..graph.blocks[block].end;
     let mut sources = source_places(heat.binary, kept.vertices.iter().map(range))?;
+    let calls_in = |range: Range<CodeAddress>| {
+        let rest = calls[calls.partition_point(|call| call.address < range.start)..].iter();
+        let listed = rest.take_while(|call| call.address < range.end).map(|call| BlockCall {
+            address: address(code, call.address),
+            callee: call.callee.and_then(|callee| heat.graphs.function_at(callee)).map(|it| function_name(code, it)),
+            count: call.count.known(),
+        });
+        listed.collect()
+    };
     let blocks = kept.vertices.iter().map(|block| Block {
         address: address(code, range(block).start),
         count: counts[*block].known(),
         at_most: counts[*block].at_most(),
         source: sources.remove(&range(block).start),
         instructions: disassemble(code, range(block)),
+        calls: calls_in(range(block)),
     });
     let arc = |&Link { from, to, edge, through, .. }: &Link| {
         let kind = match graph.arcs[edge].kind {
@@ -89,7 +116,7 @@ fn build(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<Contro
             ArcKind::Unwind => "unwind",
             ArcKind::Guessed => "guessed",
         };
-        Arc { from, to, kind, through }
+        Arc { from, to, kind, through, count: arc_counts[edge].known().filter(|_| through == 0) }
     };
     Ok(ControlFlow {
         function: function_name(code, entry),

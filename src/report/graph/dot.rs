@@ -65,11 +65,12 @@ impl ControlFlow {
             format!("n{index} [label=\"{}\", {look}]", block_label(block))
         });
         let arcs = self.arcs.iter().map(|arc| {
+            let count = arc.count.map_or(String::new(), |count| format!(" {}", Count(count)));
             let look = match arc.kind {
                 _ if arc.through > 0 => detour(arc.through),
-                "fall_through" => "weight=4".to_owned(),
-                "taken" => "color=\"#4c78a8\"".to_owned(),
-                kind => format!("color=\"#4c78a8\", label=\" {kind}\""),
+                "fall_through" => format!("weight=4, label=\"{count}\""),
+                "taken" => format!("color=\"#4c78a8\", label=\"{count}\""),
+                kind => format!("color=\"#4c78a8\", label=\" {kind}{count}\""),
             };
             format!("n{} -> n{} [{look}]", arc.from, arc.to)
         });

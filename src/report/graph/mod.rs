@@ -6,7 +6,7 @@ mod cut;
 mod dot;
 
 pub use calls::{Call, CallGraph, Function, call_graph};
-pub use control_flow::{Arc, Block, ControlFlow, control_flow};
+pub use control_flow::{Arc, Block, BlockCall, ControlFlow, control_flow};
 
 /// How far to cut a graph down.
 #[derive(Clone, Copy, Debug)]

@@ -57,9 +57,9 @@ impl Text {
 
 impl Piece {
     fn of(heat: &Heat<'_, '_>, entry: CodeAddress, cold_count: u64) -> Self {
-        let (code, (graph, counts)) = (&heat.binary.code, heat.blocks(entry));
+        let (code, function) = (&heat.binary.code, heat.function(entry));
         let (mut piece, mut decoder) = (Self::default(), code.architecture.effects());
-        for (block, count) in graph.blocks.iter().zip(counts) {
+        for (block, count) in function.graph.blocks.iter().zip(function.blocks) {
             let bytes = u64::from(block.end.0 - block.first.0);
             piece.code_bytes += bytes;
             if count.at_most().is_none_or(|count| count > cold_count) {
