@@ -38,7 +38,6 @@ mod demangle;
 mod flow;
 mod guid;
 mod hex;
-mod machine;
 mod preinline;
 mod recording;
 mod storage;

@@ -17,6 +17,7 @@ mod exchange;
 mod function;
 mod laplacian;
 mod live;
+pub mod machine;
 mod network;
 mod observation;
 mod output;

@@ -8,8 +8,8 @@ use crate::cfg::{Block, Graph, Graphs};
 use crate::collections::Groups;
 use crate::context::{self, Bound, Bounds};
 use crate::error::{JobError, ReportError};
+use crate::flow::machine::{Count, FunctionProfile, MachineProfile};
 use crate::job::{self, Job};
-use crate::machine::{Count, FunctionProfile, MachineProfile};
 use crate::profile::ProfileFile;
 use crate::storage::Storage;
 

@@ -23,8 +23,8 @@ use super::Listing;
 use crate::binary::{Binary, MappedFunction};
 pub use crate::binary::{Language, SourceFrame};
 use crate::error::{JobError, ReportError};
+use crate::flow::machine::MachineProfile;
 use crate::job::{self, Job};
-use crate::machine::MachineProfile;
 use crate::profile::{Profile, ProfileFile};
 use crate::storage::Storage;
 
