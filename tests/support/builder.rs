@@ -206,9 +206,14 @@ impl Recording {
     }
 
     pub fn file(&self) -> Vec<u8> {
+        self.file_with(self.is_directory.then(|| (container::FEATURE_DIRECTORY, words(&[1]))))
+    }
+
+    /// `last_feature` is the number and the content of a feature that follows the usual ones.
+    pub fn file_with(&self, last_feature: Option<(u64, Vec<u8>)>) -> Vec<u8> {
         let mut features = vec![(container::FEATURE_BUILD_IDS, self.build_ids.clone())];
         features.extend(self.description());
-        features.extend(self.is_directory.then(|| (container::FEATURE_DIRECTORY, words(&[1]))));
+        features.extend(last_feature);
         container::file(&self.attributes(), &self.data, &features)
     }
 

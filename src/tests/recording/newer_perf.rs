@@ -6,16 +6,6 @@ use crate::recording::Source::PerfData;
 use super::{error_of, read, read_from_pipe, read_source};
 use crate::tests::support::builder::*;
 
-/// A file that has this section as its last feature.
-fn file_with_feature(recording: &Recording, feature: u32, section: &[u8]) -> Vec<u8> {
-    let mut file = recording.file();
-    // The builder ends with a fourth section of one word, which only a directory declares.
-    file.splice(file.len() - 8.., section.iter().copied());
-    file[recording.unfinished_file().len() + 56..][..8].copy_from_slice(&words(&[section.len() as u64]));
-    file[72 + feature as usize / 8] |= 1 << (feature % 8);
-    file
-}
-
 fn with_stack_copy(more_fields: u64, branch_type: u64) -> Event {
     let event = Event::new("cycles", USER_REGISTERS | USER_STACK | more_fields);
     Event { branch_type, settings: &[(10, 1 << 7)], ..event }
@@ -40,7 +30,7 @@ fn branch_counters_are_in_the_samples_of_a_whole_group() {
         add_sample(&mut recording, event, &fields);
         add_sample(&mut piped, event, &fields);
     }
-    let file = file_with_feature(&recording, 17, &groups);
+    let file = recording.file_with(Some((17, groups)));
     for reading in [read(PerfData, &file), read_from_pipe(PerfData, &piped.stream())] {
         let copies: Vec<_> = reading.samples.into_iter().map(|sample| sample.stack_copy).collect();
         assert_eq!(copies, vec![Some((vec![(7, 17)], words(&[5]))); 4]);
@@ -86,7 +76,7 @@ fn a_directory_is_read_as_its_version_says() {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("data.0"), &Recording::plain().hit(2, 1, 2).data).unwrap();
     let read_version = |version| {
-        let header = file_with_feature(Recording::plain().hit(1, 1, 1), 24, &words(&[version]));
+        let header = Recording::plain().hit(1, 1, 1).file_with(Some((24, words(&[version]))));
         std::fs::write(directory.path().join("data"), header).unwrap();
         read_source(&PerfData(directory.path().into()), ReadOptions::default()).map(|reading| reading.ips())
     };
