@@ -83,6 +83,8 @@ pub struct LateStacks<'b, 'a> {
     calls: HashMap<(SpanId, SpanId), Vec<Instruction>>,
     /// The results of [`Self::way_into`], by its two addresses.
     ways_into: HashMap<(CodeAddress, CodeAddress), Distance>,
+    /// By return address and the instruction that the callee had come to.
+    ways_down: HashMap<(CodeAddress, CodeAddress), Distance>,
     known: Vec<CodeAddress>,
     walk: Vec<Walked>,
     explanations: Vec<(Distance, Callers)>,
@@ -95,6 +97,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
             distances: Distances::new(binary),
             calls: HashMap::default(),
             ways_into: HashMap::default(),
+            ways_down: HashMap::default(),
             known: Vec::new(),
             walk: Vec::new(),
             explanations: Vec::new(),
@@ -260,6 +263,19 @@ impl<'b, 'a> LateStacks<'b, 'a> {
             // [`Self::way_into`] already includes this call in each path to the skipped frame.
             return 0;
         }
+        if self.walk[depth - 1].at == SKIPPED {
+            return self.search_way_down(depth, stacks);
+        }
+        let key = (self.walk[depth].at, self.position(depth - 1));
+        if let Some(&known) = self.ways_down.get(&key) {
+            return known;
+        }
+        let distance = self.search_way_down(depth, stacks);
+        self.ways_down.insert(key, distance);
+        distance
+    }
+
+    fn search_way_down(&mut self, depth: usize, stacks: &mut Stacks<'_, '_>) -> Distance {
         let Some(call) = self.call_of(depth) else { return FAR };
         1 + match (self.binary.code.span_at(call.target), self.walk[depth - 1].at) {
             (Some(_), _) => self.way_to(call.target, depth - 1, stacks),
