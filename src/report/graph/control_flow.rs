@@ -11,7 +11,7 @@ use super::cut::{Edge, Link, cut};
 use crate::binary::{CodeAddress, suffix};
 use crate::cfg::ArcKind;
 use crate::demangle::demangle;
-use crate::error::ReportError;
+use crate::error::{self, ReportError};
 use crate::flow::machine::FunctionProfile;
 use crate::job::Job;
 use crate::report::common::code::{address, disassemble, function_name, source_places};
@@ -74,8 +74,8 @@ pub struct Arc {
 /// The graph of a function in the one binary of `job`, with the counts of its recordings or its sample profile.
 ///
 /// `function` is a symbol, a readable name with or without its path and parameters, or an address such as `0x1a40`.
-pub fn control_flow(job: &Job, function: &str, options: Options) -> Result<ControlFlow> {
-    Heat::with(job, |heat| build(heat, function, options))
+pub fn control_flow(job: &Job, function: &str, options: Options) -> error::Result<ControlFlow> {
+    Ok(Heat::with(job, |heat| build(heat, function, options))?)
 }
 
 fn build(heat: &Heat<'_, '_>, function: &str, options: Options) -> Result<ControlFlow> {
