@@ -46,6 +46,6 @@ pub enum ReportError {
     NoSampleInBlockMap { binary: PathBuf, compilers: Compilers },
     #[error("the profile is for GCC")]
     AuditOfGccProfile,
-    #[error("the build used a profile, and this one has none of the functions that ran")]
+    #[error("the build used a profile, and the binary has almost none of the functions in this one")]
     AuditOfOtherProfile,
 }

@@ -4,21 +4,18 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use foldhash::HashSet;
 
 use super::inputs::Addresses;
 use super::{BinaryReport, Job, Report};
 use crate::binary::{Binary, DebugOptions, Detail};
-use crate::context::{Coverage, Gap, Instance};
+use crate::context::{Coverage, Gap};
 use crate::counts::{self, RawCounts, SampleStats, SkipReason};
 use crate::error::{CountsError, JobError, Whereabouts};
-use crate::guid::Guid;
+use crate::matching::{self, Resemblance};
 use crate::profile::{Losses, Profile};
 use crate::recording::{self, ObjectOrigin};
 use crate::storage::Storage;
 
-/// If the functions that a binary has account for less than this share of a profile's counts, it is another program.
-const MIN_SIZED_SHARE: f64 = 0.05;
 /// How many of the recorded programs an error names.
 const MAX_LISTED: usize = 3;
 /// How many functions [`Job::can_profile`] looks at.
@@ -106,20 +103,9 @@ pub(super) fn require_symbols(binary: &Binary<'_>) -> Result<()> {
 }
 
 /// Fails if `binary` gives the sizes of too few of the functions in the profile at `path`.
-pub(super) fn require_sizes(binary: &Binary<'_>, path: &Path, profile: &Profile, sizes: &[Instance]) -> Result<()> {
-    let sized: HashSet<_> = sizes.iter().map(|instance| instance.function).collect();
-    let (guids, main) = (profile.names.guids(), Guid::of(b"main"));
-    let (mut all, mut known) = (0.0, 0.0);
-    for node in profile.shape.nodes() {
-        let function = guids[profile.shape.label(node).name.index()];
-        // Unrelated programs have a `main` too.
-        if let Some(body) = profile.body(node).filter(|_| function != main) {
-            all += body.header.total as f64;
-            known += if sized.contains(&function) { body.header.total as f64 } else { 0.0 };
-        }
-    }
+pub(super) fn require_sizes(binary: &Binary<'_>, path: &Path, profile: &Profile) -> Result<()> {
     ensure!(
-        known >= MIN_SIZED_SHARE * all,
+        matching::resemblance(profile, binary)? >= Resemblance::OtherVersion,
         JobError::SizesUnknown { binary: binary.path().into(), profile: path.into() }
     );
     Ok(())

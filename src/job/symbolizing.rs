@@ -102,7 +102,7 @@ impl<'a> Run<'a> {
             None => BinaryFacts::default(),
         };
         if options.is_some_and(|options| options.byte_sizes) {
-            checks::require_sizes(binary, path, &profile, &facts.instances)?;
+            checks::require_sizes(binary, path, &profile)?;
         }
         let vtables = profile.has_vtables();
         let kept = WriteOptions { symbol_list, partial, vtables, uncut_summary, ..WriteOptions::default() };

@@ -1,6 +1,6 @@
 //! How often each block of a binary ran, by a recording or by a profile.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use foldhash::HashMap;
 
 use crate::binary::{Binary, Code, CodeAddress};
@@ -10,6 +10,7 @@ use crate::context::{self, Bound, Bounds};
 use crate::error::{JobError, ReportError};
 use crate::flow::machine::{Count, FunctionProfile, MachineProfile};
 use crate::job::{self, Job};
+use crate::matching::{self, Resemblance};
 use crate::profile::ProfileFile;
 use crate::storage::Storage;
 
@@ -76,6 +77,11 @@ impl ProfileBounds {
     fn new(binary: &Binary<'_>, graphs: &Graphs<'_, '_>, file: &ProfileFile) -> Result<Self> {
         let is_cut = file.uncut_summary().is_some();
         let Bounds { functions, mut described, points } = context::bounds_in_code(binary, &file.profile, is_cut)?;
+        ensure!(file.profile.has_counts(), "the profile has no counts");
+        ensure!(
+            matching::resemblance(&file.profile, binary)? == Resemblance::SameVersion,
+            "the binary's debug info and probes describe less than half of the profile's counts"
+        );
         if is_cut || file.partial {
             described.retain(|start| functions.binary_search(start).is_ok());
         }

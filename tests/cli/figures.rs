@@ -72,7 +72,9 @@ fn a_copy_adds_a_context_and_no_counts() {
 #[test]
 fn thresholds_and_density_agree() {
     let case = Case::new(BY_LINE);
-    case.run(&format!("profgen {INPUTS} -o p.prof --stats stats.json; profgen merge p.prof --max-size 500 -o cut.prof"));
+    case.run(&format!(
+        "profgen {INPUTS} -o p.prof --stats stats.json; profgen merge p.prof --max-size 500 -o cut.prof"
+    ));
     let explained = json(&case, &format!("profgen explain main {INPUTS} --json"));
     // A cut file keeps the summary, and so the thresholds, of the whole profile.
     for file in ["p.prof", "cut.prof"] {

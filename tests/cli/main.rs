@@ -19,6 +19,7 @@ mod drawing;
 mod drop_in;
 mod errors;
 mod explain;
+mod figures;
 mod gcc;
 mod inflation;
 mod installing;

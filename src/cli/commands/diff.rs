@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use profgen::profile::ProfileFile;
-use profgen::report::diff::{self, Diff, FunctionChange, InliningChange, Outline};
+use profgen::report::diff::{self, Diff, FunctionChange, InliningChange, Overview};
 
 use crate::cli::numbers;
 use crate::cli::text::Column::{Left, Right};
@@ -76,7 +76,7 @@ fn describe(diff @ Diff { before, after, overlap, .. }: &Diff) -> Vec<String> {
     ];
     let mut seen = Vec::new();
     for name in before.sections.iter().chain(&after.sections).map(|section| section.name) {
-        let bytes = |file: &Outline| file.sections.iter().filter(|it| it.name == name).map(|it| it.bytes).sum();
+        let bytes = |file: &Overview| file.sections.iter().filter(|it| it.name == name).map(|it| it.bytes).sum();
         if !seen.contains(&name) && bytes(before) != bytes(after) {
             rows.push(row(&format!("  {name}"), bytes(before), bytes(after)));
         }

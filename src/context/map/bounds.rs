@@ -2,7 +2,7 @@
 //!
 //! A record is the largest count on its line or the sum over its probe's copies, so it bounds each from above.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
@@ -13,9 +13,6 @@ use crate::collections::{NodeId, add_saturating};
 use crate::context::discriminator::Keying;
 use crate::guid::Guid;
 use crate::profile::{Attributes, Body, Frame, Item, Location, Profile, TreeKind};
-
-/// A binary that has the code behind less of a profile's counts is another program, or another build.
-const MIN_MATCHED_SHARE: f64 = 0.5;
 
 pub struct Bounds {
     /// The starts of the functions and their parts that the profile has counts for, in address order.
@@ -46,13 +43,6 @@ pub fn bounds_in_code(binary: &Binary<'_>, profile: &Profile, is_cut: bool) -> R
             reading = as_contexts;
         }
     }
-    ensure!(reading.all > 0, "the profile has no counts");
-    let share = reading.matched as f64 / reading.all as f64;
-    ensure!(
-        share >= MIN_MATCHED_SHARE,
-        "the binary's debug info and probes describe only {:.0}% of the profile's counts",
-        100.0 * share
-    );
     reading.points.par_sort_by_key(|point| point.address);
     Ok(Bounds { functions: reading.functions, described: described(binary, profile)?, points: reading.points })
 }

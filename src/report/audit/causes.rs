@@ -12,10 +12,10 @@ use serde::Serialize;
 
 use super::cold::{ColdBlocks, UNDERRATED, typical_ratio};
 use super::compare::{Branch, Function};
-use super::lookup::{Context, Lookup};
 use crate::binary::Binary;
 use crate::context::{self, CodeMark, FunctionPoints};
 use crate::error::ReportError;
+use crate::matching::{self, Context, Lookup, Resemblance};
 use crate::profile::{Location, Profile};
 
 /// An error within so many standard deviations of a count may be chance.
@@ -94,9 +94,8 @@ impl Diagnosis {
         let traced: Vec<_> =
             functions.iter().zip(&points).map(|(it, points)| Traced::new(it, points, &lookup)).collect();
 
-        let contexts = || traced.iter().flat_map(|function| &function.contexts);
         ensure!(
-            !used_profile || contexts().next().is_none() || contexts().any(Option::is_some),
+            !used_profile || matching::resemblance(profile, binary)? > Resemblance::OtherProgram,
             ReportError::AuditOfOtherProfile
         );
 

@@ -5,7 +5,6 @@ mod cold;
 mod compare;
 mod findings;
 mod guesses;
-mod lookup;
 mod place;
 
 use std::path::Path;

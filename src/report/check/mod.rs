@@ -12,8 +12,8 @@ use crate::binary::DebugOptions;
 use crate::collections::NodeId;
 use crate::demangle::demangle;
 use crate::error::{self, ReportError};
+use crate::matching::Build;
 use crate::profile::{self, DENSITY_CUTOFF, Figures, MIN_DENSITY, NodeCounts, ProfileFile};
-use crate::report::common::build::Build;
 use crate::report::common::kind::kind;
 use crate::storage::Storage;
 

@@ -1,17 +1,12 @@
 //! The counts that a build can no longer use: those of functions that are gone, renamed or rewritten.
 
-use std::borrow::Cow;
-
 use bstr::ByteSlice;
-use foldhash::{HashMap, HashSet};
-use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::collections::{NodeId, add_saturating};
-use crate::demangle::{demangle, is_rust, without_unique_suffix};
-use crate::profile::{NameId, NodeCounts, Profile, TreeKind};
+use crate::demangle::demangle;
+use crate::matching::{Build, Comparison, Mismatch, Renaming};
+use crate::profile::{NodeCounts, Profile};
 use crate::report::Listing;
-use crate::report::common::build::Build;
 
 /// Shares are of all counts, from 0 to 1. An inlinee is stale if a function around it is.
 #[derive(Clone, Debug, Serialize)]
@@ -56,45 +51,10 @@ pub enum Cause {
 
 impl Staleness {
     pub(super) fn of(profile: &Profile, counts: &NodeCounts, build: &Build<'_>, top: usize) -> Self {
-        let (shape, guids) = (&profile.shape, profile.names.guids());
-        let compared_checksums = profile.traits.probes && !build.checksums.is_empty();
-        let is_changed = |node: NodeId, guid| {
-            let checksum = profile.body(node).map_or(0, |body| body.header.checksum);
-            checksum != 0 && build.checksums.get(&guid).is_some_and(|known| !known.contains(&checksum))
-        };
-
-        // The outermost stale function takes the blame for all that is inlined into it.
-        let (mut blamed, mut stale) = (vec![None; shape.node_count()], HashMap::<(NameId, Cause), u64>::default());
-        // By node, whether the build may have inlined functions there that it does not name.
-        let (mut is_opaque, mut has_unchecked) = (vec![false; shape.node_count()], false);
-        for node in shape.nodes() {
-            let (name, parent) = (shape.label(node).name, shape.parent(node));
-            let is_unknown = !build.names.contains_key(&guids[name.index()]);
-            let is_gone = is_unknown && !is_opaque[parent.index()];
-            is_opaque[node.index()] = match is_unknown {
-                true => !is_gone || !build.has_inlinees,
-                false => build.undescribed.contains(&guids[name.index()]),
-            };
-            let own = match is_gone {
-                true => Some((name, Cause::Gone)),
-                false => is_changed(node, guids[name.index()]).then_some((name, Cause::ChecksumChanged)),
-            };
-            blamed[node.index()] = blamed[parent.index()].filter(|_| profile.tree_kind == TreeKind::Nested).or(own);
-            has_unchecked |= is_unknown && blamed[node.index()].is_none() && counts.own[node.index()] > 0;
-            if let Some(blame) = blamed[node.index()].filter(|_| counts.own[node.index()] > 0) {
-                add_saturating(stale.entry(blame).or_default(), counts.own[node.index()]);
-            }
-        }
-
-        let stem_of = |name| stem(profile.names.text(name));
-        let may_be_renamed = stale.keys().any(|&(_, cause)| cause == Cause::Gone);
-        let names: Vec<_> = build.names.values().filter(|_| may_be_renamed).collect();
-        let stems: HashSet<_> = names.par_iter().map(|name| stem(name).0).collect();
-        let refined = |((name, cause), counts): ((NameId, Cause), u64)| {
-            let (stem, renaming) = stem_of(name);
-            (name, if cause == Cause::Gone && stems.contains(&stem) { renaming } else { cause }, counts)
-        };
-        let stale: Vec<_> = stale.into_iter().map(refined).collect();
+        let comparison = Comparison::of(profile, counts, build);
+        let stale = comparison.stale_counts().into_iter();
+        let stale: Vec<_> = stale.map(|((name, mismatch), counts)| (name, Cause::of(mismatch), counts)).collect();
+        let compared_checksums = build.has_checksums();
 
         let share = |stale: u64| stale as f64 / counts.all.max(1) as f64;
         let share_of = |wanted: Option<Cause>| {
@@ -119,17 +79,19 @@ impl Staleness {
             }),
             lacks_probes: profile.traits.probes && !compared_checksums,
             compared_checksums,
-            compared_inlinees: !has_unchecked,
+            compared_inlinees: !comparison.has_unchecked_counts(),
             missing_files: build.missing.iter().map(|[_, file]| file.to_string_lossy().into_owned()).collect(),
         }
     }
 }
 
-/// A name without the part that changes from build to build, and what it means if only that part has changed.
-fn stem(name: &[u8]) -> (Cow<'_, [u8]>, Cause) {
-    if is_rust(name) {
-        (demangle(name).into_owned().into_bytes().into(), Cause::RustHashChanged)
-    } else {
-        (without_unique_suffix(name).into(), Cause::UniqueSuffixChanged)
+impl Cause {
+    fn of(mismatch: Mismatch) -> Self {
+        match mismatch {
+            Mismatch::Gone => Self::Gone,
+            Mismatch::ChecksumChanged => Self::ChecksumChanged,
+            Mismatch::Renamed(Renaming::RustHash) => Self::RustHashChanged,
+            Mismatch::Renamed(Renaming::UniqueSuffix) => Self::UniqueSuffixChanged,
+        }
     }
 }

@@ -1,6 +1,5 @@
 //! What several reports share. Each other module of `report` is the work of one subcommand.
 
-pub mod build;
 pub mod code;
 pub mod kind;
 pub mod listing;

@@ -3,18 +3,17 @@
 //! Recordings differ in length, so most measures compare shares of each profile's counts.
 
 mod overlap;
-mod rehashed;
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 pub use self::overlap::Overlap;
 use self::overlap::Side;
-use self::rehashed::rehashed;
 use super::Listing;
 use crate::collections::{NodeId, add_saturating};
 use crate::demangle::demangle;
 use crate::error::{self, ProfileError, ReportError};
+use crate::matching::{Renaming, renamed_pairs};
 use crate::profile::{self, Attributes, Figures, NameId, Names, NodeCounts, ProfileFile, Section, TreeKind};
 use crate::report::common::kind::kind;
 
@@ -24,8 +23,8 @@ const NOTABLE_FACTOR: f64 = 1.05;
 /// How the second of two profiles differs from the first.
 #[derive(Clone, Debug, Serialize)]
 pub struct Diff {
-    pub before: Outline,
-    pub after: Outline,
+    pub before: Overview,
+    pub after: Overview,
     #[serde(flatten)]
     pub overlap: Overlap,
     /// Like `overlap`, for whole functions wherever they are inlined.
@@ -44,7 +43,7 @@ pub struct Diff {
 
 /// One of the two profiles, in sum.
 #[derive(Clone, Debug, Serialize)]
-pub struct Outline {
+pub struct Overview {
     pub path: String,
     pub kind: String,
     pub bytes: u64,
@@ -92,7 +91,8 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> error::Result<Diff> {
         files = files.map(|file| ProfileFile { profile: profile::nested(file.profile), ..file });
     }
     let (names, ids) = Names::unite(files.iter().map(|file| &file.profile.names));
-    let renamed: HashMap<_, _> = rehashed(&names, [ids.get(0), ids.get(1)]).into_iter().collect();
+    let renamed: HashMap<_, _> =
+        renamed_pairs(&names, [ids.get(0), ids.get(1)], Renaming::RustHash).into_iter().collect();
     let ids =
         [0, 1].map(|part| ids.get(part).iter().map(|name| *renamed.get(name).unwrap_or(name)).collect::<Vec<_>>());
     let is_rehashed: HashSet<_> = renamed.into_values().collect();
@@ -127,7 +127,7 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> error::Result<Diff> {
             |share, (caller, callee)| InliningChange { caller: readable(caller), callee: readable(callee), share };
         Listing::of(pairs.map(|(&pair, &counts)| (counts as f64 / here.all.max(1) as f64, pair)).collect(), top, change)
     };
-    let outline = |part: usize| Outline {
+    let overview = |part: usize| Overview {
         path: files[part].path.to_string_lossy().into_owned(),
         kind: kinds[part].clone(),
         bytes: files[part].bytes,
@@ -140,8 +140,8 @@ pub fn diff(mut files: [ProfileFile; 2], top: usize) -> error::Result<Diff> {
         a > 0.0 && b > 0.0 && !after.versions.contains(&(name, checksum))
     };
     Ok(Diff {
-        before: outline(0),
-        after: outline(1),
+        before: overview(0),
+        after: overview(1),
         overlap: Overlap::of([&first, &second], &names),
         function_overlap: overlap::tidy(names.ids().map(shares).map(|(a, b)| a.min(b)).sum()),
         hotter: functions(&|_, a, b| a > 0.0 && b > a * NOTABLE_FACTOR, distance),

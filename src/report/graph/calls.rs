@@ -10,9 +10,9 @@ use crate::binary::DebugOptions;
 use crate::collections::{NodeId, add_saturating};
 use crate::demangle::demangle;
 use crate::error::{self, ReportError};
+use crate::matching::Build;
 use crate::preinline::calls_of;
 use crate::profile::{Census, NodeCounts, Profile, TreeKind};
-use crate::report::common::build::Build;
 use crate::storage::Storage;
 
 /// The hottest functions of a profile, and the calls among them.

@@ -13,12 +13,12 @@ use crate::profile::{Location, Profile};
 
 /// The counts of one function: in one context, or in all.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Context {
+pub enum Context {
     Node(NodeId),
     All(Guid),
 }
 
-pub(super) struct Lookup<'p> {
+pub struct Lookup<'p> {
     profile: &'p Profile,
     children: HashMap<(NodeId, Location, Guid), NodeId>,
     /// An inlined call counts as often as the callee's first record.
