@@ -38,6 +38,7 @@ mod demangle;
 mod flow;
 mod guid;
 mod hex;
+mod machine;
 mod matching;
 mod preinline;
 mod recording;

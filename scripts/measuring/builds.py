@@ -26,7 +26,17 @@ KINDS = {
 }
 CFLAGS = ["-O2", "-g", "-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer", "-ffunction-sections"]
 # One codegen unit, so that a build without ThinLTO has none between the units of a crate either.
-RUSTFLAGS = ["-Ccodegen-units=1", "-Cforce-frame-pointers=yes", "-Zdebug-info-for-profiling"]
+RUSTFLAGS = ["-Ccodegen-units=1", "-Cforce-frame-pointers=yes"]
+RUST_KINDS = {
+    "line": ["-Zdebug-info-for-profiling"],
+    "probe": [
+        "-Cdebuginfo=0",
+        "-Cno-prepopulate-passes",
+        "-Cpasses=debugify,pseudo-probe,default<O3>",
+        "-Cllvm-args=-debugify-level=locations",
+        "-Cllvm-args=-no-discriminators",
+    ],
+}
 # Has the block address map say what the compiler believed. The code stays the same.
 BELIEFS = "-pgo-analysis-map=func-entry-count,bb-freq,br-prob"
 # What each compiler is told to instrument a program, to use its counters, and to use a sample profile.
@@ -57,8 +67,8 @@ class Build:
         plain_program, plain_kind = program.removesuffix("_aarch64"), kind.removesuffix("-lto")
         if plain_program not in PROGRAMS:
             sys.exit(f"{name}: no such program; there are {', '.join(PROGRAMS)}")
-        kinds = ["line"] if PROGRAMS[plain_program].language == "Rust" else list(KINDS)
-        if plain_kind not in kinds or kind == "gcc-lto":
+        kinds = ["line", "probe"] if PROGRAMS[plain_program].language == "Rust" else list(KINDS)
+        if plain_kind not in kinds or kind == "gcc-lto" or (kind == "probe-lto" and "gcc" not in kinds):
             sys.exit(f"{name}: no such kind of build; try {', '.join(f'{program}-{each}' for each in kinds)}")
         lto, aarch64, release = kind != plain_kind, program != plain_program, os.environ.get("RELEASE", "")
         extra = [shlex.split(os.environ.get(variable, "")) for variable in ("EXTRA_CFLAGS", "EXTRA_RUSTFLAGS")]
@@ -132,7 +142,7 @@ class Build:
             profile = [flag.format(folder / "profile")]
         if self.compiler == "rustc":
             beliefs = ["-Cllvm-args=-basic-block-address-map", f"-Cllvm-args={BELIEFS}"]
-            return [*RUSTFLAGS, *beliefs, *profile, *self.rustflags]
+            return [*RUSTFLAGS, *RUST_KINDS[self.kind], *beliefs, *profile, *self.rustflags]
         flags = [*CFLAGS, *KINDS[self.kind], *self.program.flags.split(), *profile]
         if self.compiler == "clang":
             # Less debug information compiles faster, but a later profile of this build needs the lines.

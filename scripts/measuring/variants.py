@@ -1,5 +1,6 @@
 """The ways to rebuild a program that are compared: which profile it gets, and with which flags."""
 
+import json
 import shlex
 import sys
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from .tools import PEER
 
 NONE, INSTRUMENTED, OURS, OURS_FLAT = "none", "instrumented", "profgen", "flat"
 PEER_FLAT, PEER_CONTEXTS = "llvm-flat", "llvm-contexts"
+STATS = "stats.json"
 Words = tuple[str, ...]
 
 
@@ -26,6 +28,8 @@ class Variant:
     options: Words = ()
     # The variant whose profile is ten times as large as this one's may be.
     tenth_of: str = ""
+    # Whether the rebuild gets the flags that profgen advises: "yes" or "no".
+    tuned: str = "yes"
     cflags: Words = ()
     rustflags: Words = ()
     # For the recorded build and the rebuilt one.
@@ -59,7 +63,11 @@ class Variant:
             build = replace(build, kind="line") if build.kind == "probe" else build
             build = replace(build, profile=build.counters()) if self.source == INSTRUMENTED else build
         else:
-            build = replace(build, profile=self._profile(build, profgen))
+            profile = self._profile(build, profgen)
+            build = replace(build, profile=profile)
+            if self.source == OURS and self.tuned == "yes":
+                flags = json.loads(profile.with_name(STATS).read_text())["binaries"][0].get("tuning_flags", [])
+                build = build.with_flags(flags, flags)
         return build.with_flags(list(self.cflags), list(self.rustflags))
 
     def _profile(self, build: Build, profgen: Path) -> Path:
@@ -73,10 +81,12 @@ class Variant:
         generator = PEER if self.source == PEER else Path(self.profgen or profgen).resolve()
         command = [*case.arguments(), *options]
         inputs = (digest(generator) if isinstance(generator, Path) else version(generator), command)
-        name = "samples.prof"
-        return (
-            cached(f"{build.name}.profile", inputs, lambda to: tools.run([generator, *command, "-o", to / name])) / name
-        )
+
+        def fill(folder: Path) -> None:
+            stats = [f"--stats={folder / STATS}"] * (self.source == OURS)
+            tools.run([generator, *command, *stats, "-o", folder / "samples.prof"])
+
+        return cached(f"{build.name}.profile", (*inputs, STATS), fill) / "samples.prof"
 
 
 VARIANTS = {

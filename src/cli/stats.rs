@@ -40,5 +40,6 @@ fn binary(report: &BinaryReport) -> Value {
         "losses": report.losses,
         "density": report.density,
         "shortfall": report.shortfall,
+        "tuning_flags": report.tuning_flags(),
     })
 }

@@ -7,6 +7,13 @@ const RUSTC_RENAMED_DEBUG_INFO: u32 = 98;
 /// From this minor version, `profile-sample-use` is a stable `-C` option.
 const RUSTC_STABLE_PROFILE_USE: u32 = 100;
 
+/// What makes rustc emit and read pseudo probes, in the recorded build and in the rebuild alike.
+///
+/// A probe in code that rustc inlined before LLVM saw it is looked up under the name of the inlined function, which the
+/// binary does not record. `debugify` gives each function made-up lines of its own instead, if it has no real ones.
+const RUSTC_PROBE_FLAGS: &str = "-Cdebuginfo=0 -Ccodegen-units=1 -Cno-prepopulate-passes \
+    '-Cpasses=debugify,pseudo-probe,default<O3>' -Cllvm-args=-debugify-level=locations -Cllvm-args=-no-discriminators";
+
 /// What a rebuild must be told of its profile.
 #[derive(Clone, Copy, Debug)]
 pub struct Rebuild<'a> {
@@ -14,6 +21,8 @@ pub struct Rebuild<'a> {
     pub profile: &'a str,
     /// The profile is by pseudo probe.
     pub by_probe: bool,
+    /// The profile is marked as pre-inlined.
+    pub is_preinlined: bool,
     /// Rust functions have names of the older mangling, which start with `_ZN`.
     pub has_legacy_rust_names: bool,
 }
@@ -50,22 +59,49 @@ impl Compiler {
         }
     }
 
-    /// The start of the command that compiles with a profile.
-    pub fn rebuild_command(self, Rebuild { profile, by_probe, has_legacy_rust_names }: Rebuild<'_>) -> String {
+    /// What the recorded build and the rebuild need for a profile by pseudo probe. GCC has none.
+    pub fn probe_flags(self) -> Option<&'static str> {
         match self {
-            Self::Clang(_) | Self::Unknown => {
-                let probes = if by_probe { " -fpseudo-probe-for-profiling" } else { "" };
-                format!("clang{probes} -fprofile-sample-use={profile}")
-            }
-            Self::Rustc(..RUSTC_STABLE_PROFILE_USE) => {
-                // The variable also changes the default mangling, and no name would match.
-                let legacy = " -Zunstable-options -Csymbol-mangling-version=legacy";
-                let mangling = if has_legacy_rust_names { legacy } else { "" };
-                format!("RUSTC_BOOTSTRAP=1 rustc{mangling} -Zprofile-sample-use={profile}")
-            }
-            Self::Rustc(_) => format!("rustc -Cprofile-sample-use={profile}"),
-            Self::Gcc(_) => format!("gcc -g -fauto-profile={profile}"),
+            Self::Clang(_) => Some("-fpseudo-probe-for-profiling"),
+            Self::Rustc(_) => Some(RUSTC_PROBE_FLAGS),
+            _ => None,
         }
+    }
+
+    /// The optional flags that make the rebuild follow its profile more closely.
+    pub fn tuning_flags(self, Rebuild { by_probe, is_preinlined, .. }: Rebuild<'_>) -> Vec<&'static str> {
+        // Probes and the pre-inlined mark make LLVM infer missing counts from the flow, and lay blocks out by ExtTSP.
+        let is_plain = !by_probe && !is_preinlined;
+        match self {
+            Self::Clang(16..) if is_plain => {
+                vec!["-fsample-profile-use-profi", "-mllvm", "-enable-ext-tsp-block-placement"]
+            }
+            Self::Rustc(_) if is_plain => {
+                vec!["-Cllvm-args=-sample-profile-use-profi", "-Cllvm-args=-enable-ext-tsp-block-placement"]
+            }
+            // They also select the inliner that overlooks calls that may unwind, as in Rust's iterator loops.
+            Self::Rustc(_) => vec!["-Cllvm-args=-sample-profile-prioritized-inline=false"],
+            _ => Vec::new(),
+        }
+    }
+
+    /// The start of the command that compiles with a profile.
+    pub fn rebuild_command(self, rebuild: Rebuild<'_>) -> String {
+        let (command, option) = match self {
+            Self::Clang(_) | Self::Unknown => ("clang", "-fprofile-sample-use"),
+            // The variable also changes the default mangling, and no name would match.
+            Self::Rustc(..RUSTC_STABLE_PROFILE_USE) if rebuild.has_legacy_rust_names => {
+                ("RUSTC_BOOTSTRAP=1 rustc -Zunstable-options -Csymbol-mangling-version=legacy", "-Zprofile-sample-use")
+            }
+            Self::Rustc(..RUSTC_STABLE_PROFILE_USE) => ("RUSTC_BOOTSTRAP=1 rustc", "-Zprofile-sample-use"),
+            Self::Rustc(_) => ("rustc", "-Cprofile-sample-use"),
+            Self::Gcc(_) => ("gcc -g", "-fauto-profile"),
+        };
+        let probes = self.probe_flags().or(Self::Clang(0).probe_flags()).filter(|_| rebuild.by_probe);
+        let profile = format!("{option}={}", rebuild.profile);
+        let words: Vec<_> =
+            [command].into_iter().chain(probes).chain([&*profile]).chain(self.tuning_flags(rebuild)).collect();
+        words.join(" ")
     }
 }
 
@@ -104,7 +140,8 @@ mod tests {
 
     #[test]
     fn rustc_is_told_the_flags_of_its_version() {
-        let rebuild = Rebuild { profile: "a.prof", by_probe: false, has_legacy_rust_names: false };
+        let rebuild =
+            Rebuild { profile: "a.prof", by_probe: false, is_preinlined: false, has_legacy_rust_names: false };
         for (minor, debug_info, profile_use) in [
             (95, "-Zdebug-info-for-profiling", "RUSTC_BOOTSTRAP=1 rustc -Zprofile-sample-use=a.prof"),
             (97, "-Zdebug-info-for-profiling", "RUSTC_BOOTSTRAP=1 rustc -Zprofile-sample-use=a.prof"),
@@ -113,7 +150,7 @@ mod tests {
             (100, "-Zdebuginfo-for-profiling", "rustc -Cprofile-sample-use=a.prof"),
         ] {
             assert!(Compiler::Rustc(minor).debug_info_flags().ends_with(debug_info), "{minor}");
-            assert_eq!(Compiler::Rustc(minor).rebuild_command(rebuild), profile_use);
+            assert!(Compiler::Rustc(minor).rebuild_command(rebuild).starts_with(profile_use), "{minor}");
         }
     }
 

@@ -20,7 +20,7 @@ const MIN_SHARE: f64 = 0.005;
 pub enum Compiler {
     /// With its major version.
     Clang(u32),
-    /// With its minor version: 95 for rustc 1.95.
+    /// With its minor version: 95 for rustc 1.95, or 0 if that is not known.
     Rustc(u32),
     /// With its major version.
     Gcc(u32),
@@ -86,6 +86,13 @@ impl Compilers {
         Self { shares }
     }
 
+    /// The same, where a rustc of unknown version is the one among `signed`.
+    pub(crate) fn with_versions_of(&self, signed: &Self) -> Self {
+        let rustc = signed.notable().find(|compiler| compiler.is_rustc());
+        let known = |compiler| rustc.filter(|_| compiler == Compiler::Rustc(0)).unwrap_or(compiler);
+        Self::weighed(self.shares.iter().map(|&(compiler, share)| (known(compiler), share)))
+    }
+
     /// Those with enough of the counts to gain from a profile, largest share first, in one version each.
     pub fn notable(&self) -> impl Iterator<Item = Compiler> {
         let all = || self.shares.iter().map(|&(compiler, _)| compiler);
@@ -93,6 +100,15 @@ impl Compilers {
             let is_alike = |other: &Compiler| other.name() == compiler.name();
             all().find(is_alike) == Some(compiler) && self.share(|other| is_alike(&other)) >= MIN_SHARE
         })
+    }
+
+    /// The [notable](Self::notable) compilers that are known to read LLVM's formats. An assembler or Go's compiler reads
+    /// no profile. Only LLVM makes probes, so for a profile `by_probe` clang stands in if no other is known.
+    pub fn llvm_readers(&self, by_probe: bool) -> Vec<Compiler> {
+        let is_llvm = |(compiler, _): &(Compiler, f64)| matches!(compiler, Compiler::Clang(_) | Compiler::Rustc(_));
+        let readers: Vec<_> =
+            Self { shares: self.shares.iter().copied().filter(is_llvm).collect() }.notable().collect();
+        if readers.is_empty() && by_probe { vec![Compiler::Unknown] } else { readers }
     }
 
     /// Whether rustc is among the [notable](Self::notable) ones.
@@ -131,6 +147,14 @@ mod tests {
         ] {
             assert_eq!(Compiler::of_signature(signature.as_bytes()), expected, "{signature}");
         }
+    }
+
+    #[test]
+    fn a_compiler_that_reads_no_profile_is_no_reader() {
+        let go = Compiler::of_signature(b"Go cmd/compile go1.22.1; regabi");
+        assert_eq!(Compilers::weighed([(go, 1.0)]).llvm_readers(false), []);
+        assert_eq!(Compilers::weighed([(go, 9.0), (Clang(22), 1.0), (Gcc(12), 1.0)]).llvm_readers(false), [Clang(22)]);
+        assert_eq!(Compilers::weighed([(Unknown, 1.0)]).llvm_readers(true), [Unknown]);
     }
 
     #[test]

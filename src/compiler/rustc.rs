@@ -4,6 +4,9 @@ use bstr::ByteSlice;
 
 use crate::demangle::is_rust;
 
+/// How a unit is signed whose lines were made up for the sake of [pseudo probes](super::Compiler::probe_flags).
+pub const PRODUCER_OF_MADE_UP_LINES: &[u8] = b"debugify";
+
 /// Whether `name` is in Rust's older mangling.
 pub fn has_legacy_mangling(name: &[u8]) -> bool {
     name.starts_with(b"_ZN") && is_rust(name)

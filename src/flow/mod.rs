@@ -17,7 +17,6 @@ mod exchange;
 mod function;
 mod laplacian;
 mod live;
-pub mod machine;
 mod network;
 mod observation;
 mod output;

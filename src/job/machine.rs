@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Inputs, Job, Observer, Run};
 use crate::counts::Measured;
 use crate::flow;
-use crate::flow::machine::MachineProfile;
+use crate::machine::MachineProfile;
 use crate::storage::Storage;
 
 /// Counts the inputs of a job that has one binary, and passes the result to `consume`. The result borrows the mapped

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Phase, Stage};
 use crate::binary::Binary;
-use crate::compiler::Compilers;
+use crate::compiler::{Compiler, Compilers, Rebuild};
 use crate::context::Coverage;
 use crate::counts::SampleStats;
 use crate::hex::Hex;
@@ -19,11 +19,11 @@ use crate::recording::Overview;
 /// What a job found and did.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    /// In the job's order.
+    /// The recordings, in the job's order.
     pub recordings: Vec<RecordingReport>,
-    /// In the job's order.
+    /// The binaries, in the job's order.
     pub binaries: Vec<BinaryReport>,
-    /// In the order in which they began.
+    /// The timed phases, in the order in which they began.
     pub phases: Vec<Phase>,
 }
 
@@ -54,7 +54,7 @@ impl Report {
 /// What one of the job's recordings held.
 #[derive(Clone, Debug)]
 pub struct RecordingReport {
-    /// As in the job.
+    /// The path that the job gave.
     pub path: PathBuf,
     /// Its events and samples, in whichever binary.
     pub overview: Overview,
@@ -63,11 +63,11 @@ pub struct RecordingReport {
 /// How the profile of one of the job's binaries came about.
 #[derive(Clone, Debug, Default)]
 pub struct BinaryReport {
-    /// As in the job.
+    /// The path that the job gave.
     pub path: PathBuf,
-    /// In hexadecimal.
+    /// The build id, in hexadecimal.
     pub build_id: Option<String>,
-    /// Those that built its sampled code, and so will read the profile.
+    /// The compilers that built its sampled code, and so will read the profile.
     pub compilers: Compilers,
     /// `None` if no profile was made.
     pub mode: Option<Mode>,
@@ -87,15 +87,15 @@ pub struct BinaryReport {
     pub figures: Figures,
     /// The same as [`Figures::top_level_profiles`].
     pub functions: usize,
-    /// As sampled. `None` for a flat profile.
+    /// The number of contexts as sampled. It is `None` for a flat profile.
     pub contexts_before: Option<usize>,
-    /// As written, before any size budget.
+    /// The number of contexts as written, before any size budget.
     pub contexts_after: Option<usize>,
     /// The recursive calls that end contexts, because there were too many to keep.
     pub cut_calls: usize,
-    /// If it ran.
+    /// The pre-inliner's statistics, if it ran.
     pub preinliner: Option<Statistics>,
-    /// If the job asked to explain, and the pre-inliner ran.
+    /// The pre-inliner's decisions, if it ran and the job asked to explain.
     pub(crate) decisions: Option<Decisions>,
     /// What trimming and conflicting checksums cost.
     pub losses: Losses,
@@ -103,7 +103,7 @@ pub struct BinaryReport {
     pub density: f64,
     /// How many times as many timer samples a good profile needs, if there are too few.
     pub shortfall: Option<f64>,
-    /// If the job asked to measure them.
+    /// The size of the profile after each stage, if the job asked to measure that.
     pub stages: Vec<Stage>,
 }
 
@@ -111,6 +111,23 @@ impl BinaryReport {
     pub(super) fn new(binary: &Binary<'_>) -> Self {
         let build_id = binary.build_id.map(|id| Hex(id).to_string());
         Self { path: binary.path().to_owned(), build_id, compilers: binary.signed_compilers(), ..Self::default() }
+    }
+
+    /// What a rebuild must know of the profile, whose path for a shell is `profile`.
+    pub fn rebuild<'a>(&self, profile: &'a str) -> Rebuild<'a> {
+        Rebuild {
+            profile,
+            by_probe: matches!(self.mode, Some(Mode::FlatProbe | Mode::ContextProbe)),
+            is_preinlined: self.preinliner.is_some() && !self.compilers.include_rustc(),
+            has_legacy_rust_names: self.has_legacy_rust_names,
+        }
+    }
+
+    /// The optional flags that help the compiler that reads most of the profile.
+    pub fn tuning_flags(&self) -> Vec<&'static str> {
+        let reads = |compiler: &Compiler| compiler.gcc_release().is_some() == self.gcov_version.is_some();
+        let compiler = self.compilers.notable().find(reads).filter(|_| self.mode.is_some());
+        compiler.map(|compiler| compiler.tuning_flags(self.rebuild(""))).unwrap_or_default()
     }
 
     fn file_names(&self) -> BTreeSet<&OsStr> {

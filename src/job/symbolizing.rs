@@ -63,7 +63,7 @@ impl<'a> Run<'a> {
             losses: Losses::default(),
         };
         let compilers = match map.coverage.compilers.notable().next() {
-            Some(_) => map.coverage.compilers.clone(),
+            Some(_) => map.coverage.compilers.with_versions_of(&binary.signed_compilers()),
             None => binary.signed_compilers(),
         };
 

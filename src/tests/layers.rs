@@ -12,7 +12,7 @@ const LAYERS: [&[&str]; 12] = [
     &["cfg"],
     &["counts"],
     &["context", "flow"],
-    &["matching", "preinline"],
+    &["machine", "matching", "preinline"],
     &["job", "policy"],
     &["report"],
     &["cli", "lib", "main", "tests"],

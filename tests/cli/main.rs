@@ -41,4 +41,5 @@ mod spe;
 mod stacks;
 mod stubs;
 mod timer;
+mod tuning;
 mod twins;

@@ -22,6 +22,8 @@ pub struct CompileUnit {
     pub language: Language,
     /// It comes with the compiler, and no rebuild compiles it again.
     pub is_precompiled: bool,
+    /// Its pseudo probes, if it has any, can be named as the compiler will look them up.
+    pub allows_probes: bool,
 }
 
 impl CompileUnit {
@@ -29,11 +31,15 @@ impl CompileUnit {
         let root = unit.unit.entry(unit.unit.header.root_offset())?;
         let producer =
             root.attr_value(gimli::DW_AT_producer).map(|value| unit.file.dwarf.attr_string(unit.unit, value));
-        let compiler = Compiler::of_signature(producer.transpose()?.map_or(&[][..], |producer| producer.slice()));
+        let producer = producer.transpose()?.map_or(&[][..], |producer| producer.slice());
+        let has_made_up_lines = producer == rustc::PRODUCER_OF_MADE_UP_LINES;
+        let compiler = if has_made_up_lines { Compiler::Rustc(0) } else { Compiler::of_signature(producer) };
         let is_precompiled =
             compiler.is_rustc() && skeleton.unit.comp_dir.is_some_and(|folder| rustc::is_standard_library(&folder));
-        let language = Language::of(root.attr_value(gimli::DW_AT_language));
-        Ok(Self { offset: skeleton.unit.header.offset().0, compiler, language, is_precompiled })
+        let language =
+            if has_made_up_lines { Language::Rust } else { Language::of(root.attr_value(gimli::DW_AT_language)) };
+        let allows_probes = has_made_up_lines || !compiler.is_rustc();
+        Ok(Self { offset: skeleton.unit.header.offset().0, compiler, language, is_precompiled, allows_probes })
     }
 }
 

@@ -14,20 +14,20 @@ use crate::cli::units::{number, share};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// The older profile, in any of LLVM's formats, or -
+    /// The older profile, in any of LLVM's formats, or - for standard input
     before: PathBuf,
-    /// The newer profile, or -
+    /// The newer profile, or - for standard input
     after: PathBuf,
-    /// Exit with 1 if the overlap is below this
+    /// Exit with 1 if the overlap is below this. It is 100 for two profiles that spread their counts alike
     #[arg(long, alias = "threshold", value_name = "PERCENT", value_parser = numbers::percentage)]
     min_overlap: Option<f64>,
     /// Exit with 1 if the file grew by more than this
     #[arg(long, value_name = "PERCENT", value_parser = numbers::growth)]
     max_growth: Option<f64>,
-    /// The changes to list of each sort; -1 for all
+    /// List this many changes of each kind; -1 for all
     #[arg(long, value_name = "N", default_value = "10", value_parser = numbers::limit, allow_negative_numbers = true)]
     top: usize,
-    /// Print JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use profgen::job::{BinaryReport, Compiler, Mode, Rebuild, Report};
+use profgen::job::{BinaryReport, Compiler, Mode, Report};
 use profgen::profile::GcovVersion;
 
 use super::field;
@@ -38,16 +38,12 @@ pub fn warnings(binary: &BinaryReport, report: &Report, arguments: &Arguments) -
     binary.compilers.notable().filter(|_| binary.mode.is_some()).filter_map(warning).collect()
 }
 
-pub fn next_steps(mode: Mode, binary: &BinaryReport, profile: &Path) -> Vec<String> {
+pub fn next_steps(binary: &BinaryReport, profile: &Path) -> Vec<String> {
     let next = |compiler: Compiler| {
         // Cargo runs rustc in each package's own directory.
         let absolute = std::path::absolute(profile).ok().filter(|_| compiler.is_rustc());
-        let rebuild = Rebuild {
-            profile: &quoted(absolute.as_deref().unwrap_or(profile)),
-            by_probe: matches!(mode, Mode::FlatProbe | Mode::ContextProbe),
-            has_legacy_rust_names: binary.has_legacy_rust_names,
-        };
-        field("next", &format!("{} ...", compiler.rebuild_command(rebuild)))
+        let profile = quoted(absolute.as_deref().unwrap_or(profile));
+        field("next", &format!("{} ...", compiler.rebuild_command(binary.rebuild(&profile))))
     };
     if binary.gcov_version.is_some() {
         let readers = binary.gcov_version.map(|version| match version {
@@ -58,9 +54,8 @@ pub fn next_steps(mode: Mode, binary: &BinaryReport, profile: &Path) -> Vec<Stri
         let gcc = Compiler::Gcc(binary.compilers.main_gcc().unwrap_or_default());
         return readers.map(|readers| field("format", readers)).into_iter().chain([next(gcc)]).collect();
     }
-    // In GCC's code, what no known compiler built is assembly, which reads no profile.
-    let reads = |it: &Compiler| it.gcc_release().is_none() && (is_known(*it) || binary.compilers.main_gcc().is_none());
-    binary.compilers.notable().filter(reads).map(next).collect()
+    let by_probe = matches!(binary.mode, Some(Mode::FlatProbe | Mode::ContextProbe));
+    binary.compilers.llvm_readers(by_probe).into_iter().map(next).collect()
 }
 
 fn is_known(compiler: Compiler) -> bool {

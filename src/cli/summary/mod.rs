@@ -80,8 +80,8 @@ fn about_file(file: &Written<'_>, report: &Report, arguments: &Arguments) -> Vec
         has_rust,
     ));
     lines.push(field("wrote", &format!("{} ({})", output_name(file.path), counted(file.bytes.len() as u64, "byte"))));
-    let profiled = binaries.filter(|_| file.path != "-").filter_map(|binary| Some((binary.mode?, binary)));
-    for line in profiled.flat_map(|(mode, binary)| compilers::next_steps(mode, binary, file.path)) {
+    let profiled = binaries.filter(|_| file.path != "-").filter(|binary| binary.mode.is_some());
+    for line in profiled.flat_map(|binary| compilers::next_steps(binary, file.path)) {
         if !lines.contains(&line) {
             lines.push(line);
         }

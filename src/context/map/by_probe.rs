@@ -201,7 +201,7 @@ fn portion<'a>(
     descriptors: &Descriptors<'_, 'a>,
 ) -> Portion<'a> {
     let (mut portion, mut scopes) = (Portion::default(), Vec::new());
-    for record in records {
+    for record in records.iter().filter(|_| function.unit.is_none_or(|unit| unit.allows_probes)) {
         scopes.clear();
         let mut probes = &record.probes[..];
         for (number, instance) in (0..).zip(&record.instances) {

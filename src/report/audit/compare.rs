@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::guesses::{Origin, origin_of};
 use crate::binary::{BlockFlags, Code, CodeAddress, Flow, MappedBlock, MappedFunction};
-use crate::flow::machine::MachineProfile;
+use crate::machine::MachineProfile;
 
 /// A function of the map that ran.
 pub(super) struct Function {

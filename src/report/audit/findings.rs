@@ -11,7 +11,7 @@ use super::compare::{Block, Branch, Function};
 use super::place::{Site, places};
 use super::{Audit, BranchError, CauseError, ColdCode, FunctionError, Language, LanguageError, Place, sum};
 use crate::binary::Binary;
-use crate::flow::machine::MachineProfile;
+use crate::machine::MachineProfile;
 use crate::report::Listing;
 
 pub(super) struct Findings<'f, 'a> {

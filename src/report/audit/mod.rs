@@ -9,7 +9,7 @@ mod place;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 pub use self::causes::Cause;
@@ -21,9 +21,9 @@ pub use self::place::Place;
 use super::Listing;
 use crate::binary::{Binary, MappedFunction};
 pub use crate::binary::{Language, SourceFrame};
-use crate::error::{JobError, ReportError};
-use crate::flow::machine::MachineProfile;
+use crate::error::{self, JobError, ReportError};
 use crate::job::{self, Job};
+use crate::machine::MachineProfile;
 use crate::profile::{Profile, ProfileFile};
 use crate::storage::Storage;
 
@@ -132,8 +132,8 @@ pub struct ColdCode {
 }
 
 /// Audits the one binary of `job` by its recordings. [`Job::sample_profile`] is the profile that it was built with.
-pub fn audit(job: &Job, options: Options) -> Result<Audit> {
-    let [path] = &job.binaries[..] else { bail!(JobError::NeedsOneBinary { result: "an audit" }) };
+pub fn audit(job: &Job, options: Options) -> error::Result<Audit> {
+    let [path] = &job.binaries[..] else { return Err(JobError::NeedsOneBinary { result: "an audit" }.into()) };
     let storage = Storage::default();
     // A recording may take long to read, and a pipe can be read only once.
     let map = read_map(&Binary::open(&storage, path, &job.debug, job.is_kernel)?)?;
@@ -142,7 +142,7 @@ pub fn audit(job: &Job, options: Options) -> Result<Audit> {
     let mut counting = Job { sample_profile: None, ..job.clone() };
     counting.context.ignore_stacks = true;
     let audit = job::with_machine_profile(&counting, |recorded| compare_with_map(recorded, &map, profile, options));
-    storage.require_unchanged().and(audit)
+    Ok(storage.require_unchanged().and(audit)?)
 }
 
 /// `profile` is the sample profile that the binary was built with, and its path.
