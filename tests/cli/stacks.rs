@@ -84,6 +84,35 @@ $CC $LINE app.c -o app"#,
     }
 }
 
+cases! { in_a_loop_without_a_frame:
+    a_frameless_loop_below_an_indirect_call("$CC");
+    a_frameless_loop_below_an_indirect_call_on_aarch64("$CC $ARM");
+}
+
+/// The loop outlasts the branch records, and the walk skips `middle`, so its first frame is the indirect call in `main`.
+fn in_a_loop_without_a_frame(compile: &str) {
+    let case = Case::new(&format!(
+        r"cat > app.c <<END
+volatile unsigned sink;
+__attribute__((noinline)) void spin(unsigned n) {{ while (n--) sink = sink * 33 ^ n; }}
+__attribute__((noinline)) void middle(unsigned n) {{ spin(n); sink = 0; }}
+void (*volatile step)(unsigned) = middle;
+int main(void) {{ for (int i = 0; i < 500; i++) step(2000 + i); }}
+END
+{compile} $LINE -momit-leaf-frame-pointer app.c -o app"
+    ));
+    // The recorder knows the true stack, and leaves out the caller only on a function's first instruction.
+    let spin = case.code().function("spin").iter().map(|it| it.address).collect::<Vec<_>>();
+    let walked = case.recording.edit_samples(|sample| {
+        if spin[1..].contains(&sample.ip) {
+            sample.stack.remove(1);
+        }
+    });
+    let profile = case.ours(&walked, RAW);
+    let contexts: Vec<_> = by_context(&profile).into_keys().filter(|context| context.contains("@ spin")).collect();
+    assert!(!contexts.is_empty() && contexts.iter().all(|context| context.contains("middle")), "{contexts:?}");
+}
+
 #[test]
 fn frame_pointers_count_though_the_unwind_tables_do_not_mention_them() {
     // As in Go's tables, the frame's base is given from the stack pointer, and the frame pointer has no rule.

@@ -193,7 +193,10 @@ impl<'b, 'a> Unwinder<'b, 'a> {
             self.callers.push(call.return_address);
         }
         if let Some(&frame) = rest.first().filter(|_| self.callers.is_empty()) {
-            match self.stacks.judge_innermost(frame, leaf) {
+            let may_skip = !recorded.is_exact
+                && code.span_at(leaf).is_some()
+                && self.late.distances.frame_pointers.may_skip_caller(leaf);
+            match self.stacks.judge_innermost(frame, leaf, may_skip) {
                 InnermostFrame::Caller => {}
                 InnermostFrame::CallersCaller(return_address) => self.callers.push(return_address),
                 InnermostFrame::Unrelated => rest = &[],

@@ -100,7 +100,7 @@ impl<'b, 'a> FramePointers<'b, 'a> {
 }
 
 /// Whether the walk of a stack from `address` can miss the caller, whatever the unwind tables say.
-pub fn is_at_edge_of_frame(code: &Code<'_>, address: CodeAddress) -> bool {
+fn is_at_edge_of_frame(code: &Code<'_>, address: CodeAddress) -> bool {
     let prologue_bytes = code.architecture.conventions().frames.prologue_bytes;
     code.span_at(address).is_some_and(|span| address.0 - code.span_range(span).start.0 <= prologue_bytes)
         || code.instruction_at(address).is_some_and(|instruction| instruction.flow == Flow::Return)

@@ -9,7 +9,6 @@ use foldhash::{HashMap, HashSet};
 
 use crate::binary::{Binary, Code, CodeAddress, SpanId};
 use crate::collections::{ForestBuilder, NodeId, Table};
-use frame_pointers::is_at_edge_of_frame;
 use reachability::{Reachability, TailJumps, call_before, only_call};
 
 const OUTSIDE: CodeAddress = CodeAddress::OUTSIDE;
@@ -36,8 +35,8 @@ pub(super) struct Stacks<'b, 'a> {
     pub forest: ForestBuilder<CodeAddress>,
     /// The result of pushing a return address on a stack, keyed by both.
     pushed: Table<u64, NodeId>,
-    /// The results of [`Self::judge_innermost`], by its arguments.
-    innermost: HashMap<(CodeAddress, CodeAddress), InnermostFrame>,
+    /// The results of [`Self::judge_innermost`], by its arguments, with the leaf's span for the leaf.
+    innermost: HashMap<(CodeAddress, Option<SpanId>, bool), InnermostFrame>,
     /// The results of [`Self::reachability_from`], by return address and destination.
     reachabilities: HashMap<(CodeAddress, Option<SpanId>), Reachability>,
     /// The frames of the most recent stack, outermost first, which the next sample mostly shares. Each has its return
@@ -127,8 +126,15 @@ impl<'b, 'a> Stacks<'b, 'a> {
     }
 
     /// How the innermost recorded frame relates to the sampled instruction, when no branch record tells.
-    pub fn judge_innermost(&mut self, return_address: CodeAddress, leaf: CodeAddress) -> InnermostFrame {
-        if let Some(&known) = self.innermost.get(&(return_address, leaf)) {
+    /// `may_skip` says whether the walk can have missed the caller.
+    pub fn judge_innermost(
+        &mut self,
+        return_address: CodeAddress,
+        leaf: CodeAddress,
+        may_skip: bool,
+    ) -> InnermostFrame {
+        let key = (return_address, self.code.span_at(leaf), may_skip);
+        if let Some(&known) = self.innermost.get(&key) {
             return known;
         }
         let code = self.code;
@@ -136,11 +142,11 @@ impl<'b, 'a> Stacks<'b, 'a> {
         let verdict = call.map_or(InnermostFrame::Caller, |call| match self.reachability(call.address, leaf) {
             Reachability::Direct => InnermostFrame::Caller,
             // Where the walk skips the true caller, only a direct call proves that this is the one.
-            Reachability::Possible if !is_at_edge_of_frame(code, leaf) => InnermostFrame::Caller,
+            Reachability::Possible if !may_skip => InnermostFrame::Caller,
             _ if let Some(skipped) = only_call(code, call.target, leaf) => InnermostFrame::CallersCaller(skipped.end()),
             _ => InnermostFrame::Unrelated,
         });
-        self.innermost.insert((return_address, leaf), verdict);
+        self.innermost.insert(key, verdict);
         verdict
     }
 

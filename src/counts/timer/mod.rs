@@ -145,23 +145,20 @@ impl<'b, 'a> TimerCounter<'b, 'a> {
                 return (UNKNOWN, true);
             }
             Some(FrameState::Frameless) if innermost == OUTSIDE => return (SampleStack::AboveOutermost, false),
-            Some(FrameState::Frameless) => {
-                let code = self.stacks.code;
-                let entry = code.span_at(leaf).map_or(leaf, |span| code.span_range(span).start);
-                match self.stacks.judge_innermost(innermost, entry) {
-                    InnermostFrame::CallersCaller(skipped)
-                        if self.frame_pointers.state(skipped) == FrameState::Framed =>
-                    {
-                        self.callers.insert(0, skipped)
-                    }
-                    _ => return (SampleStack::AboveCaller(self.stacks.of(&self.callers).0), false),
+            Some(FrameState::Frameless) => match self.stacks.judge_innermost(innermost, leaf, true) {
+                InnermostFrame::CallersCaller(skipped) if self.frame_pointers.state(skipped) == FrameState::Framed => {
+                    self.callers.insert(0, skipped)
+                }
+                _ => return (SampleStack::AboveCaller(self.stacks.of(&self.callers).0), false),
+            },
+            Some(FrameState::Framed) => {
+                let may_skip = self.frame_pointers.may_skip_caller(walked_from);
+                match self.stacks.judge_innermost(innermost, walked_from, may_skip) {
+                    InnermostFrame::Caller => {}
+                    InnermostFrame::CallersCaller(skipped) => self.callers.insert(0, skipped),
+                    InnermostFrame::Unrelated => return (UNKNOWN, false),
                 }
             }
-            Some(FrameState::Framed) => match self.stacks.judge_innermost(innermost, walked_from) {
-                InnermostFrame::Caller => {}
-                InnermostFrame::CallersCaller(skipped) => self.callers.insert(0, skipped),
-                InnermostFrame::Unrelated => return (UNKNOWN, false),
-            },
         }
         let (stack, was_cut) = self.stacks.of(&self.callers);
         (SampleStack::Whole(stack), was_cut)
