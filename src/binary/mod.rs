@@ -107,7 +107,7 @@ impl<'a> Binary<'a> {
         let Some(headers) = [&elf].into_iter().chain(&debug_elf).find(|file| file.has_sections()) else {
             bail!(BinaryError::NoSectionHeaders { path: path.into() })
         };
-        let code = Code::new(&elf, headers, architecture, address_map, symbols)?;
+        let code = Code::new(&elf, headers, architecture, address_map, symbols, kind.is_patched())?;
         let mut binary = Self {
             kind,
             build_id: elf.build_id(),

@@ -49,6 +49,28 @@ fn through_thunks(thunk: &str, compile: &str, is_clang: bool) {
     assert!(timer.calls_to("usual") > 0 && !timer.text.contains("thunk"), "{}", timer.text);
 }
 
+#[test]
+fn functions_that_are_only_named_like_stubs_keep_their_counts() {
+    let names = ["emit_return_thunk", "is_safe_ret", "__pyx_force_thunk"];
+    let case = Case::new(
+        r"cat > app.c <<END
+volatile unsigned sink;
+#define TIMES_8(x) x x x x x x x x
+__attribute__((noinline)) void emit_return_thunk(unsigned n) { sink = n; }
+__attribute__((noinline)) void is_safe_ret(unsigned n) { sink = 3 * n; }
+__attribute__((noinline)) void __pyx_force_thunk(unsigned n) { TIMES_8(TIMES_8(sink = n;)) }
+int main(void) {
+  for (unsigned i = 0; i < 50000; i++) emit_return_thunk(i), is_safe_ret(i), __pyx_force_thunk(i);
+}
+END
+$CC $LINE app.c -o app",
+    );
+    let profile = case.clean(FLAT);
+    for name in names {
+        assert!(profile.calls_to(name) > 20 && profile.sum_in(name, Aspect::Body) > 20, "{name}: {}", profile.text);
+    }
+}
+
 fn as_timer(case: &Case) -> Recording {
     Recording { events: vec![Event::timer()], ..case.recording.clone() }
 }

@@ -49,6 +49,8 @@ pub struct Code<'a> {
     /// In a module, the sorted fields of instructions that the loader fills in.
     relocations: Vec<CodeRelocation>,
     imported_stubs: Vec<(u64, stubs::Stub)>,
+    /// The kernel and its modules have stubs with names that other programs are free to use.
+    is_kernel: bool,
     spans: Spans,
     /// In address order, the start of each [copy](copies) and of its original.
     copies: Vec<(CodeAddress, CodeAddress)>,
@@ -126,6 +128,7 @@ impl<'a> Code<'a> {
         architecture: Architecture,
         address_map: AddressMap,
         symbols: Symbols<'a>,
+        is_kernel: bool,
     ) -> Result<Self> {
         let (mut sections, mut plt) = (Vec::new(), Vec::new());
         for (address, section) in headers.code_sections() {
@@ -156,6 +159,7 @@ impl<'a> Code<'a> {
             own_slots,
             relocations: elf.code_relocations(),
             imported_stubs: stubs::imported(elf),
+            is_kernel,
             spans,
             copies: Vec::new(),
         })

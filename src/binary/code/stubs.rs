@@ -13,6 +13,8 @@ use crate::binary::{CodeAddress, Flow, Instruction, Operand, Operation, Operator
 
 /// No stub has more before its first branch.
 const MAX_BYTES: u32 = 32;
+/// No stub is longer. A generated function may have a name like a stub's, as Cython's all start with `__`.
+const MAX_SIZE: u32 = 96;
 /// Stubs may lead to stubs. The limit ends cycles.
 const MAX_HOPS: usize = 8;
 
@@ -29,7 +31,7 @@ pub(super) fn imported(elf: &Elf<'_>) -> Vec<(u64, Stub)> {
     let stub_of = |relocation: Relocation| {
         let RelocationTarget::Symbol(index) = relocation.target() else { return None };
         let name = elf.file.symbol_by_index(index).ok().filter(ObjectSymbol::is_undefined)?.name_bytes().ok()?;
-        is_stub_name(name).then(|| if name.ends_with(b"return_thunk") { Stub::Return } else { Stub::Indirect })
+        is_stub_name(name, true).then(|| if name.ends_with(b"return_thunk") { Stub::Return } else { Stub::Indirect })
     };
     let mut all = Vec::new();
     for (address, section) in elf.code_sections().filter(|_| elf.file.kind() == ObjectKind::Relocatable) {
@@ -55,11 +57,12 @@ impl Stub {
 
 /// A source function may only forward control too, and has a profile all the same. So code with a symbol is a stub only
 /// if its name is one that compilers, linkers and the kernel keep for themselves.
-fn is_stub_name(name: &[u8]) -> bool {
+fn is_stub_name(name: &[u8], is_kernel: bool) -> bool {
     const WORDS: [&str; 6] = ["thunk", "Thunk", "veneer", "retpoline", "call_indirect_x", STATIC_CALL];
-    const ENDINGS: [&str; 3] = ["$thunk", "_return_thunk", "_safe_ret"];
+    const KERNEL_ENDINGS: [&str; 2] = ["_return_thunk", "_safe_ret"];
     (name.starts_with(b"__") && WORDS.iter().any(|word| name.contains_str(word)))
-        || ENDINGS.iter().any(|ending| name.ends_with_str(ending))
+        || name.ends_with(b"$thunk")
+        || (is_kernel && KERNEL_ENDINGS.iter().any(|ending| name.ends_with_str(ending)))
 }
 
 /// The kernel points these trampolines elsewhere as it runs, so the jump in the file says nothing.
@@ -107,8 +110,10 @@ impl Code<'_> {
 
     /// The linker may have folded a stub and a function, which then keeps its counts.
     fn has_stub_name(&self, address: CodeAddress) -> bool {
-        let mut names = self.symbols.names_at(address).peekable();
-        names.peek().is_some() && names.all(is_stub_name)
+        let symbols = self.symbols.at(address);
+        !symbols.is_empty()
+            && symbols.iter().all(|symbol| is_stub_name(self.symbols.name(symbol), self.is_kernel))
+            && symbols.iter().any(|symbol| symbol.function_size <= MAX_SIZE)
     }
 
     fn is_in_plt(&self, address: CodeAddress) -> bool {
