@@ -88,7 +88,7 @@ fn whereabouts(addresses: Addresses<'_>, pid: Option<u32>, stats: &SampleStats) 
 }
 
 /// An unsymbolized profile does not name its binary, so its addresses are checked against the code.
-pub(super) fn require_fit(binary: &Binary<'_>, path: &Path, part: &RawCounts) -> Result<()> {
+pub(super) fn require_matching_code(binary: &Binary<'_>, path: &Path, part: &RawCounts) -> Result<()> {
     ensure!(
         counts::counts_match_code(binary, std::slice::from_ref(part)),
         CountsError::UnsymbolizedOfOtherCode { path: path.into(), binary: binary.path().into() }

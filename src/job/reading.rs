@@ -86,6 +86,6 @@ fn read_unsymbolized<'a>(
     let text = storage.read(path).map_err(|error| FileError::Unreadable { path: path.into(), error })?;
     let (counts, stacks) = unsymbolized::decode(binary, text, job.address_base)
         .with_context(|| CountsError::NotUnsymbolized { path: path.into() })?;
-    checks::require_fit(binary, path, &counts)?;
+    checks::require_matching_code(binary, path, &counts)?;
     Ok((counts, stacks))
 }

@@ -13,9 +13,10 @@ mod x86_64_effect;
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::{AddressMap, CodeAddress};
+use crate::error::BinaryError;
 
 use conventions::Conventions;
 pub use cost::Cost;
@@ -114,9 +115,9 @@ struct Decoded {
 
 impl Architecture {
     pub(super) fn of(machine: object::Architecture, path: &Path) -> Result<Self> {
-        let path = path.display();
-        Self::supported(machine)
-            .ok_or_else(|| anyhow!("{path} is built for {machine:?}; only x86-64 and AArch64 are supported"))
+        let unsupported =
+            || BinaryError::UnsupportedArchitecture { path: path.into(), architecture: format!("{machine:?}") };
+        Ok(Self::supported(machine).ok_or_else(unsupported)?)
     }
 
     pub(super) fn supported(machine: object::Architecture) -> Option<Self> {
