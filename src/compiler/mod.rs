@@ -33,10 +33,16 @@ impl Compiler {
     /// The one that signs so, in a unit's `DW_AT_producer` or in the `.comment` section.
     pub(crate) fn of_signature(signature: &[u8]) -> Self {
         let number_after = |prefix: &str| leading_number(signature.split_once_str(prefix)?.1);
-        // rustc calls itself clang too. GCC writes its language before its version, and the assembler signs alike.
-        let is_gcc =
-            signature.starts_with(b"GCC: ") || (signature.starts_with(b"GNU ") && !signature.starts_with(b"GNU AS "));
-        let gcc = || signature.split_str(" ").filter(|word| is_gcc && word.contains(&b'.')).find_map(leading_number);
+        let gcc = || {
+            let rest = match signature.strip_prefix(b"GCC: ") {
+                // The distributor comes first, in brackets, and may have a version of its own.
+                Some(rest) => rest.split_once_str(") ").map_or(rest, |(_, rest)| rest),
+                // GCC writes its language before its version, and the assembler signs alike.
+                None => signature.strip_prefix(b"GNU ").filter(|rest| !rest.starts_with(b"AS "))?,
+            };
+            rest.split_str(" ").filter(|word| word.contains(&b'.')).find_map(leading_number)
+        };
+        // rustc calls itself clang too.
         let rustc = number_after("rustc version 1.").map(Self::Rustc);
         rustc
             .or_else(|| number_after("clang version ").map(Self::Clang))
@@ -139,6 +145,10 @@ mod tests {
             ("GNU C++14 8.5.0 20210514 (Red Hat 8.5.0-4) -g", Gcc(8)),
             ("GNU GIMPLE 16.2.0", Gcc(16)),
             ("GCC: (Debian 12.2.0-14) 12.2.0", Gcc(12)),
+            ("GCC: (crosstool-NG 1.25.0) 12.2.0", Gcc(12)),
+            ("GCC: (Buildroot 2021.02) 9.3.0", Gcc(9)),
+            ("GCC: (GNU) 8.5.0 20210514 (Red Hat 8.5.0-4)", Gcc(8)),
+            ("GCC: (Arm GNU Toolchain 13.2.rel1 (Build arm-13.7)) 13.2.1 20231009", Gcc(13)),
             ("GNU AS 2.40", Unknown),
             ("Debian clang version 22.1.0 (1)", Clang(22)),
             ("clang LLVM (rustc version 1.100.0-nightly (0123abcde 2026-09-01))", Rustc(100)),
