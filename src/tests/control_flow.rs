@@ -137,18 +137,19 @@ fn two_tables(flags: &str) {
 }
 
 cases! { module:
-    branches_in_a_module_are_relocated("", "call own; jle imported; js rare; jmp __x86_return_thunk; rest: ret");
-    branches_in_a_module_are_relocated_on_aarch64("$ARM", "bl own; b.le imported; b.mi rare; b thunk; rest: ret");
+    branches_in_a_module_are_relocated("", "call own; jle imported; js rare; jmp __x86_return_thunk; rest: ret", Exit::Return);
+    branches_in_a_module_are_relocated_on_aarch64("$ARM", "bl own; b.le imported; b.mi rare; b thunk; rest: ret", Exit::TailCall);
 }
 
-fn module(flags: &str, body: &str) {
+fn module(flags: &str, body: &str, last: Exit) {
     let source = format!(".globl own; f: {body}; own: ret; .section .text.unlikely, \"ax\"; nop; rare: ret");
     with_graph(&format!("echo '{source}' | $CC {flags} -c -x assembler - -o out"), "f", |code, graph| {
         let entry = entry_of(code, "f");
         let targets: Vec<_> = code.instructions_from(entry).unwrap().iter().map(|branch| branch.target).collect();
         let [own, rare] = ["own", "rare"].map(|name| entry_of(code, name));
         assert_eq!(targets, [own, CodeAddress::OUTSIDE, rare, CodeAddress::OUTSIDE]);
-        assert!(graph.blocks.iter().all(|block| block.exit == Exit::TailCall), "{graph:?}");
+        let exits: Vec<_> = graph.blocks.iter().map(|block| block.exit).collect();
+        assert_eq!(exits, [Exit::TailCall, Exit::TailCall, last]);
     });
 }
 

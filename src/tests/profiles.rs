@@ -514,9 +514,9 @@ fn later_versions_flags_and_sections_are_read_or_refused_by_name() {
     for (position, byte, words) in [
         (VERSION, 105, "composite"),
         (VERSION, 106, "version 106"),
-        (own_flags(1), 0x0b, "--md5-indexed-tables"),
-        (own_flags(3), 0x02, "--md5-indexed-tables"),
-        (own_flags(5), 0x01, "--md5-prof-sym-list"),
+        (own_flags(1), 0x0b, "Eytzinger"),
+        (own_flags(3), 0x02, "Eytzinger"),
+        (own_flags(5), 0x01, "symbol list of MD5 hashes"),
         (own_flags(0), 0x40, "unknown flags 0x4000000000"),
         (kind(4), 33, "unknown type 33"),
     ] {

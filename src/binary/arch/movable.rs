@@ -61,7 +61,10 @@ fn movable_aarch64(bytes: &[u8], address: u64) -> Option<u128> {
         (None, _) => (u32::MAX, 0),
         // ADR and ADRP.
         (Some(_), Operation::Assign { left: effect::Operand::Page(target), .. })
-        | (Some(_), Operation::Assign { right: effect::Operand::Constant(target), .. }) => (0x9f00_001f, target),
+        | (
+            Some(_),
+            Operation::Assign { left: effect::Operand::Constant(0), right: effect::Operand::Constant(target), .. },
+        ) => (0x9f00_001f, target),
         // A load of a literal.
         (Some(distance), _) => (0xff00_001f, address.wrapping_add_signed(distance)),
     };
