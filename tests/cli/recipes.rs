@@ -6,10 +6,11 @@ use serde_json::Value;
 
 use crate::support::{BY_LINE, Case};
 
-const PAGES: [&str; 3] = [
+const PAGES: [&str; 4] = [
     include_str!("../../docs/recipes.md"),
     include_str!("../../docs/from-llvm-profgen.md"),
     include_str!("../../README.md"),
+    include_str!("../../docs/reference/rust.md"),
 ];
 const PROGRAM: &str = include_str!("../../testdata/demo.c");
 
@@ -193,17 +194,29 @@ fn cargo_with_a_timer() {
     with_cargo(TimerOnly);
 }
 
-fn with_cargo(machine: Machine) {
-    let case = new_case();
-    follow_twice(machine, &case, CARGO_PROJECT, &recipe("Cargo"));
-    assert_eq!(is_fresh(&case, "target/release/app"), true);
+#[test]
+fn cargo_with_probes() {
+    let project = format!("{CARGO_PROJECT}\necho 'fn main() {{}}' > build.rs");
+    let [messages, _] = follow_with_cargo(WithBranches, &new_case(), &project, "Pseudo probes");
+    assert!(messages.contains("profile by probe"), "{messages}");
+}
+
+/// Requires that rustc applies the profile in both crates and in both directories.
+fn follow_with_cargo(machine: Machine, case: &Case, project: &str, heading: &str) -> [String; 2] {
+    let messages = follow_twice(machine, case, project, &recipe(heading));
+    assert_eq!(is_fresh(case, "target/release/app"), true);
     for folder in ["first", "other/second"] {
         let code = case.run(&format!("cat $(grep -l ProfileSummary {folder}/target/release/deps/*.ll)"));
         let entries = code.split("!\"function_entry_count\", i64 ").skip(1);
         let is_hot = |rest: &&str| rest.split([',', '}']).next().unwrap().parse::<i64>().unwrap() > 10;
         assert!(entries.filter(is_hot).count() >= 2, "`steps` and `longest` have counts: {code}");
     }
+    messages
+}
 
+fn with_cargo(machine: Machine) {
+    let case = new_case();
+    follow_with_cargo(machine, &case, CARGO_PROJECT, "Cargo");
     let names = |folder: &str| -> BTreeSet<String> {
         let names =
             case.run(&format!("nm -j {folder}/target/release/app | grep -E '7collatz5steps|3app(7longest|4main)'"));
