@@ -254,6 +254,9 @@ fn complete<'a>(own: Option<&Function<'a>>, host: &Function<'a>, name: &'a [u8])
     if !has_lines && !has_same_tree {
         return like_host();
     }
+    if !has_scopes && twin.scopes.len() > 1 {
+        twin.statements.clear();
+    }
     for (instruction, hosts) in twin.instructions.iter_mut().zip(&host.instructions) {
         if has_same_tree && !has_scopes {
             instruction.scope = hosts.scope;
@@ -280,6 +283,8 @@ fn inline_alike(a: &Function<'_>, b: &Function<'_>) -> bool {
 fn shifted<'a>(mut function: Function<'a>, range: &Range<CodeAddress>, shift: u32) -> Function<'a> {
     function.instructions.retain(|instruction| range.contains(&instruction.address));
     function.instructions.iter_mut().for_each(|instruction| instruction.address.0 += shift);
+    function.statements.retain(|statement| range.contains(&statement.address));
+    function.statements.iter_mut().for_each(|statement| statement.address.0 += shift);
     function.ranges = vec![CodeAddress(range.start.0 + shift)..CodeAddress(range.end.0 + shift)];
     function
 }

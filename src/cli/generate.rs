@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use profgen::job::{self, Generated, Job, Observer, Phase};
 
-use super::arguments::{Arguments, FormatName};
+use super::arguments::Arguments;
 use super::lock::Update;
 use super::output::{self, Destination, NewFolders, Output, Written};
 use super::progress::Progress;
@@ -72,15 +72,9 @@ pub fn run(arguments: &Arguments, ignored: &[String], argument_files: &[PathBuf]
 
 /// Refuses, before any work is done, options that cannot be met.
 fn check_options(arguments: &Arguments, profiles: usize) -> Result<()> {
-    let is_for_gcc = arguments.format() == Some(FormatName::Gcc);
     if !arguments.report.is_empty() {
         ensure!(profiles == 1, "a report is of one profile; give -o a file, or run `profgen report` on each profile");
-        ensure!(!is_for_gcc, "--report reads only LLVM's formats; with --format=gcc use --stats");
     }
-    ensure!(
-        !is_for_gcc || arguments.max_size.is_none(),
-        "--max-size works only for LLVM's formats; for a smaller GCC profile use --trim-cold-profile"
-    );
     Ok(())
 }
 

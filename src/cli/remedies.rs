@@ -128,7 +128,7 @@ fn profile(error: &ProfileError) -> Option<String> {
     const AS_TEXT: &str = "convert it with `llvm-profdata merge --sample --text`, of the LLVM that wrote it";
     Some(match error {
         UnknownFormat => "give what profgen or llvm-profgen wrote".into(),
-        GccFormat => "make another of the same recordings with --format=extbinary, and give that".into(),
+        UnknownGcovVersion { .. } | OtherGcovVersion => "make it again from the recordings".into(),
         Damaged { .. } | OverlappingSections | NulInName { .. } => "make it again".into(),
         UnpacksTooLarge { .. } => "if it is a real profile, make it again without compression".into(),
         Composite | UnknownVersion { .. } | UnknownSection { .. } | UnknownSectionFlags { .. } => AS_TEXT.into(),
@@ -143,14 +143,13 @@ fn profile(error: &ProfileError) -> Option<String> {
         InputsOfMixedKinds { only_layouts_differ, .. } => {
             if *only_layouts_differ { "add --nest" } else { "merge the profiles of each kind separately" }.into()
         }
-        MadeForGcc => "write it in GCC's format".into(),
+        MadeForGcc => "leave out --format, or make another of the same recordings with --format=extbinary".into(),
         MadeForLlvm => "make it with --format=gcc".into(),
         HashesNeedExtBinary
         | TooDeepForText { .. }
         | ProbesInRawBinary
         | ContextsInRawBinary
         | NameMisreadInText { .. } => "use --format=extbinary".into(),
-        BudgetForGcc => "for a smaller GCC profile use --trim-cold-profile".into(),
         BudgetTooSmall { .. } => "raise --max-size".into(),
     })
 }
@@ -196,9 +195,6 @@ fn job(error: &JobError) -> String {
             "too few samples fell in code with debug info, so record for longer"
         }
         .into(),
-        StagesForGcc => {
-            "use --stats instead of --report, or add --format=extbinary for a profile that GCC cannot read".into()
-        }
         GcovVersionUnknown { .. } => {
             "leave out --format=gcc, or give --gcov-version (1 up to GCC 11, 2 for 12 to 15, 3 from 16)".into()
         }

@@ -6,6 +6,7 @@ use crate::demangle::demangle;
 
 /// What GCC appends to the names of the copies and parts that it makes after reading the profile.
 const LATE_SUFFIXES: [&str; 6] = [".constprop.", ".isra.", ".part.", ".lto_priv.", ".cold", ".localalias"];
+const NAMESAKE: &str = ".lto_priv.";
 /// Between the fields of a packed name. No compiler puts it in a symbol.
 const SEPARATOR: u8 = 0x1f;
 
@@ -38,6 +39,49 @@ impl GcovVersion {
             12..=15 => Self::V2,
             16.. => Self::V3,
         }
+    }
+}
+
+/// What the discriminator of a location holds, in a profile that is to be written for GCC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GccDiscriminator {
+    /// What GCC looks up.
+    pub base: u16,
+    /// The counts of different copies add up.
+    pub copy: u16,
+    pub role: Role,
+}
+
+/// What a record tells of its line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// Nothing.
+    Uncounted,
+    /// Only its targets. No others are of use: a direct call on the same line would pass for one of them.
+    IndirectBranch,
+    /// The line's count.
+    Site,
+    /// The line's count, unless an inlined call there has a higher one.
+    Instruction,
+    InlinedCall,
+    /// How often the function, which is inlined, was entered.
+    Entry,
+}
+
+impl GccDiscriminator {
+    const ROLES: [Role; 6] = {
+        use Role::*;
+        [Uncounted, IndirectBranch, Site, Instruction, InlinedCall, Entry]
+    };
+    const MAX_COPY: u16 = (1 << 13) - 1;
+
+    pub fn pack(self) -> u32 {
+        u32::from(self.base) << 16 | u32::from(self.copy.min(Self::MAX_COPY)) << 3 | self.role as u32
+    }
+
+    pub fn unpack(bits: u32) -> Self {
+        let role = Self::ROLES.get(bits as usize & 7).copied().unwrap_or(Role::Uncounted);
+        Self { base: (bits >> 16) as u16, copy: bits as u16 >> 3, role }
     }
 }
 
@@ -97,9 +141,28 @@ pub fn without_late_suffixes(symbol: &[u8]) -> &[u8] {
     &symbol[..memchr::memchr_iter(b'.', symbol).find(is_late).unwrap_or(symbol.len())]
 }
 
+/// How a profile that is as in GCC's file spells a name that has a source file there.
+pub fn with_file(name: &[u8], file: &[u8]) -> Vec<u8> {
+    if file.is_empty() {
+        return name.to_vec();
+    }
+    let is_number = |(_, number): &(_, &[u8])| !number.is_empty() && number.iter().all(u8::is_ascii_digit);
+    [name.rsplit_once_str(NAMESAKE).filter(is_number).map_or(name, |(name, _)| name), b";", file].concat()
+}
+
+/// The name and the file that [`with_file`] joined.
+pub fn split_file(name: &[u8]) -> (&[u8], &[u8]) {
+    name.split_once_str(";").filter(|(_, file)| !file.is_empty()).unwrap_or((name, b""))
+}
+
+/// The symbol of a name in GCC's file.
+pub fn symbol_in(name: &[u8]) -> &[u8] {
+    split_file(name.strip_prefix(b"*").unwrap_or(name)).0
+}
+
 /// Version 3 has one file for each distinct name, so local functions of one name need a suffix that GCC takes off.
 pub fn numbered_namesake(name: &[u8], number: usize) -> Vec<u8> {
-    [name, format!(".lto_priv.{number}").as_bytes()].concat()
+    [name, NAMESAKE.as_bytes(), number.to_string().as_bytes()].concat()
 }
 
 /// Whether a symbol is the rest of a function, which GCC split off in order to inline the start.

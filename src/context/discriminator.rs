@@ -1,7 +1,7 @@
 //! How LLVM and GCC pack several numbers into a DWARF discriminator.
 
 use crate::binary::{Binary, Function, Scope};
-use crate::profile::{GccDiscriminator, GcovVersion, Location};
+use crate::profile::{GcovVersion, Location};
 
 /// How a line and its discriminator become a profile's location.
 #[derive(Clone, Copy, Debug)]
@@ -66,14 +66,19 @@ impl GccKeying {
         }
     }
 
-    pub fn location(self, line: u32, declaration_line: u32, discriminator: u32, is_indirect: bool) -> Location {
-        let (base, copy) = match self {
-            Self::Lines => (0, 0),
-            Self::Whole => (discriminator as u16, 0),
-            Self::Hierarchical => (discriminator as u16 & 0xff, (discriminator >> 15 & 0x7ff) as u16),
+    /// What GCC looks up.
+    pub fn location(self, line: u32, declaration_line: u32, discriminator: u32) -> Location {
+        let discriminator = match self {
+            Self::Lines => 0,
+            Self::Whole => discriminator & 0xffff,
+            Self::Hierarchical => discriminator & 0xff,
         };
-        let discriminator = GccDiscriminator { base, copy, is_indirect }.pack();
         Location { offset: line_offset(line, declaration_line), discriminator }
+    }
+
+    /// Which copy of the code it is in.
+    pub fn copy(self, discriminator: u32) -> u16 {
+        if self == Self::Hierarchical { (discriminator >> 15 & 0x7ff) as u16 } else { 0 }
     }
 
     pub fn duplication_factor(self, discriminator: u32) -> u16 {
@@ -142,9 +147,8 @@ mod tests {
             (None, Some(GcovVersion::V3), 3, (0, 0, 1)),
         ] {
             let keying = GccKeying::new(release, chosen);
-            let expected = GccDiscriminator { base, copy, is_indirect: false }.pack();
-            assert_eq!(keying.location(9, 2, discriminator, false), Location { offset: 7, discriminator: expected });
-            assert_eq!(keying.duplication_factor(discriminator), factor);
+            assert_eq!(keying.location(9, 2, discriminator), Location { offset: 7, discriminator: base });
+            assert_eq!((keying.copy(discriminator), keying.duplication_factor(discriminator)), (copy, factor));
         }
     }
 }

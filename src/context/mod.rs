@@ -27,7 +27,8 @@ use anyhow::Result;
 pub use facts::{BinaryFacts, Instance, Views};
 pub use map::{
     Bound, Bounds, CodeMap, CodeMark, Coverage, FunctionPoints, Gap, MarkedScope, WantedFacts, bounds_in_code,
-    call_sites, facts_of_counts, facts_of_flat_profile, facts_of_profile, facts_of_symbols, function_names, points_of,
+    call_sites, facts_of_counts, facts_of_flat_profile, facts_of_profile, facts_of_symbols, function_names,
+    names_for_gcc, points_of,
 };
 pub use twins::unfold;
 
@@ -182,6 +183,7 @@ pub fn build(binary: &Binary<'_>, mut map: CodeMap, input: Input<'_>, options: &
         flow_sensitive: map.flow_sensitive,
         preinlined: false,
         for_gcc: options.compiler_family.is_gcc(),
+        gcov_version: None,
     };
     let zero_sets = std::mem::take(&mut map.zero_sets);
     Profile { tree_kind, traits, names: map.names, shape, bodies, zero_sets }

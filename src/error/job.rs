@@ -54,8 +54,6 @@ pub enum JobError {
     VtablesNeedFlatLines,
     #[error("the profile of {binary} would be empty")]
     EmptyProfile { binary: PathBuf, was_trimmed: bool },
-    #[error("GCC built the sampled code, and sizes are measured only in LLVM's formats")]
-    StagesForGcc,
     #[error("GCC did not build most of the sampled code in {binary}, so the version of its format is unknown")]
     GcovVersionUnknown { binary: PathBuf },
     #[error("the binaries were built by GCCs that read different formats")]

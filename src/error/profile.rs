@@ -9,8 +9,8 @@ use thiserror::Error;
 pub enum ProfileError {
     #[error("this is not an LLVM sample profile in the text (UTF-8), binary or extensible binary format")]
     UnknownFormat,
-    #[error("it is in GCC's format, which profgen writes but does not read")]
-    GccFormat,
+    #[error("it is version {version} of GCC's format, and profgen reads versions 1 to 3")]
+    UnknownGcovVersion { version: u8 },
     #[error("the profile is damaged or cut short ({detail})")]
     Damaged { detail: String },
     #[error("the profile is damaged (its sections overlap)")]
@@ -59,8 +59,8 @@ pub enum ProfileError {
     NameMisreadInText { quoted_name: String },
     #[error("the name {quoted_name} holds a NUL, so its profile is damaged")]
     NulInName { quoted_name: String },
-    #[error("a size budget works only for LLVM's formats")]
-    BudgetForGcc,
+    #[error("the profile was made for a GCC that reads another version of the format")]
+    OtherGcovVersion,
     #[error("the profile has no counts, and does not fit in {max_bytes} bytes")]
     BudgetWithoutCounts { max_bytes: u64 },
     #[error("no profile fits in {max_bytes} bytes: one with a single function takes {needed_bytes}")]

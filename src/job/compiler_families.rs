@@ -1,13 +1,12 @@
 //! Chooses whether each profile is for GCC or for LLVM, by the compiler that built the sampled code.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{CompilerFamily, Run};
 use crate::binary::Binary;
 use crate::compiler::gcc::GcovVersion;
 use crate::compiler::{Compiler, Compilers};
 use crate::counts::Measured;
-use crate::error::JobError;
 
 impl Run<'_> {
     /// Returns the family for each binary, whose counts are in `counts`. Binaries that share a profile share a family.
@@ -31,7 +30,6 @@ impl Run<'_> {
             true => vec![family_of(&weights); weights.len()],
             false => weights.chunks(1).map(family_of).collect(),
         };
-        ensure!(job.measure_stages.is_none() || !families.iter().any(|family| family.is_gcc()), JobError::StagesForGcc);
         Ok(families)
     }
 }

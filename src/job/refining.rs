@@ -30,7 +30,11 @@ impl Run<'_> {
         let is_for_rustc = compilers.include_rustc();
         let (request, finish) = suit_compiler(job, &profile, is_for_rustc);
         let measure = |name, profile: &Profile| {
-            job.measure_stages.as_ref().map(|options| Stage::unfinished(name, profile, &finish, options)).transpose()
+            job.measure_stages
+                .as_ref()
+                .filter(|_| !profile.traits.for_gcc)
+                .map(|options| Stage::unfinished(name, profile, &finish, options))
+                .transpose()
         };
         let mut stages = Vec::from_iter(measure("as sampled", &profile)?);
         let (contexts_before, thresholds) = self.phases.time("thresholds", || {
@@ -58,7 +62,11 @@ impl Run<'_> {
                 profile = profile::unnest(profile, &mut losses, placement);
             }
             checks::require_counts(binary, &profile, &losses)?;
-            let last = job.measure_stages.as_ref().map(|options| Stage::finished("after trimming", &profile, options));
+            let last = job
+                .measure_stages
+                .as_ref()
+                .filter(|_| !profile.traits.for_gcc)
+                .map(|options| Stage::finished("after trimming", &profile, options));
             stages.extend(last.transpose()?);
             kept.symbol_list.extend(match job.symbol_list {
                 SymbolList::AllFunctions => {

@@ -7,6 +7,8 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use crate::binary::{Binary, CodeAddress, DebugOptions, Detail, suffix};
+use crate::compiler::gcc;
+use crate::context;
 use crate::error::ReportError;
 use crate::guid::Guid;
 use crate::profile::{NameId, Names, Profile};
@@ -54,7 +56,9 @@ impl<'a> Build<'a> {
 
     /// Like [`Self::read`] for one binary, but reads the debug info of only the functions that `profile` names.
     pub(super) fn around(binary: &Binary<'a>, profile: &Profile) -> Result<Self> {
-        let named: HashSet<_> = profile.names.guids().iter().copied().collect();
+        let mut named: HashSet<_> = profile.names.guids().iter().copied().collect();
+        let gcc_names = profile.names.ids().filter(|_| profile.traits.for_gcc).map(|name| profile.names.text(name));
+        named.extend(gcc_names.map(|name| Guid::of(suffix::stem(gcc::symbol_in(name)))));
         let symbols = &binary.code.symbols;
         let is_named = |name| named.contains(&Guid::of(suffix::stem(name)));
         let starts: Vec<_> =
@@ -78,6 +82,13 @@ impl<'a> Build<'a> {
             let found = binary.functions_at(starts, Detail::Scopes)?;
             described.extend(found.functions.iter().flat_map(|function| &function.scopes).map(|scope| scope.name));
             self.missing.extend(found.missing.into_iter().map(|file| [binary.path().to_owned(), file.path]));
+        }
+        if let Some(version) = profile.traits.gcov_version {
+            let known = context::names_for_gcc(binary, starts, version)?;
+            let names = profile.names.ids().map(|name| profile.names.text(name));
+            described.extend(
+                names.filter(|name| known.contains(gcc::split_file(name).0)).map(|name| binary.keep(name.to_vec())),
+            );
         }
         let symbols = binary.code.symbols.all().iter().map(|symbol| binary.code.symbols.name(symbol));
         let symbols = symbols.flat_map(|name| [suffix::canonical(name), suffix::stem(name)]);

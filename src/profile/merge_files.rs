@@ -16,7 +16,7 @@ use crate::error::{self, ProfileError};
 /// One of the profiles to add up.
 #[derive(Clone, Debug)]
 pub struct WeightedInput {
-    /// A profile in any of LLVM's formats.
+    /// A profile in any format.
     pub path: PathBuf,
     /// Every count is multiplied by it.
     pub weight: NonZeroU64,
@@ -25,7 +25,7 @@ pub struct WeightedInput {
 /// How to add up profile files.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MergeOptions {
-    /// The format that the result will be written in.
+    /// The format that the result will be written in, if it is for LLVM. A sum of GCC's files keeps their format.
     pub format: Format,
     /// Turn un-nested contexts into inlinees first.
     pub nest: bool,
@@ -103,8 +103,8 @@ pub fn merge_files(inputs: &[WeightedInput], options: MergeOptions) -> error::Re
         caveats.push(Caveat::SymbolListDropped);
     }
     let uncut_summary = cut.map(|parts| parts.summary(&profile));
-    let write_options =
-        WriteOptions { format: options.format, vtables, symbol_list, partial, uncut_summary, ..Default::default() };
+    let format = profile.traits.gcov_version.map_or(options.format, Format::Gcc);
+    let write_options = WriteOptions { format, vtables, symbol_list, partial, uncut_summary, ..Default::default() };
     caveats.extend(profile.shape.nodes().any(|node| profile.total(node) == u64::MAX).then_some(Caveat::Saturated));
     caveats.extend(write_options.caveats(&profile));
     let report = MergeReport {
@@ -132,6 +132,7 @@ fn require_one_kind(files: &[(ProfileFile, NonZeroU64)]) -> Result<()> {
     for (file, _) in files {
         if let Some(conflict) = kind_conflict(&first.profile, &file.profile) {
             let only_layouts_differ = first.profile.traits.probes == file.profile.traits.probes
+                && first.profile.traits.for_gcc == file.profile.traits.for_gcc
                 && first.profile.tree_kind != file.profile.tree_kind;
             bail!(ProfileError::InputsOfMixedKinds {
                 first: first.path.clone(),

@@ -1,6 +1,6 @@
 //! Sample profiles, and their files.
 //!
-//! [`ProfileFile::read`] and [`merge_files()`] read any of LLVM's formats. [`encode`] writes a [`Profile`], and [`fit`]
+//! [`ProfileFile::read`] and [`merge_files()`] read LLVM's formats and GCC's. [`encode`] writes a [`Profile`], and [`fit`]
 //! does so within a size. [`Profile::functions`] shows what a profile holds, and [`Profile::figures`] sums it up.
 
 mod budget;
@@ -25,7 +25,7 @@ pub use transform::merge::{Conflict, Version};
 pub use transform::regroup::Losses;
 
 // For the other stages.
-pub(crate) use format::{Footprint, GccDiscriminator, measure};
+pub(crate) use format::{Footprint, measure};
 pub(crate) use model::counts::NodeCounts;
 pub(crate) use model::figures::{Census, CensusNode};
 pub(crate) use model::names::{Hashed, NameId, Names};

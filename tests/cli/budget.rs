@@ -74,7 +74,6 @@ fn impossible_budgets_are_errors() {
     case.assert_error(&format!("profgen {JOB} --max-size 100"), &["100 bytes", "raise --max-size"]);
     case.assert_error(&format!("profgen {JOB} --max-size 5X"), &["200K"]);
     case.assert_error(&format!("profgen {JOB} --max-size=-1"), &["200K"]);
-    case.assert_error(&format!("profgen {JOB} --max-size 1M --format gcc --gcov-version 2"), &["LLVM's formats"]);
     assert_eq!(case.read("app.prof"), b"old");
 }
 

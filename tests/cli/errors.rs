@@ -49,7 +49,6 @@ cases! { refused:
     statistics_onto_the_profile("", "--binary app --perf perf.data --stats ./old.prof", &["two outputs"]);
     statistics_onto_a_folder("mkdir folder", "--binary app --perf perf.data --stats folder", &["folder", "directory"]);
     statistics_onto_a_full_device("", "--binary app --perf perf.data --stats /dev/full", &["/dev/full"]);
-    a_budget_for_gcc_before_any_work("", "--binary app --perf nothing --format=gcc --max-size 1M", &["--max-size"]);
     no_threads("", "--binary app --perf perf.data -j 0", &["from 1 to"]);
     too_many_threads("", "--binary app --perf perf.data -j 100000", &["from 1 to"]);
     several_files_after_one_option("", "--binary app --counts a b", &["`b`", "repeat --counts"]);
@@ -197,5 +196,5 @@ fn subcommands_name_the_file_and_the_remedy() {
         case.assert_error(&format!("echo a > words; profgen {command}"), &["words is an input"]);
     }
     case.run("profgen --binary app --perf perf.data --format=gcc --gcov-version 2 -o afdo");
-    case.assert_error("profgen check afdo", &["afdo", "GCC's format", "with --format=extbinary"]);
+    case.assert_error("profgen merge afdo --format=text -o text", &["made for GCC", "with --format=extbinary"]);
 }

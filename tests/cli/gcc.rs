@@ -242,8 +242,6 @@ fn options_for_llvms_formats_do_not_give_gcc_a_file_that_it_cannot_read() {
     let case = Case::new(CLONES);
     let messages = case.messages(&format!("{PROFGEN} --use-md5; $GCC -Werror -fauto-profile=app.prof -c clones.c"));
     assert!(messages.contains("--use-md5 has no effect"), "{messages}");
-    case.assert_error(&format!("{PROFGEN} --max-size 1M"), &["GCC", "--trim-cold-profile"]);
-    case.assert_error(&format!("{PROFGEN} --report report.txt"), &["GCC", "--stats"]);
     case.run(&format!("{PROFGEN} --report report.txt --max-size 1M --format=extbinary"));
 }
 
@@ -280,4 +278,90 @@ fn each_compiler_of_a_program_is_told_how_to_get_its_profile() {
          $GCC -c gcc_names.c -fauto-profile=each/app.prof -fdump-ipa-afdo-details-blocks=stdout"
     ));
     assert_one_to_three(&dump, &[100, 110]);
+}
+
+const LINES: &str = "$GCC gcc_lines.c -o app";
+
+#[test]
+fn a_line_has_the_count_of_its_statements() {
+    let dump = dump(&Case::new(LINES), "gcc_lines.c", "");
+    let rounds = count_of(&dump, 100);
+    for (step, expected) in [(101, 19.0), (102, 0.25), (103, 1.0), (104, 0.125), (105, 1.0), (106, 15.0 / 16.0)] {
+        let found = count_of(&dump, step) / rounds;
+        assert!((found / expected - 1.0).abs() < 0.3, "step {step}: {found} of {rounds}");
+    }
+}
+
+#[test]
+fn an_inlined_call_is_counted_at_its_entry() {
+    let dump = dump(&Case::new(LINES), "gcc_lines.c", "-fno-inline");
+    let entries = |function: &str| {
+        let body = dump.rsplit_once(&format!("\nvoid {function} (")).unwrap().1;
+        body.split_once(", count ").unwrap().1.split_once(' ').unwrap().0.parse::<f64>().unwrap()
+    };
+    for function in ["starts_with_loop", "starts_without_code"] {
+        let found = entries(function) / entries("one_line_arm");
+        assert!((found - 1.0).abs() < 0.3, "{function}: {found}");
+    }
+}
+
+cases! { reading:
+    version_1_is_read_back(CLONES, 1);
+    version_2_is_read_back(CLONES, 2);
+    version_3_is_read_back(CLONES, 3);
+    labels_are_read_back(NAMES, 2);
+    namesakes_are_read_back(NAMES, 3);
+    cxx_is_read_back("$GCC -std=c++20 -fopenmp gcc_made.cpp -lstdc++ -o app", 2);
+}
+
+fn reading(build: &str, version: u32) {
+    let case = Case::new(build);
+    case.run(&format!(
+        "{PROFGEN} --gcov-version={version} --report report.txt; profgen merge app.prof -o copy; cmp app.prof copy
+         profgen merge app.prof copy -o sum; profgen merge --weighted-input 2,app.prof -o twice; cmp sum twice
+         profgen report app.prof --html page.html; profgen diff app.prof sum
+         profgen check app.prof --binary app --max-stale 0; profgen outline app.prof --binary app"
+    ));
+    assert_ne!(case.read("sum"), case.read("app.prof"));
+    let file = case.read("app.prof");
+    for length in (8..file.len()).step_by(7) {
+        assert!(profgen::profile::decode(&file[..length]).is_err(), "{length}");
+    }
+}
+
+#[test]
+fn gcc_applies_a_sum() {
+    let case = Case::new(CLONES);
+    let single = count_of(&dump(&case, "clones.c", ""), 100);
+    let dump = case.run(
+        "profgen merge app.prof --weighted-input 2,app.prof -o sum
+         $GCC -c clones.c -fauto-profile=sum -fdump-ipa-afdo-details-blocks=stdout",
+    );
+    assert!((count_of(&dump, 100) / single - 3.0).abs() < 0.01, "{single}");
+    case.run(&format!("{PROFGEN} --gcov-version=3 -o newer; {PROFGEN} --format=text -o llvm"));
+    case.assert_error("profgen merge app.prof newer -o sum", &["newer", "different versions"]);
+    case.assert_error("profgen merge app.prof llvm -o sum", &["for GCC and for LLVM"]);
+    case.assert_error("profgen merge llvm --format=gcc -o sum", &["made for LLVM"]);
+    case.assert_error(r"printf 'adcg\4\0\0\0' > future; profgen report future", &["future", "version 4"]);
+}
+
+#[test]
+fn a_graph_shows_the_counts_of_a_file() {
+    let case = Case::new(LINES);
+    let count = count_of(&dump(&case, "gcc_lines.c", ""), 106);
+    let graph = case.run("profgen graph app.prof --binary app --function hoisted");
+    assert!(graph.replace(',', "").contains(&count.to_string()), "{count} in {graph}");
+}
+
+#[test]
+fn a_budget_drops_whole_functions_from_the_coldest() {
+    let case = Case::new(LINES);
+    let whole = dump(&case, "gcc_lines.c", "");
+    let budget = case.read("app.prof").len() - 1;
+    let cut = case.run(&format!(
+        "{PROFGEN} --max-size {budget}; $GCC -c gcc_lines.c -fauto-profile=app.prof -fdump-ipa-afdo-details-blocks=stdout"
+    ));
+    assert!(case.read("app.prof").len() <= budget);
+    assert!(count_of(&whole, 101) > 0.0 && count_of(&cut, 101) == count_of(&whole, 101));
+    case.assert_error(&format!("{PROFGEN} --max-size 50"), &["raise --max-size"]);
 }

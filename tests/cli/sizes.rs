@@ -187,7 +187,6 @@ fn bad_input_and_output_are_errors() {
     case.assert_error("profgen report p.prof --html p.prof", &["is an input"]);
     case.assert_error("profgen report p.prof --html - --json", &["two outputs"]);
     case.assert_error(&format!("{OURS} --report p.prof"), &["two outputs"]);
-    case.assert_error(&format!("{OURS} --report r.txt --format=gcc"), &["--report", "LLVM's formats"]);
     case.assert_error("profgen --binary app --binary twin --perf perf.data -o out --report r.txt", &["one profile"]);
 }
 

@@ -17,8 +17,8 @@ pub struct Declaration<'a> {
     pub is_renamed: bool,
     pub has_linkage_name: bool,
     pub is_local: bool,
-    /// The last part of its file's path if it is local and states one, and else empty.
-    pub local_file: &'a [u8],
+    /// The last part of its file's path, if it states one.
+    pub file: &'a [u8],
     /// If it has no line of its own, the first that its class shows.
     pub(super) class_line: Option<u32>,
 }
@@ -45,7 +45,7 @@ pub(super) fn read<'u, 'a>(
         let Some(next) = reference.map(|reference| follow(unit, reference)).transpose()?.flatten() else { break };
         (unit, offset) = next;
     }
-    let local_file = file.filter(|_| !is_external).and_then(|(unit, file)| {
+    let file = file.and_then(|(unit, file)| {
         let AttributeValue::FileIndex(index) = file else { return None };
         file_name(if unit.unit.line_program.is_some() { unit } else { skeleton }, index)
     });
@@ -56,12 +56,12 @@ pub(super) fn read<'u, 'a>(
         is_renamed: linkage_name.is_some() && linkage_name != name,
         has_linkage_name: linkage_name.is_some(),
         is_local: !is_external,
-        local_file: local_file.unwrap_or_default(),
+        file: file.unwrap_or_default(),
         class_line: object.filter(|_| !has_line).and_then(|(unit, object)| class_line(unit, object)),
     })
 }
 
-fn file_name<'a>(unit: UnitIn<'_, 'a>, index: u64) -> Option<&'a [u8]> {
+pub(super) fn file_name<'a>(unit: UnitIn<'_, 'a>, index: u64) -> Option<&'a [u8]> {
     let path = unit.unit.line_program.as_ref()?.header().file(index)?.path_name();
     unit.file.dwarf.attr_string(unit.unit, path).ok()?.slice().rsplit(|&byte| byte == b'/').next()
 }

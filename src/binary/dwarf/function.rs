@@ -12,6 +12,7 @@ use super::declaration::{self, Declaration};
 use super::lines::{LineTable, Row};
 use super::origin::{self, Origin};
 use super::skim::{Role, Skimmer};
+use super::statements::{self, Territory};
 use super::units::UnitIn;
 use super::{CompileUnit, Detail, Function, Reader, Scope, SourceInstruction, Wanted, collect_ranges};
 use crate::binary::{Code, CodeAddress, suffix};
@@ -149,16 +150,21 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
             scopes,
             declarations: Vec::new(),
             instructions: Vec::new(),
+            statements: Vec::new(),
         };
         if self.detail == Detail::Lines && function.gcc().is_some() {
             let entered = (function.ranges[0].start, 0);
             self.declare(&mut function, declaration::read(self.unit, offset, self.skeleton)?, Some(entered));
         }
+        let mut territories = Vec::new();
         if self.detail >= Detail::Scopes {
             function.instructions = self.instructions(&function.ranges, function.scopes[0].declaration_line);
-            self.read_inlined_calls(offset, &mut function)?;
+            self.read_inlined_calls(offset, &mut function, &mut territories)?;
         }
         guess_first_lines(&mut function);
+        if !function.declarations.is_empty() {
+            function.statements = statements::find(&function, &territories, self.lines, self.skeleton);
+        }
         Ok(Some(function))
     }
 
@@ -188,7 +194,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         &mut self,
         function: &mut Function<'a>,
         call: &DebuggingInformationEntry<Reader<'a>>,
-    ) -> Result<()> {
+    ) -> Result<Territory> {
         let reference = call.attr_value(gimli::DW_AT_abstract_origin);
         let origin = reference.map(|reference| origin::follow(self.unit, reference)).transpose()?.flatten();
         let (unit, offset) = origin.unwrap_or((self.unit, call.offset));
@@ -202,7 +208,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
             Some((self.code.address_map.code_address(address.ok()??), view as usize))
         };
         self.declare(function, declaration, entered());
-        Ok(())
+        Territory::read(self.unit, call, self.code, entered())
     }
 
     fn instructions(&self, ranges: &[Range<CodeAddress>], declaration_line: u32) -> Vec<SourceInstruction> {
@@ -223,6 +229,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
                     length,
                     scope: 0,
                     line: row.line,
+                    column: row.column,
                     discriminator: row.discriminator,
                 });
             }
@@ -234,7 +241,12 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
     }
 
     /// Adds a scope for each inlined call, and gives each instruction to the last one that covers it.
-    fn read_inlined_calls(&mut self, offset: UnitOffset, function: &mut Function<'a>) -> Result<()> {
+    fn read_inlined_calls(
+        &mut self,
+        offset: UnitOffset,
+        function: &mut Function<'a>,
+        territories: &mut Vec<Territory>,
+    ) -> Result<()> {
         let (mut ranges, mut entry) = (Vec::new(), DebuggingInformationEntry::null());
         // The enclosing entries' depths and scopes. A nested function has none: its code is its own.
         let mut enclosing: Vec<(isize, Option<u32>)> = Vec::new();
@@ -262,7 +274,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
                 call_discriminator: number(DW_AT_GNU_DISCRIMINATOR),
             });
             if !function.declarations.is_empty() {
-                self.declare_inlined(function, &entry)?;
+                territories.push(self.declare_inlined(function, &entry)?);
             }
             for range in &ranges {
                 let first = function.instructions.partition_point(|instruction| instruction.address < range.start);

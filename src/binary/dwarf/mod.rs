@@ -11,6 +11,7 @@ mod places;
 mod producer;
 mod skim;
 mod split;
+mod statements;
 pub(super) mod twins;
 mod units;
 
@@ -31,6 +32,7 @@ pub use places::SourceFrame;
 pub use producer::{CompileUnit, Language};
 use skim::Skimmer;
 use split::SplitFiles;
+use statements::Statement;
 use units::{UnitIn, Units};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -61,6 +63,8 @@ pub struct Function<'a> {
     pub declarations: Vec<Declaration<'a>>,
     /// In address order.
     pub instructions: Vec<SourceInstruction>,
+    /// In address order. Only functions with `declarations` have them.
+    pub statements: Vec<Statement>,
 }
 
 impl<'a> Function<'a> {
@@ -93,6 +97,7 @@ pub struct SourceInstruction {
     /// The innermost one.
     pub scope: u32,
     pub line: u32,
+    pub column: u16,
     pub discriminator: u32,
 }
 

@@ -13,7 +13,7 @@ use crate::cli::units::{counted, kept_share, share, times_as_many};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The profile to check, in any of LLVM's formats, or - for standard input
+    /// The profile to check, in LLVM's or GCC's format, or - for standard input
     profile: PathBuf,
     /// Measure how much of the profile is stale, which means that it no longer matches this build. Can be repeated
     #[arg(long, value_name = "FILE")]

@@ -14,7 +14,7 @@ use crate::cli::units::{number, share};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// The older profile, in any of LLVM's formats, or - for standard input
+    /// The older profile, in LLVM's or GCC's format, or - for standard input
     before: PathBuf,
     /// The newer profile, or - for standard input
     after: PathBuf,

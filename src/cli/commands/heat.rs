@@ -13,7 +13,7 @@ pub const SAMPLES: [&str; 3] = ["perf", "perfscript", "counts"];
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct HeatArguments {
-    /// A profile in any of LLVM's formats, or - for standard input. Recordings can be given instead
+    /// A profile in LLVM's or GCC's format, or - for standard input. Recordings can be given instead
     #[arg(required_unless_present_any = SAMPLES, conflicts_with_all = SAMPLES, conflicts_with_all = ["event", "pid"])]
     profile: Option<PathBuf>,
     #[command(flatten)]

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
+use clap::Arg;
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Arg, ValueEnum};
 use profgen::profile::{self, Format, MergeOptions, MergeReport, Merged, WeightedInput, WriteOptions};
 use profgen::report::demangle;
 
-use crate::cli::arguments::llvm_switch;
+use crate::cli::arguments::{FormatName, llvm_switch};
 use crate::cli::lock::Update;
 use crate::cli::output::{self, Destination, Output};
 use crate::cli::units::{Count, counted, output_name, printable, text_of};
@@ -25,7 +25,7 @@ const MAX_LISTED_CONFLICTS: usize = 5;
 #[group(skip)]
 #[command(mut_args(as_in_the_main_job))]
 pub struct Arguments {
-    /// Profiles in any of LLVM's formats, or -
+    /// Profiles in LLVM's or GCC's format, or -
     #[arg(value_name = "PROFILE", required_unless_present_any = ["weighted_input", "input_files"])]
     profiles: Vec<PathBuf>,
     /// A profile whose counts are multiplied by WEIGHT; can be repeated
@@ -37,9 +37,9 @@ pub struct Arguments {
     /// The merged profile, or -
     #[arg(short, long, alias = "o", value_name = "FILE")]
     output: PathBuf,
-    /// The format of the merged profile
-    #[arg(long, value_enum, default_value_t = LlvmFormat::Extbinary)]
-    format: LlvmFormat,
+    /// The format of the merged profile [default: gcc if the profiles are for GCC, else extbinary]
+    #[arg(long, value_enum)]
+    format: Option<FormatName>,
     /// Keep the most useful profile that fits in this size, such as 200K or 2M
     #[arg(long, value_name = "BYTES", value_parser = numbers::size)]
     max_size: Option<u64>,
@@ -65,25 +65,24 @@ fn as_in_the_main_job(argument: Arg) -> Arg {
     if is_shared { llvm_switch(argument) } else { argument }
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum LlvmFormat {
-    Extbinary,
-    Text,
-    Binary,
-}
-
 pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
     let (path, md5_names, compress) =
         (&arguments.output, arguments.use_md5 == Some(true), arguments.compress_all_sections);
     let format = match arguments.format {
-        LlvmFormat::Extbinary => Format::ExtBinary,
-        LlvmFormat::Text => Format::Text,
-        LlvmFormat::Binary => Format::Binary,
+        None | Some(FormatName::Extbinary) => Format::ExtBinary,
+        Some(FormatName::Text) => Format::Text,
+        Some(FormatName::Binary) => Format::Binary,
+        // The version is that of the inputs.
+        Some(FormatName::Gcc) => Format::Gcc(profile::GcovVersion::V3),
     };
-    ensure!(
-        format == Format::ExtBinary || !(md5_names || compress),
-        "--use-md5 and --compress-all-sections need --format=extbinary"
-    );
+    let check_format = |format| {
+        ensure!(
+            format == Format::ExtBinary || !(md5_names || compress),
+            "--use-md5 and --compress-all-sections need --format=extbinary, which is only for LLVM"
+        );
+        Ok(())
+    };
+    check_format(format)?;
     ensure!(!arguments.json || path != "-", "--json and the profile cannot share standard output; give -o a file");
     // A merged profile may take the place of one of its parts, but not of their list.
     output::check(&[Destination::new(path)], arguments.input_files.as_deref().as_slice(), argument_files)?;
@@ -102,7 +101,9 @@ pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
          --strict\n{}",
         conflicts.iter().skip(1).map(|line| printable(line)).collect::<Vec<_>>().join("\n")
     );
-    let options = WriteOptions { md5_names, compress, ..write_options };
+    let format = if matches!(arguments.format, None | Some(FormatName::Gcc)) { write_options.format } else { format };
+    check_format(format)?;
+    let options = WriteOptions { format, md5_names, compress, ..write_options };
     let (bytes, fit) = budget::encode(&profile, &options, arguments.max_size, arguments.use_md5)?;
     let output = Output::stage(path, &bytes)?;
     update.iter().try_for_each(Update::require_unchanged)?;

@@ -14,7 +14,7 @@ use crate::cli::size_report::{Form, with_flags};
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// A profile in any of LLVM's formats, or - for standard input
+    /// A profile in LLVM's or GCC's format, or - for standard input
     profile: PathBuf,
     /// Also show how many bytes compression, MD5 names and --max-size would save, and what they would lose
     #[arg(long)]

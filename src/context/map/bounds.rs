@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::selection::{Selection, Touch, copies_of};
-use super::{PointKind, Portion, by_line, by_probe};
+use super::{PointKind, Portion, by_line, by_probe, gcc_bounds};
 use crate::binary::{Binary, CodeAddress, Detail, ProbeSection};
 use crate::collections::{NodeId, add_saturating};
 use crate::context::discriminator::Keying;
@@ -35,6 +35,12 @@ pub struct Bound {
 
 /// `is_cut` says that a size budget has merged or dropped some of the profile.
 pub fn bounds_in_code(binary: &Binary<'_>, profile: &Profile, is_cut: bool) -> Result<Bounds> {
+    if let Some(version) = profile.traits.gcov_version {
+        let (functions, mut points) = gcc_bounds::bounds(binary, profile, version)?;
+        points.par_sort_by_key(|point| point.address);
+        // No version but the third shows that a budget has dropped a function.
+        return Ok(Bounds { described: functions.clone(), functions, points });
+    }
     // A profile need not say that it was pre-inlined. It is flat if the binary has its inlinees where it has them.
     let mut reading = Reading::of(binary, profile, &Records::of(profile, may_be_flat(profile), is_cut))?;
     if reading.matched < reading.all && may_be_flat(profile) {

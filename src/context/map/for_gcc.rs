@@ -3,19 +3,31 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::gcc_lines::{Line, Witness, witnesses};
 use super::selection::Selection;
 use super::{CountPoint, PointKind, Portion, Scope};
 use crate::binary::{self, Binary, Code, Declaration, Flow, Function, Language};
-use crate::compiler::gcc::{self, FunctionName, GcovVersion};
+use crate::compiler::gcc::{self, FunctionName, GccDiscriminator, GcovVersion, Role};
 use crate::context::discriminator::GccKeying;
+use crate::counts::Counts;
+use crate::profile::Location;
 
 /// Each clone goes by its symbol, so that its counts stay apart until they are added up.
 pub(super) fn portions<'a>(
     binary: &Binary<'a>,
+    counts: &Counts,
     selection: &Selection<'a>,
     chosen: Option<GcovVersion>,
 ) -> Vec<Portion<'a>> {
     let functions = &selection.functions;
+    let portion = |(function, names): (&Function<'a>, Vec<_>)| {
+        portion(&binary.code, counts, function, &names, GccKeying::new(function.gcc(), chosen))
+    };
+    functions.par_iter().zip(scope_names(binary, functions)).map(portion).collect()
+}
+
+/// The packed name of each scope of each function.
+pub(super) fn scope_names<'a>(binary: &Binary<'a>, functions: &[Function<'a>]) -> Vec<Vec<&'a [u8]>> {
     let symbols: Vec<_> = functions.par_iter().map(|function| symbol_of(binary, function)).collect();
     // GCC writes no mangled name for a local C++ function. An inlined copy gets that of one that is out of line.
     let mangled: HashMap<_, _> = (functions.iter().zip(&symbols))
@@ -31,8 +43,7 @@ pub(super) fn portions<'a>(
             let name = name_of(symbol, scope, declaration);
             *known.entry(name).or_insert_with(|| name.pack().map_or(symbol, |packed| binary.keep(packed)))
         };
-        let names: Vec<_> = function.scopes.iter().enumerate().map(name).collect();
-        portion(&binary.code, function, &names, GccKeying::new(function.gcc(), chosen))
+        function.scopes.iter().enumerate().map(name).collect()
     };
     functions.par_iter().zip(&symbols).map_init(HashMap::default, with_names).collect()
 }
@@ -43,12 +54,12 @@ fn declaration<'a>(function: &Function<'a>, scope: usize) -> Declaration<'a> {
 }
 
 fn name_of<'a>(symbol: &'a [u8], scope: &binary::Scope<'a>, declaration: Declaration<'a>) -> FunctionName<'a> {
-    let Declaration { language, is_renamed, local_file, has_linkage_name, is_local, .. } = declaration;
+    let Declaration { language, is_renamed, file, has_linkage_name, is_local, .. } = declaration;
     let is_plain = language == Some(Language::Cxx) && !has_linkage_name && is_local && !is_mangled(symbol);
     FunctionName {
         symbol,
         is_asm_label: is_renamed && language != Some(Language::Unknown) && !is_mangled(symbol),
-        file: local_file,
+        file: if is_local { file } else { b"" },
         plain_name_line: is_plain.then_some(scope.declaration_line),
     }
 }
@@ -57,7 +68,13 @@ fn is_mangled(symbol: &[u8]) -> bool {
     symbol.starts_with(b"_Z")
 }
 
-fn portion<'a>(code: &Code<'a>, function: &Function<'a>, names: &[&'a [u8]], keying: GccKeying) -> Portion<'a> {
+fn portion<'a>(
+    code: &Code<'a>,
+    counts: &Counts,
+    function: &Function<'a>,
+    names: &[&'a [u8]],
+    keying: GccKeying,
+) -> Portion<'a> {
     // By scope of the function: the one that takes its code.
     let mut owners: Vec<u32> = Vec::with_capacity(function.scopes.len());
     let mut scopes = Vec::with_capacity(function.scopes.len());
@@ -72,7 +89,8 @@ fn portion<'a>(code: &Code<'a>, function: &Function<'a>, names: &[&'a [u8]], key
             });
         owners.push(parent.filter(|_| is_part).unwrap_or(index));
         let site = |caller: &binary::Scope<'_>| {
-            keying.location(scope.call_line, caller.declaration_line, scope.call_discriminator, false)
+            let location = keying.location(scope.call_line, caller.declaration_line, scope.call_discriminator);
+            role_at(location, Role::InlinedCall, keying.copy(scope.call_discriminator))
         };
         scopes.push(Scope {
             name: names[index as usize],
@@ -85,24 +103,46 @@ fn portion<'a>(code: &Code<'a>, function: &Function<'a>, names: &[&'a [u8]], key
     }
     // The call to a part has no line of its own, and may seem to be on the part's first, which would count twice.
     let mut line_of_part_call = None;
-    let points = function.instructions.iter().rev().map(|instruction| {
-        let decoded = code.instruction_at(instruction.address);
-        line_of_part_call = match decoded.filter(|decoded| decoded.flow.can_branch()) {
+    let line_of = |scope: u32, line, discriminator| {
+        let declaration_line = function.scopes[scope as usize].declaration_line;
+        (owners[scope as usize], keying.location(line, declaration_line, discriminator))
+    };
+    let lines = function.instructions.iter().rev().map(|instruction| {
+        line_of_part_call = match code.instruction_at(instruction.address).filter(|it| it.flow.can_branch()) {
             Some(branch) => code.symbols.names_at(branch.target).any(gcc::is_part).then_some(instruction.line),
             None => line_of_part_call.filter(|&line| line == instruction.line),
         };
         let declaration_line = function.scopes[instruction.scope as usize].declaration_line;
         let line = if line_of_part_call.is_some() { declaration_line } else { instruction.line };
-        let is_indirect =
-            decoded.is_some_and(|decoded| matches!(decoded.flow, Flow::IndirectCall | Flow::IndirectJump));
-        let location = keying.location(line, declaration_line, instruction.discriminator, is_indirect);
-        let duplication_factor = keying.duplication_factor(instruction.discriminator);
-        let kind = PointKind::Instruction { bytes: instruction.length, duplication_factor, is_representative: false };
-        (instruction.address, CountPoint { scope: owners[instruction.scope as usize], location, kind })
+        line_of(instruction.scope, line, instruction.discriminator)
     });
-    let mut points: Vec<_> = points.collect();
-    points.reverse();
+    let mut lines: Vec<_> = lines.collect();
+    lines.reverse();
+
+    let point = |address, (scope, location): Line, role, copy, bytes, duplication_factor| {
+        let kind = PointKind::Instruction { bytes, duplication_factor, is_representative: false };
+        (address, CountPoint { scope, location: role_at(location, role, copy), kind })
+    };
+    let instructions = function.instructions.iter().zip(&lines).map(|(instruction, &line)| {
+        let flow = code.instruction_at(instruction.address).map(|decoded| decoded.flow);
+        let is_indirect = matches!(flow, Some(Flow::IndirectCall | Flow::IndirectJump));
+        let role = if is_indirect { Role::IndirectBranch } else { Role::Uncounted };
+        point(instruction.address, line, role, 0, instruction.length, 1)
+    });
+    let mut points: Vec<_> = instructions.collect();
+    let mut copies: HashMap<_, u16> = HashMap::default();
+    for Witness { instruction, line, role, discriminator } in witnesses(code, counts, function, &lines, line_of) {
+        let copy = copies.entry((line, role)).and_modify(|copy| *copy = copy.saturating_add(1)).or_default();
+        let address = function.instructions[instruction].address;
+        points.push(point(address, line, role, *copy, 0, keying.duplication_factor(discriminator)));
+    }
+    // An instruction's own point stays the first at its address, since that takes its calls.
+    points.sort_by_key(|&(address, _)| address);
     Portion { scopes, points, callee: Some(names[0]), ..Portion::default() }
+}
+
+fn role_at(location: Location, role: Role, copy: u16) -> Location {
+    Location { discriminator: GccDiscriminator { base: location.discriminator as u16, copy, role }.pack(), ..location }
 }
 
 /// The symbol that the compiler gave a function. DWARF alone tells no clones apart, and has no mangled name for a

@@ -12,6 +12,8 @@ mod calls;
 mod coverage;
 mod facts;
 mod for_gcc;
+mod gcc_bounds;
+mod gcc_lines;
 mod inlinable;
 mod points;
 mod representative;
@@ -28,6 +30,7 @@ pub use call_sites::call_sites;
 pub use calls::CallSite;
 pub use coverage::{Coverage, Gap};
 pub use facts::{WantedFacts, facts_of_counts, facts_of_flat_profile, facts_of_profile, facts_of_symbols};
+pub use gcc_bounds::names_for_gcc;
 pub use points::{CodeMark, FunctionPoints, MarkedScope, points_of};
 pub use selection::function_names;
 
@@ -185,7 +188,7 @@ fn build_with<'a>(
         || match probes {
             Some((section, records)) => by_probe::portions(&binary.code, &selection, section, records),
             None if let CompilerFamily::Gcc(chosen) = options.compiler_family => {
-                Ok(for_gcc::portions(binary, &selection, chosen))
+                Ok(for_gcc::portions(binary, &input.counts, &selection, chosen))
             }
             None => Ok(by_line::portions(&selection, keying)),
         },

@@ -194,5 +194,6 @@ fn function_from_symbol<'a>(code: &Code<'a>, address: CodeAddress) -> Option<Fun
         }],
         declarations: Vec::new(),
         instructions: Vec::new(),
+        statements: Vec::new(),
     })
 }

@@ -10,6 +10,7 @@
 //! Sizes are estimated to rank bodies, but only a real encoding decides what fits.
 
 mod cut;
+mod for_gcc;
 mod ranking;
 #[cfg(test)]
 mod tests;
@@ -77,8 +78,10 @@ pub struct Fit {
 
 /// The contents of a profile file of at most `budget.max_bytes`. What `options` ask for is always done.
 pub fn fit(profile: &Profile, budget: Budget, options: &WriteOptions) -> error::Result<(Vec<u8>, Fit)> {
-    if profile.traits.for_gcc || matches!(options.format, Format::Gcc(_)) {
-        return Err(ProfileError::BudgetForGcc.into());
+    if let Format::Gcc(version) = options.format {
+        return Ok(for_gcc::fit(profile, version, budget.max_bytes, options)?);
+    } else if profile.traits.for_gcc {
+        return Err(ProfileError::MadeForGcc.into());
     }
     // The compiler takes its hot and cold thresholds from the summary. That of the whole profile keeps them in place.
     let summary = options.uncut_summary.unwrap_or_else(|| Summary::of(profile, options.summary_per_context));

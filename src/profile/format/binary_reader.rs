@@ -65,7 +65,7 @@ pub fn read_extensible<C: Contents>(file: &[u8]) -> Result<Parsed<C>> {
         probes: all(section::METADATA).any(|metadata| metadata.has(flag::METADATA_CHECKSUMS)),
         flow_sensitive: summary.has(flag::SUMMARY_FLOW_SENSITIVE),
         preinlined: summary.has(flag::SUMMARY_PREINLINED),
-        for_gcc: false,
+        ..Traits::default()
     };
     let stated = summary.read(read_summary)?;
     let name_table = all(section::NAMES).next().context("it has no name table")?;

@@ -4,34 +4,39 @@
 //! (version 3), the names, the functions with their inlined calls, an empty list of modules, and a working set
 //! (version 1).
 
-use super::gcc_instances::instances;
+use std::mem;
+
+use foldhash::HashMap;
+
+use super::gcc_instances::as_in_gcc_file;
 use super::listing::used_names;
 use crate::collections::NodeId;
+use crate::compiler::gcc;
 pub use crate::compiler::gcc::GcovVersion;
 use crate::profile::summary::Summary;
-use crate::profile::{Entry, Item, Location, NameId, Profile};
+use crate::profile::{Entry, Item, Location, Profile};
 
 const MAGIC: u32 = u32::from_be_bytes(*b"gcda");
-const SUMMARY: u32 = 0xa800_0000;
-const NAMES: u32 = 0xaa00_0000;
-const FUNCTIONS: u32 = 0xac00_0000;
-const MODULES: u32 = 0xae00_0000;
-const WORKING_SET: u32 = 0xaf00_0000;
+pub(super) const SUMMARY: u32 = 0xa800_0000;
+pub(super) const NAMES: u32 = 0xaa00_0000;
+pub(super) const FUNCTIONS: u32 = 0xac00_0000;
+pub(super) const MODULES: u32 = 0xae00_0000;
+pub(super) const WORKING_SET: u32 = 0xaf00_0000;
 /// The kind of histogram that holds the targets of a call.
 const CALL_TARGETS: u32 = 7;
-const UNKNOWN_FILE: u32 = u32::MAX;
-const WORKING_SET_STEPS: u128 = 128;
+pub(super) const UNKNOWN_FILE: u32 = u32::MAX;
+pub(super) const WORKING_SET_STEPS: u128 = 128;
 /// GCC adds up a function's counts in a signed 64-bit number, and keeps a block's in 61 bits.
 const MAX_COUNT: u64 = 1 << 48;
 
-pub(super) fn write(profile: &Profile, version: GcovVersion) -> Vec<u8> {
-    let (profile, files) = instances(profile, version);
+pub(super) fn write(profile: &Profile, version: GcovVersion, summary: Option<&Summary>) -> Vec<u8> {
+    let profile = as_in_gcc_file(profile, version);
     let mut out = Writer { bytes: Vec::new(), version };
     out.words([MAGIC, version as u32, 0]);
     if version == GcovVersion::V3 {
-        out.summary(&profile);
+        out.summary(summary.copied().unwrap_or_else(|| Summary::of(&profile, false)));
     }
-    let indices = out.section(NAMES, |out| out.names(&profile, &files));
+    let indices = out.section(NAMES, |out| out.names(&profile));
     out.section(FUNCTIONS, |out| out.functions(&profile, &indices));
     out.section(MODULES, |out| out.words([0]));
     if version == GcovVersion::V1 {
@@ -40,9 +45,9 @@ pub(super) fn write(profile: &Profile, version: GcovVersion) -> Vec<u8> {
     out.bytes
 }
 
-/// The version's zero bytes tell it from text.
-pub fn is_start_of_file(bytes: &[u8]) -> bool {
-    matches!(bytes.strip_prefix(&MAGIC.to_le_bytes()), Some([_, 0, 0, 0, ..]))
+/// The version that a file states, if it is one of GCC's. The zero bytes tell it from text.
+pub fn stated_version(bytes: &[u8]) -> Option<u8> {
+    if let Some(&[version, 0, 0, 0, ..]) = bytes.strip_prefix(&MAGIC.to_le_bytes()) { Some(version) } else { None }
 }
 
 struct Writer {
@@ -51,8 +56,8 @@ struct Writer {
 }
 
 impl Writer {
-    fn summary(&mut self, profile: &Profile) {
-        let Summary { sum, max_count, max_head, records, functions, percentiles } = Summary::of(profile, false);
+    fn summary(&mut self, summary: Summary) {
+        let Summary { sum, max_count, max_head, records, functions, percentiles } = summary;
         self.words([SUMMARY]);
         for number in [sum, max_count, max_head, records, functions, percentiles.len() as u64] {
             self.counter(number);
@@ -64,22 +69,30 @@ impl Writer {
         }
     }
 
-    /// Writes the names that are used, and gives the index of each by its id. `files` are by id too.
-    fn names(&mut self, profile: &Profile, files: &[&[u8]]) -> Vec<u32> {
+    /// Writes the names that are used, and gives the index of each by its id.
+    fn names(&mut self, profile: &Profile) -> Vec<u32> {
         // GCC asserts that no function has index 0.
         let (names, indices) = used_names(profile, false, 1);
         let has_files = self.version.has_files();
-        let file_of = |name: NameId| files.get(name.index()).copied().unwrap_or_default();
-        let mut listed: Vec<_> = names.iter().map(|&name| file_of(name)).filter(|file| !file.is_empty()).collect();
-        listed.sort_unstable();
-        listed.dedup();
-        self.words(has_files.then_some(listed.len() as u32));
-        listed.iter().for_each(|file| self.string(file));
+        let split = |text| if has_files { gcc::split_file(text) } else { (text, &[][..]) };
+        let names: Vec<_> = names.iter().map(|&name| split(profile.names.text(name))).collect();
+        let mut files: Vec<_> = names.iter().map(|&(_, file)| file).filter(|file| !file.is_empty()).collect();
+        files.sort_unstable();
+        files.dedup();
+        self.words(has_files.then_some(files.len() as u32));
+        files.iter().for_each(|file| self.string(file));
+        // By name: how often it is listed, and how many of those have been numbered.
+        let mut namesakes = HashMap::<_, (usize, usize)>::default();
+        names.iter().for_each(|&(name, _)| namesakes.entry(name).or_default().0 += 1);
         self.words([1 + names.len() as u32]);
-        let used = names.iter().map(|&name| (profile.names.text(name), file_of(name)));
-        for (text, file) in [Default::default()].into_iter().chain(used) {
-            self.string(text);
-            self.words(has_files.then(|| listed.binary_search(&file).map_or(UNKNOWN_FILE, |index| index as u32)));
+        for (name, file) in [Default::default()].into_iter().chain(names) {
+            match namesakes.get_mut(name).filter(|(listed, _)| *listed > 1 && !file.is_empty()) {
+                Some((_, numbered)) => {
+                    self.string(&gcc::numbered_namesake(name, mem::replace(numbered, *numbered + 1)))
+                }
+                None => self.string(name),
+            }
+            self.words(has_files.then(|| files.binary_search(&file).map_or(UNKNOWN_FILE, |index| index as u32)));
         }
         indices
     }

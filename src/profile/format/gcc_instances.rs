@@ -10,13 +10,15 @@
 //! - Where only the start of a split function was inlined, it becomes a call again. GCC would inline the whole
 //!   function there, and find no counts for the rest.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 
 use super::gcc_names::GccNames;
 use crate::collections::{Groups, NodeId, Rows, add_saturating, coalesce};
-use crate::compiler::gcc::{self, FunctionName, GcovVersion};
+use crate::compiler::gcc::{self, FunctionName, GccDiscriminator, GcovVersion, Role};
 use crate::profile::regroup::{Plan, regroup};
-use crate::profile::{Body, Entry, Frame, Header, Item, Location, Losses, NameId, Profile, TreeKind};
+use crate::profile::{Body, Entry, Frame, Header, Item, Location, Losses, NameId, Profile, Traits, TreeKind};
 
 /// The levels of inlined calls in a top-level copy of an inlined function. The limit keeps the file linear in size.
 const MAX_COPIED_DEPTH: u32 = 16;
@@ -25,34 +27,15 @@ const MAX_COUNT_PER_ENTRY: u64 = 128;
 /// A function with no more lines of code, and no inlinees, is most often inlined early.
 const MAX_SHORT_LINES: usize = 4;
 
-/// What the discriminator of a [`Location`] holds, in a profile that is to be written for GCC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct GccDiscriminator {
-    /// What GCC looks up.
-    pub base: u16,
-    /// Which copy of the code this is, below 2^15.
-    pub copy: u16,
-    /// Whether the location is of indirect branches. Only their targets are of use, and a direct call on the same
-    /// line would pass for one of them.
-    pub is_indirect: bool,
-}
-
-impl GccDiscriminator {
-    pub fn pack(self) -> u32 {
-        u32::from(self.base) << 16 | u32::from(self.copy) << 1 | u32::from(self.is_indirect)
-    }
-
-    fn of(location: Location) -> Self {
-        let bits = location.discriminator;
-        Self { base: (bits >> 16) as u16, copy: bits as u16 >> 1, is_indirect: bits & 1 == 1 }
-    }
-}
-
 /// The result has GCC's own names and discriminators, and no other targets than those of indirect calls.
-/// With it comes each name's source file, which is empty where the name alone will do.
-pub(super) fn instances(profile: &Profile, version: GcovVersion) -> (Profile, Vec<&[u8]>) {
+/// It is what reading the file gives.
+pub(in crate::profile) fn as_in_gcc_file(profile: &Profile, version: GcovVersion) -> Cow<'_, Profile> {
+    if profile.traits.gcov_version.is_some() { Cow::Borrowed(profile) } else { Cow::Owned(instances(profile, version)) }
+}
+
+fn instances(profile: &Profile, version: GcovVersion) -> Profile {
     let functions: Vec<_> = profile.names.ids().map(|name| FunctionName::unpack(profile.names.text(name))).collect();
-    let GccNames { names, ids, top_level_ids, stays_a_call, files } = GccNames::of(profile, &functions, version);
+    let GccNames { names, ids, top_level_ids, stays_a_call } = GccNames::of(profile, &functions, version);
     let is_part = functions.iter().map(|function| gcc::is_part(function.symbol)).collect();
     let source = Source { profile, version, ids, is_part };
     let facts = source.facts();
@@ -90,9 +73,15 @@ pub(super) fn instances(profile: &Profile, version: GcovVersion) -> (Profile, Ve
         children,
         bodies: |(node, _): (NodeId, u32), found: &mut Vec<_>| found.push(body(node)),
     })
-    .into_profile(profile.traits, names, &mut Losses::default());
+    .into_profile(Traits { gcov_version: Some(version), ..profile.traits }, names, &mut Losses::default());
     raise_rare_heads(&mut instances);
-    (instances, files)
+    for node in instances.shape.nodes().rev() {
+        let own = instances.body(node).into_iter().flat_map(Body::records).map(|record| record.count);
+        let inlined = instances.shape.children(node).map(|child| instances.total(child));
+        let total = own.chain(inlined).fold(0, u64::saturating_add);
+        instances.bodies.header_mut(node.index()).iter_mut().for_each(|header| header.total = total);
+    }
+    instances
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -154,7 +143,7 @@ fn raise_rare_heads(profile: &mut Profile) {
 }
 
 fn looked_up(location: Location) -> Location {
-    Location { discriminator: GccDiscriminator::of(location).base.into(), ..location }
+    Location { discriminator: GccDiscriminator::unpack(location.discriminator).base.into(), ..location }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -181,6 +170,7 @@ impl Source<'_> {
         let shape = &self.profile.shape;
         let mut facts = vec![Facts::default(); shape.node_count()];
         let mut continuations = vec![0u64; self.ids.len()];
+        let mut lines = Vec::new();
         // Inlinees first, since one can be its caller's first line.
         for node in shape.nodes().rev() {
             let (name, entries) = (shape.label(node).name, self.profile.bodies.items(node.index()));
@@ -194,15 +184,15 @@ impl Source<'_> {
                     add_saturating(&mut continuations[part.index()], entry.count);
                 }
             }
-            // An inlined call leaves no branch, so it is as frequent as its first line that ran.
-            // The declaration's line comes last: it holds the call to a part.
-            let records = entries.iter().map(|entry| (entry.location.offset, entry.count));
-            let inlined =
-                self.profile.callees(node).map(|(frame, child)| (frame.site.offset, facts[child.index()].entered));
-            let ran = records.chain(inlined).filter(|&(_, count)| count > 0);
-            let first =
-                ran.min_by_key(|&(offset, count)| (offset.wrapping_sub(1), !count)).map_or(0, |(_, count)| count);
-            facts[node.index()] = Facts { entered: first.max(calls_to_part), calls_to_part, has_run: first > 0 };
+            lines.clear();
+            self.entries(node, &facts, &mut lines);
+            // Where GCC lost the mark of an inlined entry, the first line that ran stands in. The declaration's line
+            // comes last: it holds the call to a part.
+            let ran = lines.iter().filter(|entry| entry.count > 0);
+            let first = ran.min_by_key(|entry| (entry.location.offset.wrapping_sub(1), !entry.count));
+            let marked = sum_of(entries, Role::Entry).filter(|&count| count > 0);
+            let entered = marked.or(first.map(|entry| entry.count)).unwrap_or(0).max(calls_to_part);
+            facts[node.index()] = Facts { entered, calls_to_part, has_run: first.is_some() || entered > 0 };
         }
         for (frame, node) in self.profile.callees(NodeId::ROOT) {
             let head = self.profile.body(node).map_or(0, |body| body.header.head);
@@ -211,32 +201,38 @@ impl Source<'_> {
         facts
     }
 
-    /// The entries of `node`. Those of a line's copies are yet to be added up.
+    /// The entries of `node`, at the locations that GCC looks up.
     fn entries(&self, node: NodeId, facts: &[Facts], out: &mut Vec<Entry>) {
-        let own = self.profile.bodies.items(node.index()).iter().filter_map(|entry| match entry.item {
-            Item::Record => Some(*entry),
-            // GCC 11 takes a target's count for the length of a list, and reads past its end.
-            Item::Call(target)
-                if self.version > GcovVersion::V1 && GccDiscriminator::of(entry.location).is_indirect =>
-            {
-                Some(Entry { item: Item::Call(self.ids[target.index()]), ..*entry })
-            }
-            _ => None,
-        });
         let sites = self.profile.callees(node).map(|(frame, child)| Entry {
             location: frame.site,
             item: Item::Record,
             count: facts[child.index()].entered,
         });
-        out.extend(own.chain(sites));
-        let key = |entry: &Entry| (looked_up(entry.location), GccDiscriminator::of(entry.location).copy, entry.item);
-        coalesce(out, 0, key, |kept, entry| {
-            kept.count = if entry.item == Item::Record {
-                kept.count.max(entry.count)
-            } else {
-                kept.count.saturating_add(entry.count)
-            };
-        });
-        out.iter_mut().for_each(|entry| entry.location = looked_up(entry.location));
+        let mut all: Vec<_> = self.profile.bodies.items(node.index()).iter().copied().chain(sites).collect();
+        // Of several inlined calls in one copy of a line, the most frequent counts.
+        coalesce(&mut all, 0, |entry| (entry.location, entry.item), |kept, it| kept.count = kept.count.max(it.count));
+        for line in all.chunk_by(|a, b| looked_up(a.location) == looked_up(b.location)) {
+            let location = looked_up(line[0].location);
+            let [site, instruction, inlined, entry] =
+                [Role::Site, Role::Instruction, Role::InlinedCall, Role::Entry].map(|it| sum_of(line, it));
+            let Some(count) = instruction.max(site.or(inlined)).or(entry) else { continue };
+            out.push(Entry { location, item: Item::Record, count });
+            // GCC 11 takes a target's count for the length of a list, and reads past its end.
+            for entry in line.iter().filter(|_| self.version > GcovVersion::V1) {
+                if let (Item::Call(target), Role::IndirectBranch) = (entry.item, role_of(entry)) {
+                    out.push(Entry { location, item: Item::Call(self.ids[target.index()]), count: entry.count });
+                }
+            }
+        }
     }
+}
+
+fn role_of(entry: &Entry) -> Role {
+    GccDiscriminator::unpack(entry.location.discriminator).role
+}
+
+/// Of the records that have this role, if any has.
+fn sum_of(entries: &[Entry], role: Role) -> Option<u64> {
+    let records = entries.iter().filter(|entry| entry.item == Item::Record && role_of(entry) == role);
+    records.map(|record| record.count).reduce(u64::saturating_add)
 }

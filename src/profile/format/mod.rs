@@ -11,6 +11,7 @@ mod footprint;
 mod gcc;
 mod gcc_instances;
 mod gcc_names;
+mod gcc_reader;
 mod listing;
 mod sections;
 mod spelling;
@@ -23,7 +24,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 pub use file::ProfileFile;
 pub use footprint::{Footprint, Section};
 pub use gcc::GcovVersion;
-pub use gcc_instances::GccDiscriminator;
+pub(super) use gcc_instances::as_in_gcc_file;
 pub(super) use sections::Sections;
 
 use self::draft::{Contents, Parsed, assemble};
@@ -41,7 +42,7 @@ pub enum Format {
     /// LLVM's extensible binary format, which can hold everything.
     #[default]
     ExtBinary,
-    /// For `gcc -fauto-profile`. The profile must have been made for GCC, and cannot be read back.
+    /// For `gcc -fauto-profile`. The profile must have been made for GCC.
     Gcc(GcovVersion),
 }
 
@@ -62,7 +63,7 @@ pub struct WriteOptions {
     pub partial: bool,
     /// In the summary of un-nested contexts, count each separately.
     pub summary_per_context: bool,
-    /// Written in place of the profile's own, in any of LLVM's formats. See [`ProfileFile::uncut_summary`].
+    /// Written in place of the profile's own, in a format that has one. See [`ProfileFile::uncut_summary`].
     pub uncut_summary: Option<Summary>,
 }
 
@@ -103,7 +104,10 @@ pub(super) fn encode_with_summary(
             ensure!(profile.tree_kind == TreeKind::Nested, ProfileError::ContextsInRawBinary);
             Ok(binary_writer::write_raw(profile, summary))
         }
-        Format::Gcc(version) => Ok(gcc::write(profile, version)),
+        Format::Gcc(version) => {
+            ensure!(profile.traits.gcov_version.is_none_or(|own| own == version), ProfileError::OtherGcovVersion);
+            Ok(gcc::write(profile, version, summary))
+        }
         Format::ExtBinary => Ok(Sections::of(profile, options, summary)?.into_file()),
     }
 }
@@ -128,8 +132,9 @@ fn parse<C: Contents>(bytes: &[u8], release: impl Fn(&[u8]) + Sync) -> Result<Pa
     } else if let Some(rest) = bytes.strip_prefix(binary::EXTENSIBLE_MAGIC) {
         features::require_known(rest)?;
         binary_reader::read_extensible(bytes).map_err(as_damage)
-    } else if gcc::is_start_of_file(bytes) {
-        bail!(ProfileError::GccFormat)
+    } else if let Some(number) = gcc::stated_version(bytes) {
+        let known = [GcovVersion::V1, GcovVersion::V2, GcovVersion::V3].into_iter().find(|&it| it as u8 == number);
+        gcc_reader::read(bytes, known.ok_or(ProfileError::UnknownGcovVersion { version: number })?).map_err(as_damage)
     } else {
         text_reader::read(bytes, release)
     }

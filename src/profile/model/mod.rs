@@ -12,6 +12,7 @@ use rayon::prelude::*;
 
 use self::names::{NameId, Names};
 use crate::collections::{Forest, Groups, NodeId, Rows, add_saturating, coalesce};
+use crate::compiler::gcc::GcovVersion;
 use crate::compiler::{Compiler, Compilers};
 use crate::demangle::is_rust;
 use crate::guid::Guid;
@@ -171,6 +172,8 @@ pub struct Traits {
     pub preinlined: bool,
     /// Locations and names are as GCC looks them up, and mean nothing to LLVM.
     pub for_gcc: bool,
+    /// It is exactly as a file of this version holds it. A job's profile for GCC gets that shape when it is written.
+    pub gcov_version: Option<GcovVersion>,
 }
 
 /// A place in a function: a line relative to the function's first, or a probe index.

@@ -74,7 +74,11 @@ pub fn merge_weighted(parts: Vec<(Profile, u64)>, losses: &mut Losses) -> Result
 
 /// Why the counts of two profiles do not add up.
 pub fn kind_conflict(a: &Profile, b: &Profile) -> Option<&'static str> {
-    if a.traits.probes != b.traits.probes {
+    if a.traits.for_gcc != b.traits.for_gcc {
+        Some("profiles for GCC and for LLVM cannot be merged")
+    } else if a.traits.gcov_version != b.traits.gcov_version {
+        Some("profiles for GCCs that read different versions cannot be merged")
+    } else if a.traits.probes != b.traits.probes {
         Some("pseudo-probe and line profiles cannot be merged")
     } else if a.tree_kind != b.tree_kind {
         Some("un-nested contexts and other profiles cannot be merged")

@@ -142,7 +142,8 @@ impl SizeReport {
             format: match footprint.format {
                 Format::Text => "text",
                 Format::Binary => "binary",
-                _ => "extbinary",
+                Format::Gcc(_) => "gcc",
+                Format::ExtBinary => "extbinary",
             },
             compressed: footprint.sections.iter().any(|section| section.uncompressed_bytes.is_some()),
             md5_names: footprint.names.hashed().is_some(),

@@ -4,12 +4,12 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::profile::{self, Budget, ProfileFile, WriteOptions};
+use crate::profile::{self, Budget, Format, ProfileFile, WriteOptions};
 
 /// The budgets, as shares of the smallest size that loses no count.
 const SHARES: [f64; 7] = [0.75, 0.5, 0.35, 0.2, 0.1, 0.04, 0.015];
 
-/// One way to write the profile in the extensible binary format.
+/// One way to write the profile in the extensible binary format, or in GCC's.
 #[derive(Clone, Debug, Serialize)]
 pub struct Alternative {
     /// How it is written, in words. A caller may replace this with the options of its own interface.
@@ -27,10 +27,13 @@ pub struct Alternative {
 }
 
 pub fn alternatives(bytes: &[u8]) -> Result<Vec<Alternative>> {
-    let ProfileFile { profile, symbol_list, partial, .. } = ProfileFile::decode(bytes)?;
+    let ProfileFile { profile, symbol_list, partial, format, .. } = ProfileFile::decode(bytes)?;
     // The hashes are made on first use, and each task below would make them for itself.
     profile.names.guids();
-    let plain = WriteOptions { vtables: profile.has_vtables(), symbol_list, partial, ..WriteOptions::default() };
+    let is_for_gcc = profile.traits.for_gcc;
+    let format = if is_for_gcc { format } else { Format::ExtBinary };
+    let plain =
+        WriteOptions { vtables: profile.has_vtables(), symbol_list, partial, format, ..WriteOptions::default() };
 
     let is_hashed = profile.names.hashed().is_some();
     let encodings = [
@@ -44,10 +47,10 @@ pub fn alternatives(bytes: &[u8]) -> Result<Vec<Alternative>> {
         let options = options.to_owned();
         Ok(Alternative { options, compress, max_bytes: None, bytes, md5_names, counts_kept: 1.0, counts_merged: 0.0 })
     };
-    let possible = encodings.into_par_iter().filter(|&(.., md5_names)| md5_names || !is_hashed);
+    let possible = encodings.into_par_iter().filter(|&(.., md5_names)| !is_for_gcc && (md5_names || !is_hashed));
     let mut alternatives = possible.map(encode).collect::<Result<Vec<_>>>()?;
 
-    let smallest = alternatives.iter().map(|alternative| alternative.bytes).min().unwrap_or(0);
+    let smallest = alternatives.iter().map(|alternative| alternative.bytes).min().unwrap_or(bytes.len() as u64);
     let fit = |share: f64| {
         let max_bytes = round((smallest as f64 * share) as u64);
         // It fails only for a budget that no profile meets.

@@ -63,3 +63,12 @@ fn counts_of_timer_samples_keep_every_sample() {
     assert!(samples["read"] == 891 && samples["used"] == 888 && samples["method"] == "timer", "{samples}");
     assert!(case.load("stats.prof").sum(Aspect::Body) > 0);
 }
+
+#[test]
+fn gccs_files_open_whole() {
+    let case = files_of("0.1.0");
+    for version in 1..=3 {
+        let file = format!("gcc-{version}.afdo");
+        case.run(&format!("profgen check {file} --binary demo; profgen merge {file} -o copy; cmp {file} copy"));
+    }
+}

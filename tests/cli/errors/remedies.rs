@@ -17,8 +17,6 @@ fn part<'t>(text: &'t str, start: &str, end: &str) -> &'t str {
 cases! { follow:
     create_the_directory("", "JOB -o new/a.prof", "create it first", "mkdir new; JOB -o new/a.prof");
     name_a_file_for_a_report("", "JOB --binary twin -o each/ --report r.txt", "give -o a file", "JOB --binary twin -o a.prof --report r.txt");
-    use_stats_for_gcc("$GCC calls.c -o app; $RECORD -- ./app", "JOB --format=gcc --report r.txt", "use --stats", "JOB --format=gcc --stats s.json -o a.prof");
-    trim_for_gcc("$GCC calls.c -o app; $RECORD -- ./app", "JOB --format=gcc --max-size 1K", "--trim-cold-profile", "JOB --format=gcc --trim-cold-profile -o a.prof");
     rename_a_binary("mkdir other; cp twin other/app", "JOB --binary other/app -o each/", "rename one, or give -o a file", "JOB --binary twin -o each/; cp each/app.prof a.prof");
     give_a_binary_once("cp app copy", "JOB --binary copy", "give it once", "JOB -o a.prof");
     choose_the_process_when_counting("JOB --save-counts c", "profgen --binary app --counts c --pid 1", "use it with --save-counts", "JOB --pid PID --save-counts c; profgen --binary app --counts c -o a.prof");
