@@ -67,6 +67,15 @@ fn every_link_and_anchor_resolves() {
 }
 
 #[test]
+fn the_readme_links_to_every_page() {
+    let readme = fs::read_to_string(Path::new(ROOT).join("README.md")).unwrap();
+    let linked: BTreeSet<_> = links(&readme).map(|link| Path::new(ROOT).join(link)).collect();
+    for (path, _) in text_files().iter().filter(|(path, _)| path.starts_with(Path::new(ROOT).join("docs"))) {
+        assert!(!is_page(path) || linked.contains(path), "{path:?}");
+    }
+}
+
+#[test]
 fn pages_that_the_source_names_exist() {
     for (path, text) in text_files().iter().filter(|(path, _)| !is_page(path)) {
         let words = text.split(|c: char| !c.is_alphanumeric() && !"/.-#".contains(c));
@@ -74,4 +83,14 @@ fn pages_that_the_source_names_exist() {
             assert!(resolves(&Path::new(ROOT).join("README.md"), page.trim_end_matches('.')), "{path:?}: {page}");
         }
     }
+}
+
+#[test]
+fn the_files_that_the_architecture_names_exist() {
+    let page = fs::read_to_string(Path::new(ROOT).join("ARCHITECTURE.md")).unwrap();
+    let code = prose(&page).flat_map(|line| line.split('`').skip(1).step_by(2));
+    let paths: Vec<_> = code.filter(|&code| code != "src/" && (code.ends_with(".rs") || code.ends_with('/'))).collect();
+    assert!(paths.len() > 50);
+    let missing: Vec<_> = paths.iter().filter(|path| !Path::new(ROOT).join("src").join(path).exists()).collect();
+    assert!(missing.is_empty(), "{missing:?}");
 }
