@@ -130,3 +130,12 @@ fn density_is_that_of_the_sparsest_hot_function() {
     assert_eq!([500_000, 990_000, 999_999].map(|cutoff| density(&profile, cutoff)), [300.0, 47.5, 5.0]);
     assert_eq!(density(&parse("a:0:0\n 1: 0\n"), 990_000), 0.0);
 }
+
+#[test]
+fn a_caller_is_as_dense_with_a_copy_as_with_the_counts_moved() {
+    let caller = "a:930:1\n 1: 30\n 2: 0\n 3: b:900\n  1: 900\n";
+    let copied = parse(&format!("{caller}  !Attributes: 4\nb:900:1\n 1: 900\n"));
+    assert_eq!([density(&parse(caller), 990_000), density(&copied, 990_000)], [310.0, 310.0]);
+    // The copy adds nothing to the caller's share, so `b` alone holds 95% of the counts.
+    assert_eq!(density(&copied, 950_000), 900.0);
+}

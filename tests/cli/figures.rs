@@ -64,7 +64,7 @@ fn a_copy_adds_a_context_and_no_counts() {
     // All but `idle` ran.
     assert_figures(&case, &json!({ "counts": 330, "functions": 5, "top_level_profiles": 2, "contexts": 6 }));
     assert_eq!(json(&case, "profgen report p.prof --json")["samples"], 900);
-    assert_eq!(json(&case, "profgen check p.prof --json")["density"], 10.0);
+    assert_eq!(json(&case, "profgen check p.prof --json")["density"], 330.0 / 4.0);
     let graph = json(&case, "profgen graph p.prof --json");
     assert_eq!((&graph["functions"][0]["name"], &graph["functions"][0]["count"]), (&json!("main"), &json!(30)));
 }

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::collections::{NodeId, add_saturating, sum_by_key};
-use crate::profile::{Profile, TreeKind};
+use crate::profile::{NodeCounts, Profile, TreeKind};
 
 /// Shares of all counts are given in millionths.
 const WHOLE: u32 = 1_000_000;
@@ -211,20 +211,20 @@ pub fn density(profile: &Profile, cutoff: u32) -> f64 {
 }
 
 /// The functions that [`density`] covers, each with its own, densest first.
+///
+/// A function's mean is over all the records that the compiler will see in it, those of copies too. Otherwise a caller
+/// would seem thin just because its hot calls were copied and not moved. Its share is of the counts, which omit copies.
 pub fn densities(profile: &Profile, cutoff: u32) -> Vec<(NodeId, f64)> {
-    let mut sums = vec![(0u64, 0u64); profile.shape.node_count()];
-    let (mut functions, copies) = (Vec::new(), profile.copies());
-    for node in profile.shape.nodes().rev().filter(|node| !copies[node.index()]) {
+    let counts = NodeCounts::of(profile);
+    let (mut functions, mut records) = (Vec::new(), vec![0; profile.shape.node_count()]);
+    for node in profile.shape.nodes().rev() {
         let Some(body) = profile.body(node) else { continue };
-        let (sum, records) = body
-            .records()
-            .fold(sums[node.index()], |(sum, records), record| (sum.saturating_add(record.count), records + 1));
-        let parent = profile.shape.parent(node);
+        let (at, parent) = (node.index(), profile.shape.parent(node));
+        records[at] += body.records().count();
         if profile.tree_kind == TreeKind::Nested && parent != NodeId::ROOT {
-            let outer = &mut sums[parent.index()];
-            *outer = (outer.0.saturating_add(sum), outer.1 + records);
-        } else if records > 0 {
-            functions.push((sum as f64 / records as f64, sum, node));
+            records[parent.index()] += records[at];
+        } else if counts.inclusive[at] > 0 {
+            functions.push((counts.with_copies[at] as f64 / records[at] as f64, counts.inclusive[at], node));
         }
     }
     functions.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
