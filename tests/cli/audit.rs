@@ -92,6 +92,24 @@ fn code_that_the_profile_never_saw_is_named() {
     }
 }
 
+#[test]
+fn the_cause_of_cold_code_agrees_with_its_heading() {
+    let case = rebuilt("$CC $LINE", MAP);
+    audit(&case, "90 rare", "");
+    let with = |function: &str| {
+        let counts: String = (0..20).map(|line| format!(" {line}: 100\n")).collect();
+        case.write("more.prof", [case.read("app.prof"), format!("{function}:2000:0\n{counts}").into()].concat());
+        let text = case.run("profgen audit --binary app --perf new.data more.prof");
+        let lines = text.lines().skip_while(|line| !(line.contains("rare: ") && line.contains("hot block")));
+        lines.take(5).collect::<Vec<_>>().join("\n")
+    };
+    // `either` is inlined into `rare`.
+    let text = with("either");
+    assert!(text.contains("without a profile") && text.contains("cause: no profile for the function"), "{text}");
+    let text = with("rare");
+    assert!(text.contains("left without counts by the compiler") && !text.contains("without a profile"), "{text}");
+}
+
 cases! { edited:
     a_function_without_a_profile("$LINE", r"s/^biased:/other:/", true, "no_profile");
     another_checksum("$PROBE -mllvm -salvage-stale-profile=false", r"s/CFGChecksum: .*/CFGChecksum: 7/ if $f eq 'biased'", true, "other_checksum");

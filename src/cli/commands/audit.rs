@@ -86,7 +86,14 @@ fn describe(audit: &Audit, has_profile: bool) -> Vec<String> {
     });
     lines.extend(rows("Points of error by branch", "jump", audit.branches.total, branches.collect()));
     let cold = audit.cold_code.top.iter().map(|it| {
-        let belief = if it.has_profile { "taken for cold" } else { "without a profile" };
+        let belief = match it.cause {
+            _ if it.has_profile => "taken for cold",
+            None | Some(Cause::ProfileNotUsed | Cause::NoDebugInfo | Cause::NoProfile | Cause::OtherChecksum) => {
+                "without a profile"
+            }
+            // The map does not tell an entry count of 0 from none, but the profile has the function.
+            Some(_) => "left without counts by the compiler",
+        };
         let blocks = counted(it.blocks as u64, "hot block");
         details(format!("{:>6}  {}: {blocks} {belief}", share(it.share), it.place.function), &it.place, it.cause)
     });

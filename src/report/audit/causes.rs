@@ -86,6 +86,7 @@ impl Diagnosis {
         profile: &Profile,
         functions: &[Function],
         cold: &[ColdBlocks],
+        has_profile: &[bool],
         used_profile: bool,
     ) -> Result<Self> {
         ensure!(!profile.traits.for_gcc, ReportError::AuditOfGccProfile);
@@ -126,7 +127,13 @@ impl Diagnosis {
             let blocks = function.function.blocks.iter().enumerate();
             blocks.filter_map(|(at, block)| Some((function.block_count(at).ok()?, block)))
         }));
-        let cause_of = |&ColdBlocks { function, hottest, .. }| match traced[function].block_count(hottest) {
+        // The counts of an inlinee are no help to a function that has none itself.
+        let count_of = |function: usize, block| match traced[function].block_count(block) {
+            Err(Cause::NoDebugInfo) => Err(Cause::NoDebugInfo),
+            count if has_profile[function] => count,
+            count => traced[function].context(0).and(count),
+        };
+        let cause_of = |&ColdBlocks { function, hottest, .. }| match count_of(function, hottest) {
             Err(cause) => cause,
             Ok(count) if count * UNDERRATED.sqrt() < functions[function].blocks[hottest].runs * scale => {
                 Cause::RecordDisagrees

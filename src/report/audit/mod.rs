@@ -162,7 +162,7 @@ fn compare_with_map(
     let has_profile: &Vec<_> = &functions.iter().map(|function| used_profile && has_counts(function)).collect();
     let cold = &cold::find(functions, has_profile);
     let diagnosis = &match &profile {
-        Some((name, profile)) => Diagnosis::of(binary, profile, functions, cold, used_profile)
+        Some((name, profile)) => Diagnosis::of(binary, profile, functions, cold, has_profile, used_profile)
             .with_context(|| format!("cannot explain {} by {}", path.display(), name.display()))?,
         None => Diagnosis::default(),
     };
