@@ -185,7 +185,7 @@ fn job(error: &JobError) -> String {
             binary.display()
         ),
         NoDebugInfo { compilers, .. } => format!(
-            "build it with {}, or give its debug file with --debug-binary, which takes one binary at a time",
+            "build it with {} and do not strip it, or give its debug file with --debug-binary, which takes one binary at a time",
             compilers.advise(Compiler::debug_info_flags)
         ),
         VtablesNeedFlatLines => "add --ignore-stack-samples and --use-dwarf-correlation".into(),
