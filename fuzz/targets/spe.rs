@@ -6,6 +6,9 @@
 #[path = "../../tests/support/builder.rs"]
 mod builder;
 #[allow(dead_code)]
+#[path = "../../tests/support/container.rs"]
+mod container;
+#[allow(dead_code)]
 #[path = "../../tests/support/spe_builder.rs"]
 mod spe_builder;
 
