@@ -9,7 +9,7 @@ use super::units::UnitIn;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Declaration<'a> {
-    /// The same for all copies of a function in one unit. It differs from run to run.
+    /// A number that all copies of a function in one unit share. It differs from run to run.
     pub id: (usize, usize),
     /// Of the unit that declares it, if that states one.
     pub language: Option<Language>,
@@ -19,7 +19,7 @@ pub struct Declaration<'a> {
     pub is_local: bool,
     /// The last part of its file's path, if it states one.
     pub file: &'a [u8],
-    /// If it has no line of its own, the first that its class shows.
+    /// If it has no declaration line of its own, the first line that its class or the members of that class state.
     pub(super) class_line: Option<u32>,
 }
 

@@ -20,7 +20,7 @@ pub struct CompileUnit {
     offset: usize,
     pub compiler: Compiler,
     pub language: Language,
-    /// It comes with the compiler, and no rebuild compiles it again.
+    /// Whether it is part of a library that ships with the compiler, which the user's rebuild does not compile again.
     pub is_precompiled: bool,
     /// Its pseudo probes, if it has any, can be named as the compiler will look them up.
     pub allows_probes: bool,
@@ -100,7 +100,7 @@ impl Binary<'_> {
             Ok((unit.compiler, if unit.is_precompiled { 0.0 } else { inside.sum() }))
         };
         let weigh_all = |found: Vec<_>| found.into_par_iter().map(weigh).collect::<Result<Vec<_>>>();
-        // GCC lists all its units in the index, so most other programs are spared a pass over theirs.
+        // GCC lists all its units in `.debug_aranges`. If none of those is from GCC, the other units need not be read.
         let is_gcc = |compiler: Compiler| compiler.gcc_release().is_some();
         let may_be_gcc = self.signed_compilers().notable().any(is_gcc)
             || weigh_all(units.indexed(wanted)?)?.into_iter().any(|(compiler, _)| is_gcc(compiler));
