@@ -3,6 +3,7 @@
 use anyhow::Result;
 use profgen::profile::{self, Budget, Caveat, Fit, Profile, WriteOptions};
 
+use super::caveats;
 use super::units::{Count, counted, kept_share, share};
 
 /// A budget that keeps less than this share of the counts gets a warning.
@@ -57,6 +58,6 @@ pub fn warnings(fit: Option<Fit>, is_extbinary: bool, is_for_rustc: impl FnOnce(
         format!("warning: the budget keeps only {} of the counts; raise --max-size", share(fit.counts_kept))
     });
     let lacks_list = !is_extbinary || fit.is_some_and(|fit| fit.dropped_symbol_list);
-    let raised = fit.filter(|fit| fit.lost_thresholds).map(|_| format!("warning: {}", Caveat::ThresholdsLost));
+    let raised = fit.filter(|fit| fit.lost_thresholds).map(|_| caveats::warning(&Caveat::ThresholdsLost));
     most_lost.into_iter().chain(raised).chain((lacks_list && is_for_rustc()).then(|| SLOW_RUSTC.to_owned())).collect()
 }

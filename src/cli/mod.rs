@@ -3,6 +3,7 @@
 mod allocator;
 mod arguments;
 mod budget;
+mod caveats;
 mod commands;
 mod generate;
 mod llvm_syntax;

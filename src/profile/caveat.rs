@@ -66,20 +66,20 @@ impl WriteOptions {
 
 impl fmt::Display for Caveat {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lost = |what| format!("this format cannot hold {what}; --format=extbinary can");
+        let lost = |what| format!("this format cannot hold {what}");
         formatter.write_str(&match self {
-            Self::NoCounts(path) => format!("{path} has no counts; make it again, or leave it out"),
+            Self::NoCounts(path) => format!("{path} has no counts"),
             Self::NoChecksum(path) => {
-                format!("{path} has probes without a checksum, so it may be cut short; copy it or make it again")
+                format!("{path} has probes without a checksum, so it may be cut short")
             }
             Self::NamesHashed => "some inputs have MD5 hashes in place of names, so the result has too".to_owned(),
             Self::PartlyPreinlined => {
                 "only some inputs are pre-inlined; the compiler will read the whole result as pre-inlined".to_owned()
             }
-            Self::Saturated => "some counts overflowed, and stay at 2^64 - 1; use smaller weights".to_owned(),
+            Self::Saturated => "some counts overflowed, and stay at 2^64 - 1".to_owned(),
             Self::SymbolListLost => lost("the symbol list"),
             Self::SymbolListDropped => "left out the symbol list, which would mark the functions that a budget cut \
-                from some inputs as cold; merge whole profiles, and give --max-size then"
+                from some inputs as cold"
                 .to_owned(),
             Self::PartialFlagLost => lost("the mark of a partial profile"),
             Self::FlowSensitiveFlagLost => lost("the mark of flow-sensitive discriminators"),

@@ -17,7 +17,7 @@ use crate::cli::arguments::{FormatName, llvm_switch};
 use crate::cli::lock::Update;
 use crate::cli::output::{self, Destination, Output};
 use crate::cli::units::{Count, counted, output_name, printable, text_of};
-use crate::cli::{budget, numbers};
+use crate::cli::{budget, caveats, numbers};
 
 const MAX_LISTED_CONFLICTS: usize = 5;
 
@@ -92,7 +92,7 @@ pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
     let Merged { profile, write_options, report } =
         profile::merge_files(&inputs, MergeOptions { format, nest: arguments.nest })?;
     if let Some(caveat) = report.caveats.iter().find(|caveat| arguments.strict && caveat.is_of_an_input()) {
-        bail!("{}", printable(&caveat.to_string()));
+        bail!("{}", printable(&caveats::describe(caveat)));
     }
     let conflicts = describe_conflicts(&report);
     ensure!(
@@ -111,7 +111,7 @@ pub fn run(arguments: &Arguments, argument_files: &[PathBuf]) -> Result<()> {
     drop(update);
 
     let mut lines = conflicts;
-    lines.extend(report.caveats.iter().map(|caveat| format!("warning: {caveat}")));
+    lines.extend(report.caveats.iter().map(caveats::warning));
     lines.extend(budget::warnings(fit, format == Format::ExtBinary, || profile.is_for_rustc()));
     if !arguments.json {
         let name = output_name(path);

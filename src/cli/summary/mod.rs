@@ -14,9 +14,9 @@ use std::io::{self, Write};
 use profgen::job::Report;
 
 use super::arguments::{Arguments, FormatName};
-use super::budget;
 use super::output::Written;
 use super::units::{counted, output_name, printable, text_of};
+use super::{budget, caveats};
 
 /// Smaller losses are normal, and appear only in `--stats` or with `--show-detailed-warning`.
 const NOTABLE_SHARE: f64 = 0.05;
@@ -71,7 +71,7 @@ pub fn print(arguments: &Arguments, report: &Report, files: &[Written<'_>], igno
 /// What was written, and what to do with it for each binary that it covers.
 fn about_file(file: &Written<'_>, report: &Report, arguments: &Arguments) -> Vec<String> {
     let binaries = file.binaries.iter().map(|&index| &report.binaries[index]);
-    let mut lines: Vec<_> = file.caveats.iter().map(|caveat| format!("warning: {caveat}")).collect();
+    let mut lines: Vec<_> = file.caveats.iter().map(caveats::warning).collect();
     lines.extend(file.fit.iter().flat_map(budget::describe));
     let has_rust = || binaries.clone().any(|binary| binary.gcov_version.is_none() && binary.compilers.include_rustc());
     lines.extend(budget::warnings(
