@@ -286,7 +286,9 @@ const LINES: &str = "$GCC gcc_lines.c -o app";
 fn a_line_has_the_count_of_its_statements() {
     let dump = dump(&Case::new(LINES), "gcc_lines.c", "");
     let rounds = count_of(&dump, 100);
-    for (step, expected) in [(101, 19.0), (102, 0.25), (103, 1.0), (104, 0.125), (105, 1.0), (106, 15.0 / 16.0)] {
+    for (step, expected) in
+        [(101, 19.0), (102, 0.25), (103, 1.0), (104, 0.125), (105, 1.0), (106, 15.0 / 16.0), (107, 1.0)]
+    {
         let found = count_of(&dump, step) / rounds;
         assert!((found / expected - 1.0).abs() < 0.3, "step {step}: {found} of {rounds}");
     }

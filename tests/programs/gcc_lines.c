@@ -30,6 +30,9 @@ __attribute__((noinline)) static int hoisted(unsigned n, volatile int *out) {
   return n * sink;
 }
 
+static inline void step(void) { STEP(107); }
+__attribute__((noinline)) static void one_line_loop(unsigned n) { for (unsigned i = 0; i < n; i++) step(); }
+
 int main(void) {
   for (unsigned n = 0; n < 60000; n++) {
     volatile int left = limit;
@@ -37,6 +40,8 @@ int main(void) {
     starts_with_loop(&left);
     starts_without_code(n);
     one_line_arm(n);
+    if (n % 20 == 0)
+      one_line_loop(limit);
     sink = hoisted(n, &left);
   }
 }

@@ -54,24 +54,32 @@ pub(super) fn witnesses(
     sites.sort_by_key(|site| (site.line, site.kind, site.column));
     let by_line: Vec<_> = sites.chunk_by(|a, b| a.line == b.line).map(|sites| (sites, body.levels(sites))).collect();
 
-    // By block: the largest count that a line of one level gives it.
-    let mut told = vec![0.0; lines.len()];
+    // By block and scope: the largest count that a line of one level gives it. GCC may not inline the other scopes.
+    let mut told = HashMap::<_, f64>::default();
     for (sites, levels) in &by_line {
         let highest = levels[0].count;
         if levels.iter().all(|level| level.count >= SAME_COUNT * highest) {
             // GCC before 16 overlooks a statement that has no code.
             for site in sites.iter().filter(|site| site.kind != Kind::Mark) {
-                let block = &mut told[body.steps[site.instruction].block];
+                let block = told.entry((body.steps[site.instruction].block, site.line.0)).or_default();
                 *block = highest.max(*block);
             }
         }
     }
     for (sites, levels) in &by_line {
-        // GCC works out the count of the entry block, and mostly that of a block where ways meet.
+        // GCC works out the count of the entry block, and mostly that of a block where ways meet. It cannot do so in a
+        // loop that is all on this line.
+        let goes_back = |site: &Site| {
+            let Step { flow, target, .. } = body.steps[site.instruction];
+            let is_back = site.kind == Kind::Branch && target <= function.instructions[site.instruction].address;
+            is_back && flow == Flow::Conditional
+        };
+        let may_be_loop = sites.iter().any(goes_back);
         let is_untold = |level: &&Level| {
             let copies = &sites[level.sites.clone()];
             let block = body.steps[copies[body.hottest(copies)].instruction].block;
-            told[block] < SAME_COUNT * level.count && block != 0 && body.steps[block].ways_in <= 1
+            let is_derived = !may_be_loop && (block == 0 || body.steps[block].ways_in > 1);
+            !is_derived && told.get(&(block, sites[0].line.0)).copied().unwrap_or(0.0) < SAME_COUNT * level.count
         };
         let lowest = &levels[levels.len() - 1];
         let is_mixed = lowest.count < SAME_COUNT * levels[0].count;

@@ -192,7 +192,9 @@ impl Source<'_> {
             let first = ran.min_by_key(|entry| (entry.location.offset.wrapping_sub(1), !entry.count));
             let marked = sum_of(entries, Role::Entry).filter(|&count| count > 0);
             let entered = marked.or(first.map(|entry| entry.count)).unwrap_or(0).max(calls_to_part);
-            facts[node.index()] = Facts { entered, calls_to_part, has_run: first.is_some() || entered > 0 };
+            let has_run = entries.iter().any(|entry| entry.count > 0)
+                || shape.children(node).any(|child| facts[child.index()].has_run);
+            facts[node.index()] = Facts { entered, calls_to_part, has_run };
         }
         for (frame, node) in self.profile.callees(NodeId::ROOT) {
             let head = self.profile.body(node).map_or(0, |body| body.header.head);
