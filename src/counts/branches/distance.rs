@@ -23,28 +23,62 @@ pub const PASSED_CALL: Distance = 3;
 const MAX_RUNS: usize = 48;
 
 /// What can run soon after an instruction, in the same frame.
-pub struct Lookahead {
-    /// The straight runs of code that can be reached, with their distances, nearest first.
-    runs: Vec<(Range<CodeAddress>, Distance)>,
-    /// The calls that can be reached, each with the distance up to it.
-    pub calls: Vec<(Instruction, Distance)>,
+#[derive(Clone, Copy)]
+struct Lookahead {
+    /// The first and the end of its positions in [`Distances::reached`].
+    reached: [u32; 2],
+    /// The union of [`region_bits`] over those runs. It settles most questions without a look at them.
+    regions: u64,
     /// The distance back to the caller, including the return.
-    pub exit: Distance,
+    exit: Distance,
     /// A function, and the distance at which any of its instructions can be reached, as through a jump table.
-    pub anywhere: Option<(SpanId, Distance)>,
+    anywhere: Option<(SpanId, Distance)>,
     /// The distance to a tail call whose target is unknown.
     elsewhere: Distance,
+}
+
+/// A straight run of code, and the distance to it.
+#[derive(Clone, Copy)]
+struct Reached {
+    start: CodeAddress,
+    length: u32,
+    distance: u8,
+    ends_with_call: bool,
+}
+
+/// The code from an address to the next call or branch that is always taken.
+#[derive(Clone)]
+struct Run {
+    span: SpanId,
+    end: CodeAddress,
+    /// Positions in [`Distances::branches`].
+    branches: Range<u32>,
 }
 
 pub struct Distances<'b, 'a> {
     code: &'b Code<'a>,
     pub frame_pointers: FramePointers<'b, 'a>,
     lookahead: HashMap<CodeAddress, Lookahead>,
+    /// The runs of each lookahead, nearest first.
+    reached: Vec<Reached>,
+    /// By start. Searches from nearby addresses pass mostly the same runs.
+    runs: HashMap<CodeAddress, Option<Run>>,
+    branches: Vec<Instruction>,
+    /// The distance in the high half, and the start of a run in the low one.
+    queue: BinaryHeap<Reverse<u64>>,
 }
 
 impl<'b, 'a> Distances<'b, 'a> {
     pub fn new(binary: &'b Binary<'a>) -> Self {
-        Self { code: &binary.code, frame_pointers: FramePointers::new(binary), lookahead: HashMap::default() }
+        Self {
+            code: &binary.code,
+            frame_pointers: FramePointers::new(binary),
+            lookahead: HashMap::default(),
+            reached: Vec::new(),
+            runs: HashMap::default(),
+            branches: Vec::new(),
+            queue: BinaryHeap::new(),
+        }
     }
 
     /// The distance from `from` to `to` within one frame. Either may be outside the binary.
@@ -52,9 +86,8 @@ impl<'b, 'a> Distances<'b, 'a> {
         if from == to {
             return 0;
         }
-        let code = self.code;
         let lookahead = self.lookahead(from);
-        match (lookahead.to(to, || code.span_at(to)), lookahead.elsewhere) {
+        match (self.to(&lookahead, to), lookahead.elsewhere) {
             (FAR, elsewhere @ ..FAR) => elsewhere + self.since_entry(to),
             (distance, _) => distance,
         }
@@ -62,71 +95,135 @@ impl<'b, 'a> Distances<'b, 'a> {
 
     /// The distance to `address` from the start of its function.
     pub fn since_entry(&mut self, address: CodeAddress) -> Distance {
-        let code = self.code;
-        code.span_at(address).map_or(0, |span| self.lookahead(code.span_range(span).start).to(address, || Some(span)))
+        let Some(span) = self.code.span_at(address) else { return 0 };
+        let lookahead = self.lookahead(self.code.span_range(span).start);
+        self.to(&lookahead, address)
     }
 
-    pub fn lookahead(&mut self, from: CodeAddress) -> &Lookahead {
-        self.lookahead.entry(from).or_insert_with(|| Lookahead::search(self.code, &mut self.frame_pointers, from))
-    }
-}
-
-impl Lookahead {
-    fn to(&self, address: CodeAddress, span: impl FnOnce() -> Option<SpanId>) -> Distance {
-        let straight = self.runs.iter().find(|(run, _)| run.contains(&address)).map_or(FAR, |run| run.1);
-        self.anywhere
-            .filter(|anywhere| anywhere.1 < straight && Some(anywhere.0) == span())
-            .map_or(straight, |anywhere| anywhere.1)
+    /// The distance from `from` back to the caller, including the return.
+    pub fn until_exit(&mut self, from: CodeAddress) -> Distance {
+        self.lookahead(from).exit
     }
 
-    /// Dijkstra's algorithm, over runs that end at a call or at a branch that is always taken.
-    #[cold]
-    fn search(code: &Code<'_>, frame_pointers: &mut FramePointers<'_, '_>, from: CodeAddress) -> Self {
-        let mut lookahead = Self { runs: Vec::new(), calls: Vec::new(), exit: FAR, anywhere: None, elsewhere: FAR };
-        let mut queue = BinaryHeap::from([Reverse((0, from))]);
-        while let Some(Reverse((distance, start))) = queue.pop().filter(|Reverse(next)| next.0 <= HORIZON) {
-            if lookahead.runs.iter().any(|(run, _)| run.contains(&start)) {
+    /// The distance from `from` up to the nearest call that may be a wanted one.
+    pub fn until_call(&mut self, from: CodeAddress, mut is_wanted: impl FnMut(&Instruction) -> bool) -> Distance {
+        let lookahead = self.lookahead(from);
+        let call_of = |run: &Reached| self.code.instruction_around(CodeAddress(run.start.0 + run.length - 1));
+        let mut with_calls = self.runs_of(&lookahead).iter().filter(|run| run.ends_with_call);
+        let nearest = with_calls.find(|run| call_of(run).is_some_and(|call| is_wanted(&call)));
+        nearest.map_or(FAR, |run| run.distance.into()).min(lookahead.anywhere.map_or(FAR, |anywhere| anywhere.1))
+    }
+
+    fn to(&self, lookahead: &Lookahead, address: CodeAddress) -> Distance {
+        let runs = if lookahead.regions & region_bits(address, address) == 0 { &[] } else { self.runs_of(lookahead) };
+        let straight = runs.iter().find(|run| run.contains(address)).map_or(FAR, |run| run.distance.into());
+        let is_nearer = |&(span, distance): &_| distance < straight && self.code.span_range(span).contains(&address);
+        lookahead.anywhere.filter(is_nearer).map_or(straight, |anywhere| anywhere.1)
+    }
+
+    fn runs_of(&self, lookahead: &Lookahead) -> &[Reached] {
+        &self.reached[lookahead.reached[0] as usize..lookahead.reached[1] as usize]
+    }
+
+    #[inline]
+    fn lookahead(&mut self, from: CodeAddress) -> Lookahead {
+        self.lookahead.get(&from).copied().unwrap_or_else(|| self.search(from))
+    }
+
+    /// Dijkstra's algorithm, over runs.
+    #[inline(never)]
+    fn search(&mut self, from: CodeAddress) -> Lookahead {
+        let (code, first) = (self.code, self.reached.len());
+        let mut lookahead = Lookahead { reached: [0; 2], regions: 0, exit: FAR, anywhere: None, elsewhere: FAR };
+        let enqueue = |queue: &mut BinaryHeap<_>, distance: Distance, start: CodeAddress| {
+            if distance <= HORIZON {
+                queue.push(Reverse(u64::from(distance) << 32 | u64::from(start.0)));
+            }
+        };
+        self.queue.clear();
+        enqueue(&mut self.queue, 0, from);
+        while let Some(Reverse(next)) = self.queue.pop() {
+            let (distance, start) = ((next >> 32) as Distance, CodeAddress(next as u32));
+            // Without branches, which could not be predicted here.
+            let (mut is_reached, mut room) = (false, !start.0);
+            for run in &self.reached[first..] {
+                is_reached |= run.contains(start);
+                room = room.min(run.start.0.wrapping_sub(start.0));
+            }
+            if is_reached {
                 continue;
             }
-            let (Some(span), Some(instructions)) = (code.span_at(start), code.instructions_from(start)) else {
+            let Some(run) = self.run_from(start) else {
                 lookahead.may_leave(distance);
                 continue;
             };
-            if lookahead.runs.len() == MAX_RUNS {
-                lookahead.may_go_anywhere(span, distance);
+            if self.reached.len() - first == MAX_RUNS {
+                lookahead.may_go_anywhere(run.span, distance);
                 break;
             }
-            let later_runs = lookahead.runs.iter().map(|(run, _)| run.start).filter(|&other| other > start);
-            let (known, mut end) = (later_runs.min().unwrap_or(CodeAddress::OUTSIDE), start);
-            for &instruction in instructions.iter().take_while(|instruction| instruction.address < known) {
-                end = instruction.end();
-                match instruction.flow {
+            // It stops where it meets a run that is nearer.
+            let known = CodeAddress(start.0 + room);
+            let last = || {
+                let rest = code.instructions_from(start)?;
+                rest.iter().take_while(|instruction| instruction.address < known).last()
+            };
+            let end = if run.end <= known { run.end } else { last().map_or(known, |last| last.end()) };
+            let mut ends_with_call = false;
+            let branches = &self.branches[run.branches.start as usize..run.branches.end as usize];
+            for branch in branches.iter().take_while(|branch| branch.address < known) {
+                match branch.flow {
                     Flow::Next | Flow::Padding => {}
-                    Flow::Conditional | Flow::Jump => queue.push(Reverse((distance + 1, instruction.target))),
+                    Flow::Conditional | Flow::Jump => enqueue(&mut self.queue, distance + 1, branch.target),
                     Flow::Call | Flow::IndirectCall => {
-                        lookahead.calls.push((instruction, distance));
+                        ends_with_call = true;
                         // A call at the very end does not return.
-                        queue.extend(
-                            (end < code.span_range(span).end).then_some(Reverse((distance + PASSED_CALL, end))),
-                        );
+                        if end < code.span_range(run.span).end {
+                            enqueue(&mut self.queue, distance + PASSED_CALL, end);
+                        }
                     }
                     Flow::Return => lookahead.exit = lookahead.exit.min(distance + 1),
                     Flow::IndirectJump => {
-                        lookahead.may_go_anywhere(span, distance + 2);
-                        if frame_pointers.state(instruction.address) != FrameState::Framed {
+                        lookahead.may_go_anywhere(run.span, distance + 2);
+                        if self.frame_pointers.state(branch.address) != FrameState::Framed {
                             lookahead.may_leave(distance + 1);
                         }
                     }
                 }
-                if instruction.flow.always_branches() {
-                    break;
-                }
             }
-            lookahead.runs.push((start..end, distance));
+            lookahead.regions |= region_bits(start, end);
+            self.reached.push(Reached { start, length: end.0 - start.0, distance: distance as u8, ends_with_call });
         }
+        lookahead.reached = [first as u32, self.reached.len() as u32];
+        self.lookahead.insert(from, lookahead);
         lookahead
     }
 
+    /// `None` outside the code.
+    fn run_from(&mut self, start: CodeAddress) -> Option<Run> {
+        let read = || {
+            let (span, rest) = (self.code.span_at(start)?, self.code.instructions_from(start)?);
+            let run = rest.split_inclusive(|instruction| instruction.flow.always_branches()).next()?;
+            let first = self.branches.len() as u32;
+            self.branches.extend(run.iter().filter(|instruction| instruction.flow.can_branch()));
+            Some(Run { span, end: run.last()?.end(), branches: first..self.branches.len() as u32 })
+        };
+        self.runs.entry(start).or_insert_with(read).clone()
+    }
+}
+
+impl Reached {
+    fn contains(&self, address: CodeAddress) -> bool {
+        address.0.wrapping_sub(self.start.0) < self.length
+    }
+}
+
+/// A bit for each 256 bytes from `first` to `last`. The bits repeat.
+fn region_bits(first: CodeAddress, last: CodeAddress) -> u64 {
+    let [first, last] = [first.0 >> 8, last.0 >> 8];
+    (u64::MAX >> 63u32.saturating_sub(last - first)).rotate_left(first)
+}
+
+impl Lookahead {
     fn may_go_anywhere(&mut self, span: SpanId, distance: Distance) {
         self.anywhere.get_or_insert((span, distance));
         self.exit = self.exit.min(distance + 2);

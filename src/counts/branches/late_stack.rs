@@ -20,6 +20,7 @@ use foldhash::HashMap;
 
 use super::distance::{Distance, Distances, FAR, HORIZON, PASSED_CALL};
 use crate::binary::{Binary, CodeAddress, Flow, Instruction, SpanId};
+use crate::collections::Groups;
 use crate::counts::stacks::Stacks;
 use crate::counts::stacks::reachability::{Reachability, call_before, possible_calls};
 
@@ -80,7 +81,9 @@ pub struct LateStacks<'b, 'a> {
     binary: &'b Binary<'a>,
     pub distances: Distances<'b, 'a>,
     /// For each caller and callee, the direct calls between them and all the caller's indirect calls.
-    calls: HashMap<(SpanId, SpanId), Vec<Instruction>>,
+    calls: Groups<Instruction>,
+    /// The positions in `calls`.
+    call_groups: HashMap<(SpanId, SpanId), usize>,
     /// The results of [`Self::way_into`], by its two addresses.
     ways_into: HashMap<(CodeAddress, CodeAddress), Distance>,
     /// By return address and the instruction that the callee had come to.
@@ -95,7 +98,8 @@ impl<'b, 'a> LateStacks<'b, 'a> {
         Self {
             binary,
             distances: Distances::new(binary),
-            calls: HashMap::default(),
+            calls: Groups::default(),
+            call_groups: HashMap::default(),
             ways_into: HashMap::default(),
             ways_down: HashMap::default(),
             known: Vec::new(),
@@ -183,7 +187,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
                         self.explanations.push((distance + doubt, callers));
                     }
                 }
-                ascent += self.distances.lookahead(resumed).exit;
+                ascent += self.distances.until_exit(resumed);
             }
             if ascent + descent <= HORIZON && self.can_matter(ascent + descent) {
                 self.explain_as_caller(depth, base, ascent + descent, stacks);
@@ -206,7 +210,7 @@ impl<'b, 'a> LateStacks<'b, 'a> {
     ) -> Option<(Distance, Callers)> {
         let first = self.walk[depth].caller;
         if self.walk.get(depth + 1).is_some_and(|caller| caller.at == SKIPPED) {
-            let callers = match self.calls_to(base, depth + 1) {
+            let callers = match self.calls_to(base, depth + 1).map(|group| self.calls.get(group)) {
                 Some([only]) if only.flow == Flow::Call => Callers { restored: Some(only.end()), first },
                 _ => Callers::UNKNOWN,
             };
@@ -223,13 +227,13 @@ impl<'b, 'a> LateStacks<'b, 'a> {
 
     /// Adds the explanations in which the base has returned to the walked frame at `depth`.
     fn explain_as_caller(&mut self, depth: usize, base: CodeAddress, so_far: Distance, stacks: &mut Stacks<'_, '_>) {
-        let Some(count) = self.calls_to(base, depth).map(<[_]>::len).filter(|&count| count <= MAX_CALLS) else {
+        let Some(group) = self.calls_to(base, depth).filter(|&group| self.calls.get(group).len() <= MAX_CALLS) else {
             return self.explanations.push((so_far + PASSED_CALL, Callers::UNKNOWN));
         };
         let is_caller_known = self.walk.get(depth + 1).is_none_or(|caller| caller.at != SKIPPED);
         let first = if is_caller_known { self.walk[depth].caller } else { usize::MAX };
-        for index in 0..count {
-            let Some(call) = self.calls_to(base, depth).map(|calls| calls[index]) else { return };
+        for index in 0..self.calls.get(group).len() {
+            let call = self.calls.get(group)[index];
             // An indirect call may as well have led to a function in between, which has returned too.
             let callers = match call.flow {
                 Flow::Call => Callers { restored: Some(call.end()), first },
@@ -240,15 +244,20 @@ impl<'b, 'a> LateStacks<'b, 'a> {
         }
     }
 
-    /// The calls that may lead to `callee` in the function of the walked frame at `depth`, if that is known.
-    fn calls_to(&mut self, callee: CodeAddress, depth: usize) -> Option<&[Instruction]> {
+    /// The group of calls that may lead to `callee` in the function of the walked frame at `depth`, if that is known.
+    fn calls_to(&mut self, callee: CodeAddress, depth: usize) -> Option<usize> {
         let code = &self.binary.code;
         let caller = match self.walk[depth].at {
             SKIPPED => self.call_of(depth + 1)?.target,
             at => at,
         };
         let (caller, callee) = (code.span_at(caller)?, code.span_at(callee)?);
-        Some(self.calls.entry((caller, callee)).or_insert_with(|| possible_calls(code, caller, callee).collect()))
+        Some(
+            *self
+                .call_groups
+                .entry((caller, callee))
+                .or_insert_with(|| self.calls.push(possible_calls(code, caller, callee))),
+        )
     }
 
     /// The call that the walked frame at `depth` waits for.
@@ -304,13 +313,11 @@ impl<'b, 'a> LateStacks<'b, 'a> {
             return known;
         }
         let code = &self.binary.code;
-        let lookahead = self.distances.lookahead(from);
         let may_lead = |call: &Instruction, stacks: &mut Stacks<'_, '_>| match code.span_at(call.target) {
             Some(_) => leaf != OUTSIDE && stacks.reachability_from(call.end(), leaf) != Reachability::Impossible,
             None => call.flow == Flow::IndirectCall || leaf == OUTSIDE,
         };
-        let nearest = lookahead.calls.iter().find(|(call, _)| may_lead(call, stacks)).map_or(FAR, |call| call.1);
-        let to_call = nearest.min(lookahead.anywhere.map_or(FAR, |anywhere| anywhere.1));
+        let to_call = self.distances.until_call(from, |call| may_lead(call, stacks));
         let distance = to_call + 1 + self.distances.since_entry(leaf);
         self.ways_into.insert((from, leaf), distance);
         distance
