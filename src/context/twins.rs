@@ -8,11 +8,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::{Input, Stacks};
 use crate::binary::{Binary, Code, CodeAddress, Twins, Unfolded};
-use crate::collections::{Groups, NodeId};
-use crate::counts::{Counts, Edge, EdgeCount, RawCounts};
+use crate::collections::NodeId;
+use crate::counts::{Counts, Edge, EdgeCount, RawCounts, Relabelled};
 
 /// Counts are given so many times at most, and else divided. More would raise the compiler's threshold for hot code.
 const MAX_COPIES: f64 = 4.0;
@@ -39,9 +40,7 @@ pub fn unfold(binary: &mut Binary<'_>, input: &mut Input<'_>) -> Result<()> {
     if !unfolded.twins.is_empty() {
         let callers = Callers::new(&binary.code, &unfolded, counts);
         *cut = callers.unclear_calls();
-        // With deep stacks the counts are most of our memory, so the old ones are freed as soon as they are read.
-        let output = callers.rewrite(&std::mem::replace(&mut input.counts, Counts::unite(Vec::new())), cut);
-        input.counts = Counts::unite(vec![output.finish()]);
+        input.counts = callers.rewrite(counts, cut);
     }
     Ok(())
 }
@@ -177,40 +176,32 @@ impl<'c, 'a> Callers<'c, 'a> {
         }
     }
 
-    fn rewrite(&self, counts: &Counts, cut: &[CodeAddress]) -> Output {
-        let mut out = Output::default();
-        out.tallies
-            .reserve(counts.stacks.nodes().map(|stack| counts.under(stack).len()).sum::<usize>() + counts.edges.len());
+    fn rewrite(&self, counts: &Counts, cut: &[CodeAddress]) -> Counts {
         let mut known = HashMap::default();
         let top = Frame { sampled: CodeAddress::OUTSIDE, call: None };
-        let mut stacks = Vec::with_capacity(counts.stacks.node_count());
-        stacks.push((NodeId::ROOT, top));
+        let mut frames = Vec::with_capacity(counts.stacks.node_count());
+        frames.push(top);
         for stack in counts.stacks.nodes() {
-            let ((parent, outer), sampled) = (stacks[counts.stacks.parent(stack).index()], counts.stacks.label(stack));
+            let (outer, sampled) = (frames[counts.stacks.parent(stack).index()], counts.stacks.label(stack));
             let call = self.set_at(sampled).map_or(Some(sampled), |set| {
                 match known.entry((outer, set)).or_insert_with(|| self.running_under(outer, set))[..] {
                     [(member, _)] => Some(self.moved(sampled, set, member)),
                     _ => None,
                 }
             });
-            let kept = call.filter(|call| cut.binary_search(call).is_err());
-            let node = kept.map_or(NodeId::ROOT, |call| out.part.stacks.child(parent, call));
-            stacks.push((node, if sampled == RawCounts::NO_STACK { top } else { Frame { sampled, call } }));
+            frames.push(if sampled == RawCounts::NO_STACK { top } else { Frame { sampled, call } });
         }
 
         let classify =
             |&edge: &Edge| (self.set_at(edge.ends()[0]), self.way_of(edge), self.is_in_forwarder(edge.ends()[0]));
         let classes: Vec<_> = counts.edges.iter().map(classify).collect();
-        let mut numbers = vec![None; counts.edges.len()];
-        for (stack, &(node, frame)) in stacks.iter().enumerate() {
-            for EdgeCount { edge: number, count } in counts.under(NodeId::new(stack)) {
+        let kept: Vec<_> = classes.iter().map(|class| matches!(class, (None, None, false))).collect();
+        let mut out = Output::default();
+        for (node, &frame) in (0..).map(NodeId::new).zip(&frames) {
+            for EdgeCount { edge: number, count } in counts.under(node).filter(|it| !kept[it.edge as usize]) {
                 let edge = counts.edges[number as usize];
                 match classes[number as usize] {
                     (.., true) => {}
-                    (None, None, _) => {
-                        let edge = *numbers[number as usize].get_or_insert_with(|| out.number(edge));
-                        out.tallies.push((node.index(), EdgeCount { edge, count }));
-                    }
                     (None, way, _) => self.add(&mut out, Some(node), edge, way, count as f64),
                     (Some(set), way, _) => {
                         let shares = known.entry((frame, set)).or_insert_with(|| self.running_under(frame, set));
@@ -228,7 +219,15 @@ impl<'c, 'a> Callers<'c, 'a> {
                 }
             }
         }
-        out
+
+        let label_of = |stack: NodeId| match frames[stack.index()] {
+            frame if frame == top => Some(RawCounts::NO_STACK),
+            frame => frame.call.filter(|call| cut.binary_search(call).is_err()),
+        };
+        let relabelled = counts.relabel(label_of, !out.stackless.is_empty());
+        drop(frames);
+        let added = out.round(&relabelled, counts.stacks.node_count());
+        counts.moved(relabelled, &kept, &added)
     }
 
     fn add(&self, out: &mut Output, stack: Option<NodeId>, edge: Edge, way: Option<Way>, count: f64) {
@@ -262,36 +261,56 @@ struct Frame {
     call: Option<CodeAddress>,
 }
 
+/// The counts that concern twins.
 #[derive(Default)]
 struct Output {
-    part: RawCounts,
-    tallies: Vec<(usize, EdgeCount)>,
-    /// The counts that concern twins, by stack if they keep one. They are rounded once they are added up.
-    shared: BTreeMap<(Edge, Option<NodeId>), f64>,
+    parts: Vec<Part>,
+    /// These are added up at once, since one count may have hundreds of such parts.
+    stackless: HashMap<Edge, f64>,
+}
+
+#[derive(Clone, Copy)]
+struct Part {
+    edge: Edge,
+    /// As it was sampled.
+    stack: Option<NodeId>,
+    count: f64,
 }
 
 impl Output {
-    fn number(&mut self, edge: Edge) -> u32 {
-        self.part.edges.push(edge);
-        self.part.edges.len() as u32 - 1
-    }
-
     fn add(&mut self, stack: Option<NodeId>, edge: Edge, count: f64) {
-        *self.shared.entry((edge, stack)).or_default() += count;
+        match stack {
+            Some(_) => self.parts.push(Part { edge, stack, count }),
+            None => *self.stackless.entry(edge).or_default() += count,
+        }
     }
 
-    fn finish(mut self) -> RawCounts {
-        // An edge's remainder is carried from one stack to the next. Its total is rounded up, for 0 means "did not run".
-        let mut last: Option<(Edge, u32, f64)> = None;
-        for ((edge, stack), count) in std::mem::take(&mut self.shared) {
-            let (_, number, before) =
-                last.filter(|&(known, ..)| known == edge).unwrap_or_else(|| (edge, self.number(edge), 0.0));
-            last = Some((edge, number, before + count));
-            let count = ((before + count).ceil() - before.ceil()) as u64;
-            let stack = stack.unwrap_or_else(|| self.part.stacks.child(NodeId::ROOT, RawCounts::NO_STACK));
-            self.tallies.push((stack.index(), EdgeCount { edge: number, count }));
+    /// Adds up the parts under each of the new stacks, and rounds the sums.
+    fn round(self, relabelled: &Relabelled, sampled_stacks: usize) -> Vec<(NodeId, Edge, u64)> {
+        let mut parts = self.parts;
+        parts.extend(self.stackless.into_iter().map(|(edge, count)| Part { edge, stack: None, count }));
+        // For each sampled stack, the first that it is merged with, and the new one.
+        let mut merged = vec![(NodeId::ROOT, NodeId::ROOT); sampled_stacks];
+        for stack in relabelled.stacks.nodes() {
+            let first = relabelled.former(stack).min().unwrap_or_default();
+            relabelled.former(stack).for_each(|former| merged[former.index()] = (first, stack));
         }
-        self.part.by_stack = Groups::collect(self.part.stacks.node_count(), self.tallies.iter().copied());
-        self.part
+        parts.iter_mut().filter_map(|part| part.stack.as_mut()).for_each(|stack| *stack = merged[stack.index()].0);
+        parts.par_sort_by_key(|part| (part.edge, part.stack));
+
+        let stackless =
+            relabelled.stacks.find_child(NodeId::ROOT, RawCounts::NO_STACK, |call| call).unwrap_or_default();
+        let mut rounded = Vec::new();
+        for of_edge in parts.chunk_by(|a, b| a.edge == b.edge) {
+            // An edge's remainder is carried from one stack to the next. Its total is rounded up, for 0 means "did not run".
+            let mut total = 0.0_f64;
+            for same in of_edge.chunk_by(|a, b| a.stack == b.stack) {
+                let before = total;
+                total += same.iter().map(|part| part.count).sum::<f64>();
+                let stack = same[0].stack.map_or(stackless, |first| merged[first.index()].1);
+                rounded.push((stack, same[0].edge, (total.ceil() - before.ceil()) as u64));
+            }
+        }
+        rounded
     }
 }

@@ -12,6 +12,7 @@ mod model;
 pub mod partial;
 mod placement;
 mod recursive_calls;
+mod relabel;
 mod scale;
 mod stacks;
 mod stats;
@@ -26,6 +27,7 @@ pub use attribution::code_match::counts_match_code;
 pub use data_access::{VtableLoad, vtable_loads};
 pub use model::{Accumulator, Counts, Edge, EdgeCount, Measured, RawCounts, Time};
 pub use recursive_calls::cut_recursion;
+pub use relabel::Relabelled;
 pub use stats::{Method, SampleStats, SkipReason};
 
 use crate::binary::Binary;

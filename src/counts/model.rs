@@ -121,20 +121,29 @@ impl<Quantity> Counts<Quantity> {
         let ((stacks, members), (edges, numbers)) = rayon::join(|| Forest::unite(&builders, |call| call), number_edges);
         drop(builders);
 
-        let by_stack = Rows::build(
-            stacks.node_count(),
-            || (),
-            |(), stack, row| {
-                for member in members.get(stack) {
-                    let summand = member.part as usize;
-                    row.extend(rest[summand].1.get(member.node.index()).iter().map(|counted| EdgeCount {
-                        edge: numbers[summand][counted.edge as usize],
-                        count: counted.count.saturating_mul(factors[summand]),
-                    }));
-                }
-                coalesce(row, 0, |counted| counted.edge, |sum, counted| add_saturating(&mut sum.count, counted.count));
-            },
-        );
+        Self::sum(stacks, edges, scale, |stack, row| {
+            for member in members.get(stack) {
+                let summand = member.part as usize;
+                row.extend(rest[summand].1.get(member.node.index()).iter().map(|counted| EdgeCount {
+                    edge: numbers[summand][counted.edge as usize],
+                    count: counted.count.saturating_mul(factors[summand]),
+                }));
+            }
+        })
+    }
+
+    /// Adds up what `fill` lists for each stack. The `edges` are sorted and distinct.
+    pub(super) fn sum(
+        stacks: Forest<CodeAddress>,
+        edges: Vec<Edge>,
+        scale: Option<Scale>,
+        fill: impl Fn(usize, &mut Vec<EdgeCount>) + Sync + Send,
+    ) -> Self {
+        let sum = |(): &mut (), stack, row: &mut Vec<_>| {
+            fill(stack, row);
+            coalesce(row, 0, |counted| counted.edge, |sum, counted| add_saturating(&mut sum.count, counted.count));
+        };
+        let by_stack = Rows::build(stacks.node_count(), || (), sum);
         Self { stacks, edges, by_stack, scale, flat: OnceLock::new(), quantity: PhantomData }
     }
 
