@@ -62,6 +62,8 @@ struct Spans {
     /// By bucket of addresses, the number of spans that start before it.
     before: Vec<u32>,
     decoded: Vec<OnceLock<Box<Decoded>>>,
+    /// Whether its symbols are all those of [stubs].
+    has_stub_name: Vec<OnceLock<bool>>,
 }
 
 impl Spans {
@@ -80,7 +82,7 @@ impl Spans {
             }
         }
         let decoded = starts.iter().map(|_| OnceLock::new()).collect();
-        let mut spans = Self { starts, ends, before: Vec::new(), decoded };
+        let mut spans = Self { starts, ends, before: Vec::new(), decoded, has_stub_name: Vec::new() };
         spans.index();
         spans
     }
@@ -90,6 +92,7 @@ impl Spans {
         self.starts.iter().for_each(|start| before[start.0 as usize / BUCKET_BYTES + 1] += 1);
         (1..before.len()).for_each(|bucket| before[bucket] += before[bucket - 1]);
         self.before = before;
+        self.has_stub_name = vec![OnceLock::new(); self.starts.len()];
     }
 }
 

@@ -104,16 +104,15 @@ impl Code<'_> {
         branch.flow == Flow::Conditional && branch.is_forwarded && self.stub_at(branch.target) == Some(Stub::Return)
     }
 
-    fn is_in_named_stub(&self, address: CodeAddress) -> bool {
-        self.span_at(address).is_some_and(|span| self.has_stub_name(self.span_range(span).start))
-    }
-
     /// The linker may have folded a stub and a function, which then keeps its counts.
-    fn has_stub_name(&self, address: CodeAddress) -> bool {
-        let symbols = self.symbols.at(address);
-        !symbols.is_empty()
-            && symbols.iter().all(|symbol| is_stub_name(self.symbols.name(symbol), self.is_kernel))
-            && symbols.iter().any(|symbol| symbol.function_size <= MAX_SIZE)
+    fn is_in_named_stub(&self, address: CodeAddress) -> bool {
+        self.span_at(address).is_some_and(|span| {
+            *self.spans.has_stub_name[span.index()].get_or_init(|| {
+                let symbols = self.symbols.at(self.span_range(span).start);
+                symbols.iter().all(|symbol| is_stub_name(self.symbols.name(symbol), self.is_kernel))
+                    && symbols.iter().any(|symbol| symbol.function_size <= MAX_SIZE)
+            })
+        })
     }
 
     fn is_in_plt(&self, address: CodeAddress) -> bool {
@@ -134,8 +133,8 @@ impl Code<'_> {
         if self.is_in_plt(address) {
             return (!self.own_slots.is_empty()).then(|| self.computed_target(address)).flatten().map(Stub::To);
         }
-        let is_named = self.has_stub_name(address);
-        if !is_named && !self.symbols.at(address).is_empty() {
+        let is_named = !self.symbols.at(address).is_empty();
+        if is_named && !self.is_in_named_stub(address) {
             return None;
         }
         if self.symbols.names_at(address).any(|name| name.starts_with_str(STATIC_CALL)) {
