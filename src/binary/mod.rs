@@ -86,6 +86,7 @@ pub struct Binary<'a> {
     debug_elf: Option<Elf<'a>>,
     options: DebugOptions,
     call_frames: OnceLock<CallFrames<'a>>,
+    unit_cache: dwarf::UnitCache,
 }
 
 impl<'a> Binary<'a> {
@@ -118,6 +119,7 @@ impl<'a> Binary<'a> {
             debug_elf,
             options: options.clone(),
             call_frames: OnceLock::new(),
+            unit_cache: dwarf::UnitCache::default(),
         };
         // The kernel keeps its local symbols. Its only code without symbols is what it patches into other functions.
         if !kind.is_patched() && binary.code.lacks_symbols() {
@@ -190,6 +192,7 @@ impl<'a> Binary<'a> {
 
     /// Gives back the pages of the files. They are read again if they are needed again.
     pub fn release(&self) {
+        self.unit_cache.clear();
         self.files().for_each(|elf| elf.storage.release(elf.file.data()));
     }
 

@@ -67,6 +67,7 @@ impl<'a> Binary<'a> {
         if shared.is_empty() {
             return Ok(unfolded);
         }
+        self.unit_cache.keeps = true;
         let code = &self.code;
         let starts: Vec<_> = shared.iter().map(|shared| shared.range.start).collect();
         let hosts = self.functions_at(&starts, Detail::Lines)?.functions;
@@ -80,6 +81,7 @@ impl<'a> Binary<'a> {
         };
         let callers: Vec<_> = entries.par_iter().copied().filter(calls_shared_code).collect();
         let found = self.read_dwarf(|elf| twins::describe(self, elf, &sought, &callers))?;
+        self.unit_cache.keeps = false;
         unfolded.add_calls(&found.calls, &found.calls, 0);
         let described: HashMap<_, _> =
             found.twins.iter().map(|twin| ((twin.0.ranges[0].start, twin.0.name()), twin)).collect();

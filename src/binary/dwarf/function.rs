@@ -30,19 +30,18 @@ pub(super) struct Subprogram {
 /// The wanted functions of a unit, and its share of [`Found::discarded`](super::Found::discarded).
 pub(super) fn find_subprograms<'a>(
     unit: UnitIn<'_, 'a>,
-    skimmer: &Skimmer<'_, 'a>,
+    offsets: &[UnitOffset],
     wanted: Wanted<'_, 'a>,
 ) -> Result<(Vec<Subprogram>, Vec<&'a [u8]>)> {
     let mut discarded = Vec::new();
     let (mut found, mut ranges, mut entry) = (Vec::new(), Vec::new(), DebuggingInformationEntry::null());
-    let mut cursor = skimmer.subtree(unit.unit.header.root_offset())?;
-    while let Some(stop) = cursor.next(Role::Subprogram)? {
-        read_entry(unit, stop.offset, wanted.code, &mut entry, &mut ranges)?;
+    for &offset in offsets {
+        read_entry(unit, offset, wanted.code, &mut entry, &mut ranges)?;
         if wanted.overlaps(&ranges) {
             put_entry_first(&mut ranges, |start| wanted.code.symbols.names_at(start).any(names_an_entry));
-            found.push(Subprogram { offset: stop.offset, ranges: ranges.clone() });
+            found.push(Subprogram { offset, ranges: ranges.clone() });
         } else if ranges.is_empty() && entry.has_attr(gimli::DW_AT_abstract_origin) {
-            discarded.push(origin::read(unit, stop.offset)?.name);
+            discarded.push(origin::read(unit, offset)?.name);
         }
     }
     Ok((found, discarded))

@@ -65,6 +65,10 @@ impl LineTable {
         Ok(table)
     }
 
+    pub fn row_count(&self) -> usize {
+        self.rows.len()
+    }
+
     /// The line of the first statement at `address`, after `view` earlier rows there.
     pub fn statement_at(&self, address: CodeAddress, view: usize) -> Option<u32> {
         let started = &self.sequences[..self.sequences.partition_point(|(range, _)| range.start <= address)];

@@ -3,6 +3,7 @@
 //! Only units that cover a wanted address are read. Each is skimmed for its functions while its line table is
 //! run, and then the wanted functions are decoded in parallel, so that one huge unit does not serialize the job.
 
+mod cache;
 mod declaration;
 mod function;
 mod lines;
@@ -18,6 +19,7 @@ mod units;
 use std::num::NonZeroU32;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use gimli::{EndianSlice, LittleEndian};
@@ -25,9 +27,9 @@ use rayon::prelude::*;
 
 use super::elf::Elf;
 use super::{Binary, Code, CodeAddress, debug_file};
+pub(super) use cache::UnitCache;
 pub use declaration::Declaration;
 use function::FunctionReader;
-use lines::LineTable;
 pub use places::SourceFrame;
 pub use producer::{CompileUnit, Language};
 use skim::Skimmer;
@@ -146,9 +148,9 @@ pub(super) fn functions_at<'a>(
         let unit = units.get(index)?;
         let mut found = Found::default();
         if unit.unit.dwo_id.is_none() {
-            found = read_functions(unit, unit, wanted, detail)?;
+            found = read_functions(unit, unit, wanted, detail, &binary.unit_cache)?;
         } else if let Some((split_units, index)) = split_files.find(unit)? {
-            found = read_functions(split_units.get(index)?, unit, wanted, detail)?;
+            found = read_functions(split_units.get(index)?, unit, wanted, detail, &binary.unit_cache)?;
         } else {
             found.missing.push(MissingFile { path: split::file_name(unit)?, ranges });
         }
@@ -183,11 +185,12 @@ fn read_functions<'a>(
     skeleton: UnitIn<'_, 'a>,
     wanted: Wanted<'_, 'a>,
     detail: Detail,
+    cache: &UnitCache,
 ) -> Result<Found<'a>> {
     let skimmer = Skimmer::new(unit.unit);
     let (subprograms, lines) = rayon::join(
-        || function::find_subprograms(unit, &skimmer, wanted),
-        || if detail == Detail::Lines { LineTable::read(skeleton.unit, wanted.code) } else { Ok(LineTable::default()) },
+        || function::find_subprograms(unit, &cache.subprograms(unit.unit, &skimmer)?, wanted),
+        || if detail == Detail::Lines { cache.lines(skeleton.unit, wanted.code) } else { Ok(Arc::default()) },
     );
     let (lines, compile_unit) = (lines?, CompileUnit::of(unit, skeleton)?);
     let (subprograms, discarded) = subprograms?;

@@ -10,10 +10,9 @@ use foldhash::HashMap;
 use gimli::{DebuggingInformationEntry, UnitOffset};
 
 use super::function::{self, FunctionReader, Subprogram};
-use super::lines::LineTable;
 use super::skim::{Role, Skimmer};
 use super::units::UnitIn;
-use super::{CompileUnit, Detail, Function, Reader, Wanted, origin, split::SplitFiles, units_of};
+use super::{CompileUnit, Detail, Function, Reader, UnitCache, Wanted, origin, split::SplitFiles, units_of};
 use crate::binary::elf::Elf;
 use crate::binary::{Binary, Code, CodeAddress};
 
@@ -47,8 +46,10 @@ pub fn describe<'a>(
     let (units, split_files) = (units_of(binary, elf)?, SplitFiles::open(binary, elf)?);
     let callers = Wanted { code: &binary.code, addresses: callers };
     let read = |unit: UnitIn<'_, 'a>| match unit.unit.dwo_id.map(|_| split_files.find(unit)).transpose()? {
-        None => describe_in(unit, unit, sought, callers),
-        Some(Some((split_units, index))) => describe_in(split_units.get(index)?, unit, sought, callers),
+        None => describe_in(unit, unit, sought, callers, &binary.unit_cache),
+        Some(Some((split_units, index))) => {
+            describe_in(split_units.get(index)?, unit, sought, callers, &binary.unit_cache)
+        }
         Some(None) => Ok(Descriptions::default()),
     };
     let mut all = Descriptions::default();
@@ -76,25 +77,25 @@ fn describe_in<'a>(
     skeleton: UnitIn<'_, 'a>,
     sought: &Sought<'a>,
     callers: Wanted<'_, 'a>,
+    cache: &UnitCache,
 ) -> Result<Descriptions<'a>> {
     let (code, skimmer) = (callers.code, Skimmer::new(unit.unit));
     let (mut found, mut twins) = (Descriptions::default(), Vec::new());
     let (mut ranges, mut entry) = (Vec::new(), DebuggingInformationEntry::null());
-    let mut cursor = skimmer.subtree(unit.unit.header.root_offset())?;
-    while let Some(stop) = cursor.next(Role::Subprogram)? {
-        function::read_entry(unit, stop.offset, code, &mut entry, &mut ranges)?;
+    for &offset in cache.subprograms(unit.unit, &skimmer)?.iter() {
+        function::read_entry(unit, offset, code, &mut entry, &mut ranges)?;
         let size = entry.attr(gimli::DW_AT_high_pc).and_then(gimli::Attribute::udata_value);
         if let Some(by_name) = size.and_then(|size| sought.get(&size))
-            && let Some(shared) = by_name.get(origin::read(unit, stop.offset)?.name)
+            && let Some(shared) = by_name.get(origin::read(unit, offset)?.name)
             && ranges.first().is_none_or(|range| range.start == shared.start)
         {
-            twins.push(Subprogram { offset: stop.offset, ranges: vec![shared.clone()] });
+            twins.push(Subprogram { offset, ranges: vec![shared.clone()] });
         } else if callers.overlaps(&ranges) {
-            found.calls.extend(calls_in(unit, &skimmer, stop.offset, code)?);
+            found.calls.extend(calls_in(unit, &skimmer, offset, code)?);
         }
     }
     if !twins.is_empty() {
-        let (lines, compile_unit) = (LineTable::read(skeleton.unit, code)?, CompileUnit::of(unit, skeleton)?);
+        let (lines, compile_unit) = (cache.lines(skeleton.unit, code)?, CompileUnit::of(unit, skeleton)?);
         let mut reader = FunctionReader::new(unit, skeleton, &skimmer, &lines, code, Detail::Lines);
         for twin in twins {
             let calls = calls_in(unit, &skimmer, twin.offset, code)?;
