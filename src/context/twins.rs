@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use elsa::FrozenMap;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
@@ -53,6 +54,22 @@ struct Way {
     member: Option<usize>,
 }
 
+/// The members of a set that some counts may be for.
+///
+/// A set can have thousands of members and as many callers, but those make few distinct choices. So counts are added up
+/// by choice before they are shared out.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Choice {
+    One(usize),
+    /// The members that the compiler merged, and perhaps another.
+    Merged {
+        and: Option<usize>,
+    },
+    All,
+    /// The members that the sampled calls are for, in their proportions.
+    AsCalled,
+}
+
 /// Who calls the twins.
 struct Callers<'c, 'a> {
     code: &'c Code<'a>,
@@ -62,20 +79,30 @@ struct Callers<'c, 'a> {
     calls: BTreeMap<CodeAddress, Vec<(Way, u64)>>,
     /// By set, over all calls.
     shares: Vec<Shares>,
+    /// By set and name.
+    members: HashMap<(usize, &'a [u8]), usize>,
+    /// By set, the members that the compiler merged.
+    merged: Vec<Vec<usize>>,
+    /// The results of [`Self::shares_of`], by its arguments.
+    chosen: FrozenMap<(usize, Choice), Shares>,
 }
 
 impl<'c, 'a> Callers<'c, 'a> {
     fn new(code: &'c Code<'a>, unfolded: &'c Unfolded<'a>, counts: &Counts) -> Self {
-        let mut ways = HashMap::default();
+        let (mut ways, mut members) = (HashMap::default(), HashMap::default());
+        let mut merged = vec![Vec::new(); unfolded.twins.len()];
         for (set, twins) in unfolded.twins.iter().enumerate() {
             ways.insert(twins.range.start, Way { set, member: None });
             for (member, twin) in twins.members.iter().enumerate() {
                 ways.extend(twin.forwarder.iter().map(|code| (code.start, Way { set, member: Some(member) })));
+                members.insert((set, twin.name), member);
+                merged[set].extend(twin.is_merged.then_some(member));
             }
         }
         let to_all = |twins: &Twins<'_>| evenly((0..twins.members.len()).collect());
         let shares = unfolded.twins.iter().map(to_all).collect();
-        let mut callers = Self { code, unfolded, ways, calls: BTreeMap::new(), shares };
+        let mut callers =
+            Self { code, unfolded, ways, calls: BTreeMap::new(), shares, members, merged, chosen: FrozenMap::new() };
         for (&edge, &count) in counts.edges.iter().zip(counts.flat()) {
             if let Some(way) = callers.way_of(edge).filter(|_| !callers.is_in_forwarder(edge.ends()[0])) {
                 callers.calls.entry(edge.ends()[0]).or_default().push((way, count.max(1)));
@@ -86,21 +113,25 @@ impl<'c, 'a> Callers<'c, 'a> {
     }
 
     fn update_shares(&mut self) {
-        let mut sums = vec![(0.0, BTreeMap::<usize, f64>::new()); self.shares.len()];
+        let mut sums = vec![(0.0, BTreeMap::<Choice, f64>::new()); self.shares.len()];
         for (&from, ways) in &self.calls {
             for &(way, count) in ways.iter().filter(|(way, _)| self.set_at(from) != Some(way.set)) {
-                let (all, by_member) = &mut sums[way.set];
+                let (all, by_choice) = &mut sums[way.set];
                 *all += count as f64;
                 for (call, part) in self.copies_of_call(from) {
-                    for (member, share) in self.callees(call, way) {
-                        *by_member.entry(member).or_default() += count as f64 * part * share;
-                    }
+                    *by_choice.entry(self.callees(call, way)).or_default() += count as f64 * part;
                 }
             }
         }
-        for (shares, (all, by_member)) in self.shares.iter_mut().zip(sums).filter(|(_, sum)| sum.0 > 0.0) {
+        for (set, (all, by_choice)) in sums.into_iter().enumerate().filter(|(_, sum)| sum.0 > 0.0) {
+            let mut by_member = BTreeMap::<usize, f64>::new();
+            for (choice, count) in by_choice {
+                for &(member, share) in self.shares_of(set, choice) {
+                    *by_member.entry(member).or_default() += count * share;
+                }
+            }
             let least = MIN_SHARE * (MAX_COPIES / by_member.len() as f64).min(1.0);
-            *shares = by_member.into_iter().map(|(member, sum)| (member, (sum / all).max(least))).collect();
+            self.shares[set] = by_member.into_iter().map(|(member, sum)| (member, (sum / all).max(least))).collect();
         }
     }
 
@@ -109,8 +140,10 @@ impl<'c, 'a> Callers<'c, 'a> {
         let mut unclear = Vec::new();
         for (&from, ways) in self.calls.iter().filter(|(from, _)| **from != CodeAddress::OUTSIDE) {
             let is_on_stack = self.code.instruction_at(from).is_some_and(|branch| branch.flow.is_call());
-            let is_unclear =
-                |call, way: Way| self.callees(call, way).len() > 1 || (!is_on_stack && self.shares[way.set].len() > 1);
+            let is_unclear = |call, way: Way| {
+                self.shares_of(way.set, self.callees(call, way)).len() > 1
+                    || (!is_on_stack && self.shares[way.set].len() > 1)
+            };
             let calls = self.copies_of_call(from).into_iter().map(|(call, _)| call);
             unclear.extend(calls.filter(|&call| ways.iter().any(|&(way, _)| is_unclear(call, way))));
         }
@@ -154,25 +187,44 @@ impl<'c, 'a> Callers<'c, 'a> {
     }
 
     /// The twins that a call, in its own twin's code, may be for.
-    fn callees(&self, call: CodeAddress, way: Way) -> Shares {
+    fn callees(&self, call: CodeAddress, way: Way) -> Choice {
         let Twins { range, members } = &self.unfolded.twins[way.set];
-        let named = self.unfolded.callees.get(&call).and_then(|name| members.iter().position(|it| it.answers_to(name)));
-        let recursive = || members.iter().position(|it| call.0.wrapping_sub(it.entry.0) < range.end.0 - range.start.0);
+        let named = self.unfolded.callees.get(&call).and_then(|&name| {
+            let variant = || members.iter().position(|member| member.answers_to(name));
+            self.members.get(&(way.set, name)).copied().or_else(variant)
+        });
+        let last_before = members.partition_point(|member| member.entry <= call).checked_sub(1);
+        let recursive = last_before.filter(|&member| call.0 - members[member].entry.0 < range.end.0 - range.start.0);
         let may_be_meant = |&member: &usize| named.is_none_or(|named| member == named || members[member].is_merged);
-        match way.member.or_else(|| recursive().filter(may_be_meant)) {
-            Some(member) => vec![(member, 1.0)],
-            None => evenly((0..members.len()).filter(may_be_meant).collect()),
+        match (way.member.or(recursive.filter(may_be_meant)), named) {
+            (Some(member), _) => Choice::One(member),
+            (None, Some(named)) => Choice::Merged { and: (!members[named].is_merged).then_some(named) },
+            (None, None) => Choice::All,
         }
     }
 
+    fn shares_of(&self, set: usize, choice: Choice) -> &[(usize, f64)] {
+        if let Some(known) = self.chosen.get(&(set, choice)) {
+            return known;
+        }
+        let mut members: Vec<_> = match choice {
+            Choice::One(member) => vec![member],
+            Choice::Merged { and } => self.merged[set].iter().copied().chain(and).collect(),
+            Choice::All => (0..self.unfolded.twins[set].members.len()).collect(),
+            Choice::AsCalled => return &self.shares[set],
+        };
+        members.sort_unstable();
+        self.chosen.insert((set, choice), evenly(members))
+    }
+
     /// The twins of a set that may run directly under a frame.
-    fn running_under(&self, frame: Frame, set: usize) -> Shares {
+    fn running_under(&self, frame: Frame, set: usize) -> Choice {
         let direct = self.code.instruction_at(frame.sampled).and_then(|call| self.ways.get(&call.target)).copied();
         let counted = self.calls.get(&frame.sampled).into_iter().flatten().map(|&(way, _)| way);
         let mut ways = direct.into_iter().chain(counted).filter(|way| way.set == set);
         match (frame.call, ways.next()) {
             (Some(call), Some(way)) if ways.all(|other| other.member == way.member) => self.callees(call, way),
-            _ => self.shares[set].clone(),
+            _ => Choice::AsCalled,
         }
     }
 
@@ -184,7 +236,8 @@ impl<'c, 'a> Callers<'c, 'a> {
         for stack in counts.stacks.nodes() {
             let (outer, sampled) = (frames[counts.stacks.parent(stack).index()], counts.stacks.label(stack));
             let call = self.set_at(sampled).map_or(Some(sampled), |set| {
-                match known.entry((outer, set)).or_insert_with(|| self.running_under(outer, set))[..] {
+                let choice = *known.entry((outer, set)).or_insert_with(|| self.running_under(outer, set));
+                match *self.shares_of(set, choice) {
                     [(member, _)] => Some(self.moved(sampled, set, member)),
                     _ => None,
                 }
@@ -197,6 +250,8 @@ impl<'c, 'a> Callers<'c, 'a> {
         let classes: Vec<_> = counts.edges.iter().map(classify).collect();
         let kept: Vec<_> = classes.iter().map(|class| matches!(class, (None, None, false))).collect();
         let mut out = Output::default();
+        // By edge and set, the counts that several twins share, which keep no stack.
+        let mut shared = BTreeMap::<(u32, usize, Choice), f64>::new();
         for (node, &frame) in (0..).map(NodeId::new).zip(&frames) {
             for EdgeCount { edge: number, count } in counts.under(node).filter(|it| !kept[it.edge as usize]) {
                 let edge = counts.edges[number as usize];
@@ -204,19 +259,25 @@ impl<'c, 'a> Callers<'c, 'a> {
                     (.., true) => {}
                     (None, way, _) => self.add(&mut out, Some(node), edge, way, count as f64),
                     (Some(set), way, _) => {
-                        let shares = known.entry((frame, set)).or_insert_with(|| self.running_under(frame, set));
-                        let all: f64 = shares.iter().map(|(_, share)| share).sum();
-                        for &(member, share) in shares.iter() {
-                            let [start, end] = edge.ends().map(|address| self.moved(address, set, member));
-                            let (edge, share) = match edge {
-                                Edge::Range { .. } => (Edge::Range { first: start, last: end.max(start) }, share),
-                                // The callee is entered no more often for having several callers.
-                                Edge::Branch { .. } => (Edge::Branch { from: start, to: end }, share / all),
-                            };
-                            self.add(&mut out, (shares.len() == 1).then_some(node), edge, way, count as f64 * share);
+                        let choice = *known.entry((frame, set)).or_insert_with(|| self.running_under(frame, set));
+                        match self.shares_of(set, choice) {
+                            shares @ [_] => {
+                                self.share_out(&mut out, Some(node), (edge, way), set, shares, count as f64)
+                            }
+                            _ => *shared.entry((number, set, choice)).or_default() += count as f64,
                         }
                     }
                 }
+            }
+        }
+        for ((number, set, choice), count) in shared {
+            let edge = (counts.edges[number as usize], classes[number as usize].1);
+            self.share_out(&mut out, None, edge, set, self.shares_of(set, choice), count);
+        }
+        for ((set, choice), count) in std::mem::take(&mut out.calls_beyond_targets) {
+            for &(member, share) in &self.shares_of(set, choice)[MAX_TARGETS..] {
+                let to = self.unfolded.twins[set].members[member].entry;
+                out.add(None, Edge::Branch { from: CodeAddress::OUTSIDE, to }, count * share);
             }
         }
 
@@ -230,16 +291,40 @@ impl<'c, 'a> Callers<'c, 'a> {
         counts.moved(relabelled, &kept, &added)
     }
 
+    /// Gives the count of an edge in the code of `set` to the members in `shares`.
+    fn share_out(
+        &self,
+        out: &mut Output,
+        stack: Option<NodeId>,
+        (edge, way): (Edge, Option<Way>),
+        set: usize,
+        shares: &[(usize, f64)],
+        count: f64,
+    ) {
+        let all: f64 = shares.iter().map(|(_, share)| share).sum();
+        for &(member, share) in shares {
+            let [start, end] = edge.ends().map(|address| self.moved(address, set, member));
+            let (edge, share) = match edge {
+                Edge::Range { .. } => (Edge::Range { first: start, last: end.max(start) }, share),
+                // The callee is entered no more often for having several callers.
+                Edge::Branch { .. } => (Edge::Branch { from: start, to: end }, share / all),
+            };
+            self.add(out, stack, edge, way, count * share);
+        }
+    }
+
     fn add(&self, out: &mut Output, stack: Option<NodeId>, edge: Edge, way: Option<Way>, count: f64) {
         let Some(way) = way else { return out.add(stack, edge, count) };
         let (from, members) = (edge.ends()[0], &self.unfolded.twins[way.set].members);
-        let callees = self.callees(from, way);
-        let targets = callees.len().min(MAX_TARGETS);
-        for (rank, (member, share)) in callees.into_iter().enumerate() {
-            let (to, as_target) = (members[member].entry, if rank < targets { 1.0 / targets as f64 } else { 0.0 });
-            if as_target > 0.0 {
-                out.add(stack, Edge::Branch { from, to }, count * as_target);
-            }
+        let choice = self.callees(from, way);
+        let callees = self.shares_of(way.set, choice);
+        if callees.len() > MAX_TARGETS {
+            *out.calls_beyond_targets.entry((way.set, choice)).or_default() += count;
+        }
+        let targets = &callees[..callees.len().min(MAX_TARGETS)];
+        for &(member, share) in targets {
+            let (to, as_target) = (members[member].entry, 1.0 / targets.len() as f64);
+            out.add(stack, Edge::Branch { from, to }, count * as_target);
             // The rest of its entries, so that its head agrees with its body.
             if share > as_target {
                 out.add(None, Edge::Branch { from: CodeAddress::OUTSIDE, to }, count * (share - as_target));
@@ -264,6 +349,8 @@ struct Frame {
 /// The counts that concern twins.
 #[derive(Default)]
 struct Output {
+    /// By set, the calls that may be for more twins than are listed as their targets. The others still get entries.
+    calls_beyond_targets: BTreeMap<(usize, Choice), f64>,
     parts: Vec<Part>,
     /// These are added up at once, since one count may have hundreds of such parts.
     stackless: HashMap<Edge, f64>,
