@@ -21,12 +21,13 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use gimli::{EndianSlice, LittleEndian};
 use rayon::prelude::*;
 
 use super::elf::Elf;
 use super::{Binary, Code, CodeAddress, debug_file};
+use crate::error::BinaryError;
 pub(super) use cache::UnitCache;
 pub use declaration::Declaration;
 use function::FunctionReader;
@@ -173,9 +174,8 @@ pub(super) fn functions_at<'a>(
 }
 
 fn units_of<'a>(binary: &Binary<'a>, elf: &Elf<'a>) -> Result<Units<'a>> {
-    let supplement = debug_file::find_supplement(elf, &binary.options).map_err(|path| {
-        anyhow!("its dwz file {} is missing; put it beside the debug file or in a --debug-dir", path.display())
-    })?;
+    let supplement = debug_file::find_supplement(elf, &binary.options)
+        .map_err(|path| BinaryError::DwzFileMissing { dwz_file: path.to_path_buf() })?;
     Units::of_file(elf, supplement.as_ref())
 }
 
