@@ -18,7 +18,8 @@ use super::{Binary, Code, CodeAddress, Detail, Flow, Function, suffix};
 /// A jump, perhaps after a landing pad and an empty frame.
 const MAX_FORWARDER_BYTES: u32 = 20;
 
-/// By a twin's entry, the names of its host's inlinees, each with that of its own in the same place.
+/// For each twin's entry address, pairs of names: a function that is inlined in the host, and the one that the twin has
+/// in its place. The *host* is the function that keeps the shared code.
 pub type RenamedInlinees<'a> = HashMap<CodeAddress, Vec<(&'a [u8], &'a [u8])>>;
 
 /// The functions that share `range`. The first keeps it.
@@ -29,11 +30,11 @@ pub struct Twins<'a> {
 
 pub struct Twin<'a> {
     pub name: &'a [u8],
-    /// Of its own copy.
+    /// The start of its own copy of the code.
     pub entry: CodeAddress,
-    /// The compiler merged it into another, and may have redirected its calls before it described them.
+    /// Whether the compiler, not the linker, merged it. The debug info of calls to it may then name the other function.
     pub is_merged: bool,
-    /// What is left at its symbol, if that is a jump to the shared code.
+    /// The code at its own symbol, if that is only a jump to the shared code.
     pub forwarder: Option<Range<CodeAddress>>,
 }
 
@@ -234,7 +235,7 @@ fn forwarded_to(code: &Code<'_>, symbol: &Symbol) -> Option<CodeAddress> {
     let rest = code.architecture.without_empty_frame(bytes);
     let start = CodeAddress(symbol.address.0 + (bytes.len() - rest.len()) as u32);
     let &jump = code.architecture.decode(rest, start, &code.address_map).first().filter(|it| it.flow == Flow::Jump)?;
-    // What a tool made for a function has that function's name in its own, or the other way round.
+    // A jump to a part or a clone of the same function, such as `f.cold`, does not make a twin.
     let name = code.symbols.name(symbol);
     let is_related = |other: &[u8]| other.strip_prefix(name).is_some_and(|rest| rest.starts_with_str("."));
     (!code.is_in_stub(symbol.address) && !code.symbols.names_at(jump.target).any(is_related)).then_some(jump.target)

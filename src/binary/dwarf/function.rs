@@ -98,7 +98,7 @@ pub(super) struct FunctionReader<'r, 'a> {
     detail: Detail,
     /// By the address of the unit and the offset in it. Most inlined calls repeat an origin.
     origins: HashMap<(usize, UnitOffset), (Origin<'a>, Option<NonZeroU32>)>,
-    /// By the same key.
+    /// Keyed in the same way.
     declarations: HashMap<(usize, UnitOffset), Declaration<'a>>,
 }
 
@@ -286,7 +286,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
         Ok(())
     }
 
-    /// With its [`Scope::foreign_unit`].
+    /// The origin of an inlined call, and its [`Scope::foreign_unit`].
     fn origin_of(
         &mut self,
         inlined_call: &DebuggingInformationEntry<Reader<'a>>,
@@ -312,7 +312,7 @@ impl<'r, 'a> FunctionReader<'r, 'a> {
     }
 }
 
-/// Where nothing tells a first line, as with `-g1`, it is most often the first that has code.
+/// If the debug info has no declaration line, as with `-g1`, the first line that has code is the best guess.
 fn guess_first_lines(function: &mut Function<'_>) {
     if function.declarations.is_empty() || function.scopes.iter().all(|scope| scope.declaration_line != 0) {
         return;

@@ -62,7 +62,7 @@ pub struct Function<'a> {
     pub unit: Option<CompileUnit>,
     /// The function itself, then what was inlined into it, in preorder.
     pub scopes: Vec<Scope<'a>>,
-    /// By scope. Only functions that GCC built have them, at [`Detail::Lines`].
+    /// One for each scope. They are read only for functions that GCC built, and only at [`Detail::Lines`].
     pub declarations: Vec<Declaration<'a>>,
     /// In address order.
     pub instructions: Vec<SourceInstruction>,
@@ -87,7 +87,7 @@ pub struct Scope<'a> {
     pub declaration_line: u32,
     /// The scope that this one was inlined into, and where.
     pub parent: Option<u32>,
-    /// A number for the unit that describes it, if that is not its host's.
+    /// A number for the unit that declares it, if that is not the unit of the function that it was inlined into.
     pub foreign_unit: Option<NonZeroU32>,
     pub call_line: u32,
     pub call_discriminator: u32,
@@ -97,7 +97,7 @@ pub struct Scope<'a> {
 pub struct SourceInstruction {
     pub address: CodeAddress,
     pub length: u8,
-    /// The innermost one.
+    /// The index of the innermost scope that the instruction belongs to.
     pub scope: u32,
     pub line: u32,
     pub column: u16,
@@ -115,7 +115,7 @@ pub struct MissingFile {
 pub struct Found<'a> {
     pub functions: Vec<Function<'a>>,
     pub missing: Vec<MissingFile>,
-    /// Functions that the units of those have inlined and also had a copy of, which the linker left out.
+    /// Functions that were inlined in the units of `functions`, and whose out-of-line copy the linker discarded.
     pub discarded: Vec<&'a [u8]>,
 }
 
