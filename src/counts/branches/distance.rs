@@ -25,8 +25,8 @@ const MAX_RUNS: usize = 48;
 /// What can run soon after an instruction, in the same frame.
 #[derive(Clone, Copy)]
 struct Lookahead {
-    /// The first and the end of its positions in [`Distances::reached`].
-    reached: [u32; 2],
+    /// Its position in [`Distances::reached`].
+    reached: u32,
     /// The union of [`region_bits`] over those runs. It settles most questions without a look at them.
     regions: u64,
     /// The distance back to the caller, including the return.
@@ -59,8 +59,8 @@ pub struct Distances<'b, 'a> {
     code: &'b Code<'a>,
     pub frame_pointers: FramePointers<'b, 'a>,
     lookahead: HashMap<CodeAddress, Lookahead>,
-    /// The runs of each lookahead, nearest first.
-    reached: Vec<Reached>,
+    /// The runs of each lookahead, nearest first. One growing array would leave its outgrown copies resident.
+    reached: Vec<Box<[Reached]>>,
     /// By start. Searches from nearby addresses pass mostly the same runs.
     runs: HashMap<CodeAddress, Option<Run>>,
     branches: Vec<Instruction>,
@@ -122,7 +122,7 @@ impl<'b, 'a> Distances<'b, 'a> {
     }
 
     fn runs_of(&self, lookahead: &Lookahead) -> &[Reached] {
-        &self.reached[lookahead.reached[0] as usize..lookahead.reached[1] as usize]
+        &self.reached[lookahead.reached as usize]
     }
 
     #[inline]
@@ -133,8 +133,9 @@ impl<'b, 'a> Distances<'b, 'a> {
     /// Dijkstra's algorithm, over runs.
     #[inline(never)]
     fn search(&mut self, from: CodeAddress) -> Lookahead {
-        let (code, first) = (self.code, self.reached.len());
-        let mut lookahead = Lookahead { reached: [0; 2], regions: 0, exit: FAR, anywhere: None, elsewhere: FAR };
+        let (code, mut reached) = (self.code, Vec::<Reached>::with_capacity(MAX_RUNS));
+        let mut lookahead =
+            Lookahead { reached: self.reached.len() as u32, regions: 0, exit: FAR, anywhere: None, elsewhere: FAR };
         let enqueue = |queue: &mut BinaryHeap<_>, distance: Distance, start: CodeAddress| {
             if distance <= HORIZON {
                 queue.push(Reverse(u64::from(distance) << 32 | u64::from(start.0)));
@@ -146,7 +147,7 @@ impl<'b, 'a> Distances<'b, 'a> {
             let (distance, start) = ((next >> 32) as Distance, CodeAddress(next as u32));
             // Without branches, which could not be predicted here.
             let (mut is_reached, mut room) = (false, !start.0);
-            for run in &self.reached[first..] {
+            for run in &reached {
                 is_reached |= run.contains(start);
                 room = room.min(run.start.0.wrapping_sub(start.0));
             }
@@ -157,7 +158,7 @@ impl<'b, 'a> Distances<'b, 'a> {
                 lookahead.may_leave(distance);
                 continue;
             };
-            if self.reached.len() - first == MAX_RUNS {
+            if reached.len() == MAX_RUNS {
                 lookahead.may_go_anywhere(run.span, distance);
                 break;
             }
@@ -191,9 +192,9 @@ impl<'b, 'a> Distances<'b, 'a> {
                 }
             }
             lookahead.regions |= region_bits(start, end);
-            self.reached.push(Reached { start, length: end.0 - start.0, distance: distance as u8, ends_with_call });
+            reached.push(Reached { start, length: end.0 - start.0, distance: distance as u8, ends_with_call });
         }
-        lookahead.reached = [first as u32, self.reached.len() as u32];
+        self.reached.push(reached[..].into());
         self.lookahead.insert(from, lookahead);
         lookahead
     }
