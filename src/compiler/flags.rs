@@ -70,6 +70,8 @@ impl Compiler {
 
     /// The optional flags that make the rebuild follow its profile more closely.
     pub fn tuning_flags(self, Rebuild { by_probe, is_preinlined, .. }: Rebuild<'_>) -> Vec<&'static str> {
+        /// LLVM does this by itself only for an instrumented profile. Without it, large hot Rust functions stay out of line.
+        const WEIGH_INLINING: &str = "-Cllvm-args=-inline-enable-cost-benefit-analysis";
         // Probes and the pre-inlined mark make LLVM infer missing counts from the flow, and lay blocks out by ExtTSP.
         let is_plain = !by_probe && !is_preinlined;
         match self {
@@ -77,10 +79,14 @@ impl Compiler {
                 vec!["-fsample-profile-use-profi", "-mllvm", "-enable-ext-tsp-block-placement"]
             }
             Self::Rustc(_) if is_plain => {
-                vec!["-Cllvm-args=-sample-profile-use-profi", "-Cllvm-args=-enable-ext-tsp-block-placement"]
+                vec![
+                    "-Cllvm-args=-sample-profile-use-profi",
+                    "-Cllvm-args=-enable-ext-tsp-block-placement",
+                    WEIGH_INLINING,
+                ]
             }
             // They also select the inliner that overlooks calls that may unwind, as in Rust's iterator loops.
-            Self::Rustc(_) => vec!["-Cllvm-args=-sample-profile-prioritized-inline=false"],
+            Self::Rustc(_) => vec!["-Cllvm-args=-sample-profile-prioritized-inline=false", WEIGH_INLINING],
             _ => Vec::new(),
         }
     }
