@@ -19,7 +19,7 @@ const LAYERS: [&[&str]; 12] = [
 ];
 
 const CLI_LAYERS: [&[&str]; 7] = [
-    &["llvm_syntax", "numbers", "progress", "remedies", "signals", "stray_word", "units"],
+    &["caveats", "llvm_syntax", "numbers", "progress", "remedies", "signals", "stray_word", "units"],
     &["allocator", "budget", "lock", "output", "text"],
     &["size_report", "stats"],
     &["arguments"],

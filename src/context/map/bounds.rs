@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::selection::{Selection, Touch, copies_of};
-use super::{PointKind, Portion, by_line, by_probe, gcc_bounds};
+use super::{Bound, PointKind, Portion, by_line, by_probe, gcc_bounds};
 use crate::binary::{Binary, CodeAddress, Detail, ProbeSection};
 use crate::collections::{NodeId, add_saturating};
 use crate::context::discriminator::Keying;
@@ -21,16 +21,6 @@ pub struct Bounds {
     pub described: Vec<CodeAddress>,
     /// In address order.
     pub points: Vec<Bound>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Bound {
-    pub address: CodeAddress,
-    pub count: u64,
-    /// Other copies of the code add to the count, so this one's may be far lower.
-    pub is_shared: bool,
-    /// Its scope and location, which it may share with other instructions of its function.
-    pub record: (u32, Location),
 }
 
 /// `is_cut` says that a size budget has merged or dropped some of the profile.

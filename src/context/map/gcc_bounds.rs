@@ -5,9 +5,8 @@
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 
-use super::bounds::Bound;
 use super::selection::{Selection, Touch, copies_of};
-use super::{for_gcc, gcc_lines};
+use super::{Bound, for_gcc, gcc_lines};
 use crate::binary::{Binary, CodeAddress, Detail, Function, suffix};
 use crate::collections::NodeId;
 use crate::compiler::gcc::{self, FunctionName, GcovVersion};

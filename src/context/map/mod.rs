@@ -4,6 +4,7 @@
 //! a function or one inlined copy of it.
 
 mod assemble;
+mod bound;
 mod bounds;
 mod by_line;
 mod by_probe;
@@ -25,7 +26,8 @@ use std::ops::Range;
 use anyhow::Result;
 use foldhash::HashSet;
 
-pub use bounds::{Bound, Bounds, bounds_in_code};
+pub use bound::Bound;
+pub use bounds::{Bounds, bounds_in_code};
 pub use call_sites::call_sites;
 pub use calls::CallSite;
 pub use coverage::{Coverage, Gap};
